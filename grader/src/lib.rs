@@ -1,0 +1,1 @@
+//! A task and a frozen patch in, a verdict out.

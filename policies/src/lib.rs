@@ -1,0 +1,1 @@
+//! The policy language: parse, merge, decide, explain.

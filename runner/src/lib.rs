@@ -1,0 +1,1 @@
+//! Runs, trials, agents and their records.

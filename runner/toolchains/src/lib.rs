@@ -1,0 +1,1 @@
+//! Find toolchains on the host, or install them with no root.

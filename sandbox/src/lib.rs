@@ -1,0 +1,1 @@
+//! Start a room, run commands in it, stop it, freeze its workspace.

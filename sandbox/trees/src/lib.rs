@@ -1,0 +1,1 @@
+//! Copy, compare, patch and remove file trees that may be hostile.

@@ -1,0 +1,3 @@
+//! The `examroom` command.
+
+fn main() {}

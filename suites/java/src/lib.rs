@@ -1,0 +1,1 @@
+//! The Java 8 to 17 migration suite.
