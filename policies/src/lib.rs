@@ -1,1 +1,32 @@
 //! The policy language: parse, merge, decide, explain.
+//!
+//! Loading reads files. A decision reads nothing: it depends only on the policy and on a request that was
+//! parsed into its one canonical form ([`Host`], [`UrlPath`]), which is also the form to forward.
+
+#![forbid(unsafe_code)]
+
+mod address;
+mod decision;
+mod endpoint;
+mod error;
+mod file;
+mod glob;
+mod host;
+mod load;
+mod network;
+mod path;
+mod policy;
+mod registry;
+mod rule;
+mod schema;
+mod units;
+
+pub use decision::{Decision, Denial, Grant, Reason, Request};
+pub use endpoint::{RegistryUrl, Upstream, UrlError};
+pub use error::{Error, printable, toml_error};
+pub use host::{Host, HostError, Name};
+pub use network::Network;
+pub use path::{PathError, UrlPath};
+pub use policy::{Environment, Filesystem, Limits, Policy};
+pub use registry::{Package, Registry, RegistryKind};
+pub use units::{UnitError, parse_duration, parse_size};

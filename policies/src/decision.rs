@@ -1,0 +1,137 @@
+//! What is asked of a policy, and what it answers.
+
+use std::fmt;
+use std::net::IpAddr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::address::{Class, classify};
+use crate::{Host, Registry, Upstream, UrlPath};
+
+/// An HTTP request, as it would be forwarded.
+#[derive(Debug, Clone, Copy)]
+pub struct Request<'a> {
+    /// The host that the client asked for.
+    pub host: &'a Host,
+    /// The port that the client asked for.
+    pub port: u16,
+    /// Whether the scheme is `https`.
+    pub tls: bool,
+    /// The method, as sent.
+    pub method: &'a str,
+    /// The path, without the query.
+    pub path: &'a UrlPath,
+}
+
+/// A policy's answer.
+#[derive(Debug, Clone, PartialEq)]
+#[must_use]
+pub enum Decision<'a> {
+    /// A rule allows it and none denies it. The address must still pass [`Grant::check_address`].
+    Allow(Grant<'a>),
+    /// It is refused.
+    Deny(Denial),
+}
+
+/// The rule that allows a request.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Grant<'a> {
+    /// The rule's label, such as `policy.toml:12`. It names no folder, so the agent may see it.
+    pub rule: &'a str,
+    /// Where to dial instead of the requested host and port.
+    pub upstream: Option<&'a Upstream>,
+    /// Whether the operator spelt out the host that is dialled, with no wildcard.
+    pub named_exactly: bool,
+    /// The registry, if a registry rule allows it.
+    pub registry: Option<&'a Registry>,
+    /// The address to dial, if the operator wrote it as a literal.
+    literal: Option<IpAddr>,
+}
+
+/// A refusal.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Denial {
+    /// Why.
+    pub reason: Reason,
+    /// The rule that denies it, or the one that came nearest to allowing it.
+    pub rule: Option<String>,
+}
+
+/// Why a request is refused.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reason {
+    /// No rule allows the host.
+    NoRule,
+    /// A deny rule matches.
+    DenyRule,
+    /// The host is allowed, but not on this port or over this scheme.
+    PortNotAllowed,
+    /// The URL is allowed, but not with this method.
+    MethodNotAllowed,
+    /// The host and port are allowed, but not this path.
+    PathNotAllowed,
+    /// A registry takes only GET and HEAD.
+    RegistryReadOnly,
+    /// The package is in `deny_packages`.
+    PackageDenied,
+    /// A host that a wildcard allowed has an address that is not public.
+    PrivateAddress,
+    /// The address is link-local, or a cloud's metadata service.
+    MetadataAddress,
+}
+
+impl<'a> Grant<'a> {
+    /// The address guard. Call it for each address that the host, or the upstream, resolves to, and dial
+    /// only one that passed.
+    pub fn check_address(&self, address: IpAddr) -> Result<(), Denial> {
+        match classify(address) {
+            Class::Private if !self.named_exactly => Err(Denial::by(self.rule, Reason::PrivateAddress)),
+            Class::Metadata if self.literal != Some(address.to_canonical()) => {
+                Err(Denial::by(self.rule, Reason::MetadataAddress))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// `host` is the rule's own, unless that is a wildcard.
+    pub(crate) fn new(
+        rule: &'a str,
+        host: Option<&Host>,
+        upstream: Option<&'a Upstream>,
+        registry: Option<&'a Registry>,
+    ) -> Self {
+        let dialled = upstream.map(|upstream| &upstream.host).or(host);
+        let literal = dialled.and_then(Host::address);
+        Self { rule, upstream, named_exactly: dialled.is_some(), registry, literal }
+    }
+}
+
+impl Denial {
+    pub(crate) fn by(rule: &str, reason: Reason) -> Self {
+        Self { reason, rule: Some(rule.to_owned()) }
+    }
+}
+
+impl Reason {
+    /// The name in audit records, such as `no_rule`.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::NoRule => "no_rule",
+            Self::DenyRule => "deny_rule",
+            Self::PortNotAllowed => "port_not_allowed",
+            Self::MethodNotAllowed => "method_not_allowed",
+            Self::PathNotAllowed => "path_not_allowed",
+            Self::RegistryReadOnly => "registry_read_only",
+            Self::PackageDenied => "package_denied",
+            Self::PrivateAddress => "private_address",
+            Self::MetadataAddress => "metadata_address",
+        }
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}

@@ -1,0 +1,321 @@
+//! Turns the text of one policy into a `Policy`, checking every value.
+
+use std::env;
+use std::fmt::Display;
+use std::ops::Range;
+use std::path::{Component, Path, PathBuf};
+
+use toml::value::Datetime;
+use toml::{Spanned, Value};
+
+use crate::error::{line_number, render, unknown};
+use crate::glob::{Effect, PathGlob};
+use crate::host::HostPattern;
+use crate::policy::is_jdk;
+use crate::registry::PackagePattern;
+use crate::rule::{Rule, WEB_PORTS, parse_method};
+use crate::schema::{self, List, Text};
+use crate::{
+    Environment, Error, Filesystem, Limits, Policy, Registry, RegistryKind, RegistryUrl, Upstream,
+    parse_duration, parse_size, printable, toml_error,
+};
+
+/// The text of one policy, and where it came from.
+pub(crate) struct Document<'a> {
+    pub(crate) name: &'a str,
+    pub(crate) text: &'a str,
+    pub(crate) origin: Origin<'a>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Origin<'a> {
+    Preset,
+    File { folder: &'a Path },
+    Text,
+}
+
+impl Document<'_> {
+    /// The document's `extends`, and what it says itself.
+    pub(crate) fn read(&self) -> Result<(Vec<Text>, Policy), Error> {
+        let file = self.deserialize()?;
+        let mut policy = Policy {
+            filesystem: Filesystem {
+                read: self.each(&file.filesystem.read, |path| self.host_path(path))?,
+                hide: self.each(&file.filesystem.hide, |path| hidden_path(path))?,
+            },
+            environment: self.environment(&file.environment)?,
+            limits: self.limits(&file.limits)?,
+            toolchains: self.each(&file.toolchains, |name| toolchain(name))?,
+            ..Policy::default()
+        };
+        for (rules, effect) in [(&file.network.allow, Effect::Allow), (&file.network.deny, Effect::Deny)] {
+            for rule in rules {
+                self.add_rule(rule, effect, &mut policy)?;
+            }
+        }
+        for registry in &file.network.registry {
+            self.add_registry(registry, &mut policy)?;
+        }
+        for model in &file.network.model {
+            self.check_model(model.get_ref())?;
+            let advice = "remove it, and allow the model's host with `[[network.allow]]`";
+            policy.unsupported.push(self.unsupported(model.span(), "`[[network.model]]`", advice));
+        }
+        if let Some(leak) = &file.leak {
+            let advice = "remove it, and keep the answer out with `hide` and `deny_packages`";
+            policy.unsupported.push(self.unsupported(leak.span(), "`[leak]`", advice));
+        }
+        Ok((file.extends, policy))
+    }
+
+    pub(crate) fn invalid(&self, span: Range<usize>, problem: impl Display) -> Error {
+        Error::Invalid(render(self.name, self.text, span, &problem.to_string()))
+    }
+
+    /// An absolute path of the host.
+    pub(crate) fn host_path(&self, text: &str) -> Result<PathBuf, String> {
+        match (expand(text)?, self.origin) {
+            (path, _) if path.is_absolute() => Ok(path),
+            (path, Origin::File { folder }) => Ok(folder.join(path).components().collect()),
+            _ => Err("this policy has no folder to resolve a relative path against: make it absolute".into()),
+        }
+    }
+
+    fn deserialize(&self) -> Result<schema::File, Error> {
+        let broken = |error| Error::Invalid(toml_error(self.name, self.text, &error));
+        let header: schema::Header = toml::from_str(self.text).map_err(broken)?;
+        self.optional(&header.version, |version| match version {
+            Value::Integer(1) => Ok(()),
+            Value::Integer(other) => {
+                Err(format!("this is a version {other} policy, and this examroom reads only version 1"))
+            }
+            _ => Err("write `version = 1`, as a whole number with no quotes".into()),
+        })?;
+        let file: schema::File = toml::from_str(self.text).map_err(broken)?;
+        match file.version {
+            Some(_) => Ok(file),
+            None => Err(self.invalid(0..0, "missing key `version`: start the policy with `version = 1`")),
+        }
+    }
+
+    fn environment(&self, raw: &schema::Environment) -> Result<Environment, Error> {
+        let set = raw.set.iter().map(|(name, value)| match value.get_ref().contains('\0') {
+            true => Err(self.invalid(value.span(), "a variable's value cannot contain NUL")),
+            false => Ok((self.one(name, |name| variable(name))?, value.get_ref().clone())),
+        });
+        Ok(Environment {
+            pass: self.each(&raw.pass, |name| variable(name))?,
+            set: set.collect::<Result<_, _>>()?,
+        })
+    }
+
+    fn limits(&self, raw: &schema::Limits) -> Result<Limits, Error> {
+        let size = |value: &Value| parse_size(value.as_str().unwrap_or_default());
+        Ok(Limits {
+            memory: self.optional(&raw.memory, size)?,
+            processes: self.optional(&raw.processes, |value| {
+                positive(value).ok_or("expected a whole number above zero, such as 1024")
+            })?,
+            cpus: self.optional(&raw.cpus, |value| {
+                let cpus = value.as_float().or(positive::<u32>(value).map(f64::from));
+                cpus.filter(|cpus| cpus.is_finite() && *cpus > 0.0)
+                    .ok_or("expected a number above zero, such as 2 or 0.5")
+            })?,
+            disk: self.optional(&raw.disk, size)?,
+            output: self.optional(&raw.output, size)?,
+            time: self.optional(&raw.time, |value| parse_duration(value.as_str().unwrap_or_default()))?,
+        })
+    }
+
+    fn add_rule(
+        &self,
+        table: &Spanned<schema::Rule>,
+        effect: Effect,
+        policy: &mut Policy,
+    ) -> Result<(), Error> {
+        let raw = table.get_ref();
+        let ports =
+            self.list(&raw.ports, |port| positive(port).ok_or("a port is a number from 1 to 65535"))?;
+        let (host, ports) = match effect {
+            Effect::Allow => (
+                self.one(&raw.host, |host| HostPattern::parse_allowed(host))?,
+                ports.or(Some(WEB_PORTS.into())),
+            ),
+            Effect::Deny => (self.one(&raw.host, |host| HostPattern::parse(host))?, ports),
+        };
+        let grant_only = raw.upstream.as_ref().map(Spanned::span).or(raw.inject.as_ref().map(Spanned::span));
+        if let (Effect::Deny, Some(span)) = (effect, grant_only) {
+            return Err(
+                self.invalid(span, "a deny rule sends nothing, so it takes no `upstream` or `inject`")
+            );
+        }
+        let rule = Rule {
+            label: self.label(table.span()),
+            effect,
+            host,
+            ports,
+            tls: None,
+            methods: self.list(&raw.methods, |method| parse_method(method))?,
+            paths: self.list(&raw.paths, |path| PathGlob::parse(path, effect))?,
+            upstream: self.optional(&raw.upstream, |upstream| Upstream::parse(upstream))?,
+        };
+        match &raw.inject {
+            None => policy.network.rules.push(rule),
+            Some(inject) => {
+                self.one(&inject.get_ref().from_env, |name| variable(name))?;
+                let advice = "remove it; `[environment] pass` gives the room the key itself";
+                policy.unsupported.push(self.unsupported(inject.span(), "`inject`", advice));
+            }
+        }
+        Ok(())
+    }
+
+    fn add_registry(&self, table: &Spanned<schema::Registry>, policy: &mut Policy) -> Result<(), Error> {
+        let raw = table.get_ref();
+        let kind = *raw.kind.get_ref();
+        let mut denied = Vec::new();
+        if kind == RegistryKind::Maven {
+            denied = self.each(&raw.deny_packages, |package| PackagePattern::parse(package))?;
+        } else {
+            let advice = "allow the registry's host with `[[network.allow]]` instead";
+            policy.unsupported.push(self.unsupported(
+                raw.kind.span(),
+                &format!("a `{kind}` registry"),
+                advice,
+            ));
+        }
+        if let Some(as_of) = &raw.as_of {
+            self.one(as_of, check_date)?;
+            let advice = "remove it, and name the packages to keep out in `deny_packages`";
+            policy.unsupported.push(self.unsupported(as_of.span(), "`as_of`", advice));
+        }
+        policy.network.registries.push(Registry {
+            kind,
+            url: self.optional(&raw.url, |url| RegistryUrl::parse(url))?,
+            rule: self.label(table.span()),
+            upstream: self.optional(&raw.upstream, |upstream| Upstream::parse(upstream))?,
+            denied,
+            enforced: kind == RegistryKind::Maven && raw.as_of.is_none(),
+        });
+        Ok(())
+    }
+
+    fn check_model(&self, raw: &schema::Model) -> Result<(), Error> {
+        self.one(&raw.url, |url| RegistryUrl::parse(url))?;
+        self.optional(&raw.upstream, |upstream| Upstream::parse(upstream))?;
+        self.optional(&raw.key_env, |name| variable(name))?;
+        self.list(
+            &raw.models,
+            |id| if id.is_empty() { Err("a model's id cannot be empty") } else { Ok(()) },
+        )?;
+        Ok(())
+    }
+
+    /// The agent sees labels, so they do not say where the file is.
+    fn label(&self, span: Range<usize>) -> String {
+        if let Origin::Preset = self.origin {
+            return self.name.to_owned();
+        }
+        let file = self.name.rsplit('/').next().unwrap_or_default();
+        format!("{}:{}", printable(file), line_number(self.text, span.start))
+    }
+
+    fn unsupported(&self, span: Range<usize>, what: &str, advice: &str) -> Error {
+        let message = format!("{what} is not enforced by this version of examroom: {advice}");
+        Error::Unsupported(render(self.name, self.text, span, &message))
+    }
+
+    fn one<T, U, E: Display>(
+        &self,
+        raw: &Spanned<T>,
+        parse: impl Fn(&T) -> Result<U, E>,
+    ) -> Result<U, Error> {
+        parse(raw.get_ref()).map_err(|problem| self.invalid(raw.span(), problem))
+    }
+
+    fn optional<T, U, E: Display>(
+        &self,
+        raw: &Option<Spanned<T>>,
+        parse: impl Fn(&T) -> Result<U, E>,
+    ) -> Result<Option<U>, Error> {
+        raw.as_ref().map(|raw| self.one(raw, parse)).transpose()
+    }
+
+    fn each<T, U, E: Display>(
+        &self,
+        raw: &[Spanned<T>],
+        parse: impl Fn(&T) -> Result<U, E>,
+    ) -> Result<Vec<U>, Error> {
+        raw.iter().map(|raw| self.one(raw, &parse)).collect()
+    }
+
+    /// A list that narrows a rule. An empty one could be taken for "any" or for "none", so it is refused.
+    fn list<T, U, E: Display>(
+        &self,
+        raw: &List<T>,
+        parse: impl Fn(&T) -> Result<U, E>,
+    ) -> Result<Option<Vec<U>>, Error> {
+        match raw {
+            None => Ok(None),
+            Some(list) if list.get_ref().is_empty() => {
+                Err(self
+                    .invalid(list.span(), "the list is empty: fill it, or remove the key to get its default"))
+            }
+            Some(list) => self.each(list.get_ref(), parse).map(Some),
+        }
+    }
+}
+
+fn expand(text: &str) -> Result<PathBuf, String> {
+    if text.is_empty() || text.contains('\0') {
+        return Err("a path cannot be empty or contain NUL".into());
+    }
+    // Taken literally, a glob in `hide` would hide nothing and say nothing.
+    if text.contains('*') || text.starts_with('$') {
+        return Err("globs and variables are not expanded here: write out each file or folder".into());
+    }
+    match Path::new(text).strip_prefix("~") {
+        Ok(below) => match env::home_dir().filter(|home| home.is_absolute()) {
+            Some(home) => Ok(home.join(below).components().collect()),
+            None => Err("`~` needs HOME to be set to an absolute path".into()),
+        },
+        Err(_) if text.starts_with('~') => Err("only `~/` is expanded: write this path in full".into()),
+        Err(_) => Ok(Path::new(text).components().collect()),
+    }
+}
+
+fn hidden_path(text: &str) -> Result<PathBuf, String> {
+    let path: PathBuf = expand(text)?.components().filter(|part| *part != Component::CurDir).collect();
+    match path.file_name().is_none() || path.components().any(|part| part == Component::ParentDir) {
+        true => Err("name a file or folder inside the workspace, or an absolute one, with no `..`".into()),
+        false => Ok(path),
+    }
+}
+
+fn variable(name: &str) -> Result<String, &'static str> {
+    match !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c)) {
+        true => Ok(name.to_owned()),
+        false => Err("expected the name of one variable, such as `LANG`"),
+    }
+}
+
+fn toolchain(name: &str) -> Result<String, String> {
+    if name == "maven" || is_jdk(name) {
+        return Ok(name.to_owned());
+    }
+    let jdk =
+        format!("jdk-{}", name.trim_start_matches(|c: char| !c.is_ascii_digit()).trim_start_matches("1."));
+    match is_jdk(&jdk) {
+        true => Err(format!("unknown toolchain `{name}`; did you mean `{jdk}`?")),
+        false => Err(unknown("toolchain", name, &["maven", "jdk-N"])),
+    }
+}
+
+fn positive<T: TryFrom<i64>>(value: &Value) -> Option<T> {
+    value.as_integer().filter(|&number| number > 0)?.try_into().ok()
+}
+
+fn check_date(value: &Value) -> Result<(), &'static str> {
+    let moment: Option<Datetime> = value.as_datetime().copied().or_else(|| value.as_str()?.parse().ok());
+    moment.and_then(|moment| moment.date).map(drop).ok_or("expected a date, such as \"2024-03-01\"")
+}

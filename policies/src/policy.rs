@@ -1,0 +1,175 @@
+//! A policy, and how two of them combine.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::glob::Effect;
+use crate::load::Loader;
+use crate::rule::Rule;
+use crate::{Decision, Error, Host, Network, Request, printable};
+
+/// What a room may see, use and reach. The default grants nothing.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Policy {
+    /// Paths that are granted or hidden.
+    pub filesystem: Filesystem,
+    /// The variables that the room gets.
+    pub environment: Environment,
+    /// Limits on resources.
+    pub limits: Limits,
+    /// `maven`, and at most one `jdk-N`.
+    pub toolchains: Vec<String>,
+    /// The network rules.
+    pub network: Network,
+    /// One error for each thing that was asked for and cannot be enforced.
+    pub(crate) unsupported: Vec<Error>,
+    /// The labels of the presets that are merged in.
+    pub(crate) presets: BTreeSet<String>,
+    /// For each toolchain that only a preset asked for, that preset's label.
+    pub(crate) preset_toolchains: BTreeMap<String, String>,
+}
+
+/// The `[filesystem]` table.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Filesystem {
+    /// Absolute paths of the host that the room sees read-only.
+    pub read: Vec<PathBuf>,
+    /// Paths that the room must not see. A relative one is inside the workspace.
+    pub hide: Vec<PathBuf>,
+}
+
+/// The `[environment]` table.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Environment {
+    /// Variables inherited from the operator.
+    pub pass: Vec<String>,
+    /// Variables with fixed values.
+    pub set: BTreeMap<String, String>,
+}
+
+/// The `[limits]` table. `None` means that the policy sets no such limit.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Limits {
+    /// Bytes of memory.
+    pub memory: Option<u64>,
+    /// Processes and threads.
+    pub processes: Option<u32>,
+    /// Processors, or a fraction of one.
+    pub cpus: Option<f64>,
+    /// Bytes written to disk.
+    pub disk: Option<u64>,
+    /// Bytes of terminal output.
+    pub output: Option<u64>,
+    /// Wall-clock time.
+    pub time: Option<Duration>,
+}
+
+impl Policy {
+    /// Merges `sources`, each a preset's name or a file's path, in order, and then the `--allow` values.
+    pub fn load(sources: &[String], allow: &[String]) -> Result<Self, Error> {
+        let mut loader = Loader::default();
+        for source in sources {
+            loader.add_source(source)?;
+        }
+        let mut policy = loader.finish();
+        for value in allow {
+            let rule = Rule::from_flag(value).map_err(|problem| Error::Allow {
+                value: printable(value).into_owned(),
+                problem: printable(&problem).into_owned(),
+            })?;
+            add_new(&mut policy.network.rules, [rule]);
+        }
+        Ok(policy)
+    }
+
+    /// Parses a policy that has no file of its own, so it can extend only presets. `name` is for messages.
+    pub fn parse(name: &str, text: &str) -> Result<Self, Error> {
+        let mut loader = Loader::default();
+        loader.add_text(name, text)?;
+        Ok(loader.finish())
+    }
+
+    /// Grants and denials add up. A later limit, variable or JDK replaces an earlier one. A preset that
+    /// both policies extend counts once.
+    pub fn merge(&mut self, mut later: Self) {
+        add_new(&mut self.filesystem.read, later.filesystem.read);
+        add_new(&mut self.filesystem.hide, later.filesystem.hide);
+        add_new(&mut self.environment.pass, later.environment.pass);
+        self.environment.set.extend(later.environment.set);
+        self.limits = later.limits.or(&self.limits);
+        for name in later.toolchains {
+            let preset = later.preset_toolchains.remove(&name);
+            self.add_toolchain(name, preset);
+        }
+        // A preset's registry may have had its URL filled in on one side, so equality would miss it.
+        later.network.registries.retain(|registry| !self.presets.contains(&registry.rule));
+        add_new(&mut self.network.registries, later.network.registries);
+        add_new(&mut self.network.rules, later.network.rules);
+        self.unsupported.extend(later.unsupported);
+        self.presets.extend(later.presets);
+    }
+
+    /// Judges a request. A denial wins over every grant.
+    pub fn decide(&self, request: &Request) -> Decision<'_> {
+        self.network.decide(request)
+    }
+
+    /// Allows a connection if some request on it could be allowed. Each request must still be judged.
+    pub fn decide_connection(&self, host: &Host, port: u16) -> Decision<'_> {
+        self.network.decide_connection(host, port)
+    }
+
+    /// The same policy with no way out but its registries. Denials are kept.
+    #[must_use]
+    pub fn registries_only(&self) -> Self {
+        let mut policy = self.clone();
+        policy.network.rules.retain(|rule| rule.effect == Effect::Deny);
+        policy
+    }
+
+    /// Refuses a policy that asks for something that this version cannot enforce. Call it before any room
+    /// starts.
+    pub fn check_supported(&self) -> Result<(), Error> {
+        self.unsupported.first().cloned().map_or(Ok(()), Err)
+    }
+
+    fn add_toolchain(&mut self, name: String, preset: Option<String>) {
+        match preset {
+            Some(preset) if self.presets.contains(&preset) => return,
+            Some(preset) => self.preset_toolchains.insert(name.clone(), preset),
+            None => self.preset_toolchains.remove(&name),
+        };
+        let replaced = |own: &&mut String| **own == name || (is_jdk(own) && is_jdk(&name));
+        match self.toolchains.iter_mut().find(replaced) {
+            Some(own) => *own = name,
+            None => self.toolchains.push(name),
+        }
+    }
+}
+
+impl Limits {
+    fn or(self, earlier: &Self) -> Self {
+        Self {
+            memory: self.memory.or(earlier.memory),
+            processes: self.processes.or(earlier.processes),
+            cpus: self.cpus.or(earlier.cpus),
+            disk: self.disk.or(earlier.disk),
+            output: self.output.or(earlier.output),
+            time: self.time.or(earlier.time),
+        }
+    }
+}
+
+pub(crate) fn is_jdk(toolchain: &str) -> bool {
+    let number = toolchain.strip_prefix("jdk-").unwrap_or_default();
+    !number.starts_with(['0', '+']) && number.parse::<u8>().is_ok()
+}
+
+fn add_new<T: PartialEq>(list: &mut Vec<T>, items: impl IntoIterator<Item = T>) {
+    for item in items {
+        if !list.contains(&item) {
+            list.push(item);
+        }
+    }
+}

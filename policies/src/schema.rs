@@ -1,0 +1,123 @@
+//! The file format as it is written. Values keep their places, so that errors can point at them.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use toml::{Spanned, Value};
+
+use crate::RegistryKind;
+
+pub(crate) type Text = Spanned<String>;
+pub(crate) type List<T> = Option<Spanned<Vec<Spanned<T>>>>;
+
+/// Read first and alone, since another version may have keys that this one does not know.
+#[derive(Deserialize)]
+pub(crate) struct Header {
+    pub(crate) version: Option<Spanned<Value>>,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct File {
+    pub(crate) version: Option<i64>,
+    pub(crate) extends: Vec<Text>,
+    pub(crate) toolchains: Vec<Text>,
+    pub(crate) filesystem: Filesystem,
+    pub(crate) environment: Environment,
+    pub(crate) limits: Limits,
+    pub(crate) network: Network,
+    pub(crate) leak: Option<Spanned<Leak>>,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+pub(crate) struct Filesystem {
+    pub(crate) read: Vec<Text>,
+    pub(crate) hide: Vec<Text>,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+pub(crate) struct Environment {
+    pub(crate) pass: Vec<Text>,
+    pub(crate) set: BTreeMap<Text, Text>,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+pub(crate) struct Limits {
+    pub(crate) memory: Option<Spanned<Value>>,
+    pub(crate) processes: Option<Spanned<Value>>,
+    pub(crate) cpus: Option<Spanned<Value>>,
+    pub(crate) disk: Option<Spanned<Value>>,
+    pub(crate) output: Option<Spanned<Value>>,
+    pub(crate) time: Option<Spanned<Value>>,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+pub(crate) struct Network {
+    pub(crate) allow: Vec<Spanned<Rule>>,
+    pub(crate) deny: Vec<Spanned<Rule>>,
+    pub(crate) registry: Vec<Spanned<Registry>>,
+    pub(crate) model: Vec<Spanned<Model>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table with a `host`")]
+pub(crate) struct Rule {
+    pub(crate) host: Text,
+    pub(crate) ports: List<Value>,
+    pub(crate) methods: List<String>,
+    pub(crate) paths: List<String>,
+    pub(crate) upstream: Option<Text>,
+    pub(crate) inject: Option<Spanned<Inject>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table with a `header` and a `from_env`")]
+pub(crate) struct Inject {
+    #[serde(rename = "header")]
+    _header: String,
+    #[serde(rename = "value")]
+    _value: Option<String>,
+    pub(crate) from_env: Text,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table with a `kind`")]
+pub(crate) struct Registry {
+    pub(crate) kind: Spanned<RegistryKind>,
+    pub(crate) url: Option<Text>,
+    pub(crate) upstream: Option<Text>,
+    pub(crate) as_of: Option<Spanned<Value>>,
+    #[serde(default)]
+    pub(crate) deny_packages: Vec<Text>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table with a `protocol` and a `url`")]
+pub(crate) struct Model {
+    #[serde(rename = "protocol")]
+    _protocol: Protocol,
+    pub(crate) url: Text,
+    pub(crate) upstream: Option<Text>,
+    pub(crate) key_env: Option<Text>,
+    pub(crate) models: List<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Protocol {
+    OpenaiChat,
+    OpenaiResponses,
+    AnthropicMessages,
+    BedrockConverse,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table")]
+pub(crate) struct Leak {
+    #[serde(rename = "answers", default)]
+    _answers: Vec<String>,
+}
