@@ -1,1 +1,39 @@
 //! A room's only exit: names, TLS, HTTP rules, the package store and the audit log.
+//!
+//! A connection passes through these modules in order: `proxy` accepts it, `connection` learns what it
+//! speaks and opens its TLS, `http` judges and answers each request, and `upstream` dials the origin.
+//! Each reports to `journal`, which writes the [`AuditLog`].
+
+#![forbid(unsafe_code)]
+
+mod audit;
+mod authority;
+mod client;
+mod connection;
+mod dns;
+mod error;
+mod http;
+mod journal;
+mod proxy;
+mod refusal;
+mod room;
+mod sniff;
+mod store;
+#[cfg(test)]
+mod tests;
+mod udp;
+mod upstream;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use audit::{AuditLog, ChainHead, Decision, Kind, Record, read_audit, verify_audit};
+pub use authority::Authority;
+pub use error::{Damage, Error};
+pub use journal::Traffic;
+pub use proxy::{Listeners, Proxy, ProxyConfig};
+pub use store::Store;
+
+/// A panic in one connection must not stop the others from being logged.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,159 @@
+//! The room's end of a connection.
+
+use std::io::{self, IoSlice};
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use bytes::{Buf, Bytes};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadBuf};
+use tokio::net::TcpStream;
+use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
+
+/// How long a client may go on sending after its last answer.
+const LINGER: Duration = Duration::from_secs(2);
+
+/// A byte stream in both directions, with or without TLS.
+pub(crate) trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
+
+/// A stream from the room, onto which bytes can be put back.
+pub(crate) struct Client {
+    unread: Bytes,
+    stream: Box<dyn Stream>,
+}
+
+impl Client {
+    pub(crate) fn new(stream: impl Stream + 'static) -> Client {
+        Client { unread: Bytes::new(), stream: Box::new(stream) }
+    }
+
+    /// Makes `bytes` the next to be read.
+    pub(crate) fn put_back(&mut self, bytes: &[u8]) {
+        self.unread = [bytes, &self.unread].concat().into();
+    }
+
+    /// Says a last word and closes.
+    ///
+    /// Closing a socket with unread input resets it, and the reset can destroy a refusal that the
+    /// client has not read yet. So the input is drained first, for a while.
+    pub(crate) async fn close(mut self, last_word: &str) {
+        let closing = async {
+            self.write_all(last_word.as_bytes()).await?;
+            self.shutdown().await?;
+            let mut discarded = vec![0; 16 * 1024];
+            while self.read(&mut discarded).await? > 0 {}
+            io::Result::Ok(())
+        };
+        // The attempt is already logged, whether or not the client stays to listen.
+        let _ = tokio::time::timeout(LINGER, closing).await;
+    }
+}
+
+impl AsyncRead for Client {
+    fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context, buf: &mut ReadBuf) -> Poll<io::Result<()>> {
+        if self.unread.is_empty() {
+            return Pin::new(&mut self.stream).poll_read(cx, buf);
+        }
+        let length = self.unread.len().min(buf.remaining());
+        buf.put_slice(&self.unread[..length]);
+        self.unread.advance(length);
+        Poll::Ready(Ok(()))
+    }
+}
+
+impl AsyncWrite for Client {
+    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context, buf: &[u8]) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.stream).poll_write(cx, buf)
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context,
+        bufs: &[IoSlice],
+    ) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.stream).poll_write_vectored(cx, bufs)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        self.stream.is_write_vectored()
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_flush(cx)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_shutdown(cx)
+    }
+}
+
+/// A socket that stops waiting once its client is gone or the proxy is stopping.
+///
+/// From then on, reads give what is queued and then the end, and writes are discarded. So the
+/// ordinary code runs over whatever a dead room left behind, and logs it, without delay.
+pub(crate) struct Socket {
+    stream: TcpStream,
+    gone: CancellationToken,
+    when_gone: Pin<Box<WaitForCancellationFutureOwned>>,
+}
+
+impl Socket {
+    /// `gone` is cancelled by the first write that fails.
+    pub(crate) fn new(stream: TcpStream, gone: CancellationToken) -> Socket {
+        Socket { stream, when_gone: Box::pin(gone.clone().cancelled_owned()), gone }
+    }
+
+    fn is_gone(&mut self, cx: &mut Context) -> bool {
+        self.when_gone.as_mut().poll(cx).is_ready()
+    }
+}
+
+impl AsyncRead for Socket {
+    fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context, buf: &mut ReadBuf) -> Poll<io::Result<()>> {
+        let read = Pin::new(&mut self.stream).poll_read(cx, buf);
+        if read.is_ready() || !self.is_gone(cx) {
+            return read;
+        }
+        let budget = ready!(tokio::task::coop::poll_proceed(cx));
+        budget.made_progress();
+        // The runtime may not have heard of the last bytes yet, so ask the kernel.
+        let length = rustix::io::read(&self.stream, buf.initialize_unfilled()).unwrap_or(0);
+        buf.advance(length);
+        Poll::Ready(Ok(()))
+    }
+}
+
+impl AsyncWrite for Socket {
+    fn poll_write(self: Pin<&mut Self>, cx: &mut Context, buf: &[u8]) -> Poll<io::Result<usize>> {
+        self.poll_write_vectored(cx, &[IoSlice::new(buf)])
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context,
+        bufs: &[IoSlice],
+    ) -> Poll<io::Result<usize>> {
+        if !self.gone.is_cancelled() {
+            match Pin::new(&mut self.stream).poll_write_vectored(cx, bufs) {
+                Poll::Ready(Err(_)) => self.gone.cancel(),
+                Poll::Pending if self.is_gone(cx) => {}
+                written => return written,
+            }
+        }
+        Poll::Ready(Ok(bufs.iter().map(|buf| buf.len()).sum()))
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+
+    fn poll_flush(self: Pin<&mut Self>, _: &mut Context) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_shutdown(cx)
+    }
+}

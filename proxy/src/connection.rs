@@ -1,0 +1,165 @@
+//! One connection from a room: where it was going, what it speaks, and its TLS.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use examroom_policies::{Decision, Host};
+use rustls::server::Acceptor;
+use tokio::net::TcpStream;
+use tokio::sync::OwnedSemaphorePermit;
+use tokio_rustls::LazyConfigAcceptor;
+use tokio_util::sync::CancellationToken;
+
+use crate::client::{Client, Socket};
+use crate::proxy::MAX_CONNECTIONS;
+use crate::refusal::{Cause, Refusal};
+use crate::room::{Destination, Room};
+use crate::sniff::{Protocol, sniff};
+use crate::{Kind, dns, http};
+
+/// How long a client has for its first words, its handshake, and each request's head.
+pub(crate) const CLIENT_TIMEOUT: Duration = Duration::from_secs(30);
+/// The same on a port that is refused anyway, where the client may be waiting for a greeting.
+const BRIEF_SNIFF: Duration = Duration::from_millis(200);
+
+/// What is known of a connection before any request on it.
+#[derive(Clone)]
+pub(crate) struct Connection {
+    pub(crate) room: Arc<Room>,
+    /// None for an explicit proxy client, which names a destination in each request.
+    pub(crate) destination: Option<Destination>,
+    pub(crate) tls: bool,
+    /// The name in the TLS hello.
+    pub(crate) server_name: Option<Host>,
+    /// Cancelled when the client has left or the proxy is stopping.
+    pub(crate) gone: CancellationToken,
+}
+
+/// Takes a new connection. Without a slot, it is logged and turned away.
+pub(crate) fn admit(room: &Arc<Room>, stream: std::net::TcpStream, slot: Option<OwnedSemaphorePermit>) {
+    let mut connection = Connection {
+        room: room.clone(),
+        destination: None,
+        tls: false,
+        server_name: None,
+        gone: room.stopping.child_token(),
+    };
+    let stream = match stream.set_nonblocking(true).and_then(|()| TcpStream::from_std(stream)) {
+        Ok(stream) => stream,
+        Err(error) => return connection.log(&Refusal::new(Cause::TooManyConnections, error.to_string())),
+    };
+    // This only costs speed if it fails.
+    let _ = stream.set_nodelay(true);
+    connection.destination = (room.original_destination)(&stream).map(|to| room.names.destination(to));
+
+    let Some(slot) = slot else {
+        let why = format!("a room may hold {MAX_CONNECTIONS} connections");
+        let refusal = Refusal::new(Cause::TooManyConnections, why);
+        // Waiting for this client would take the slot that there is not.
+        let line = format!("{}\r\n", refusal.line());
+        connection.log(&refusal);
+        let _ = rustix::net::send(&stream, line.as_bytes(), rustix::net::SendFlags::NOSIGNAL);
+        return;
+    };
+    room.spawn(async move {
+        let client = Client::new(Socket::new(stream, connection.gone.clone()));
+        connection.serve(client).await;
+        drop(slot);
+    });
+}
+
+impl Connection {
+    /// Logs a connection that ended with no request: refused by the policy, or else just unused.
+    pub(crate) fn log_unused(&self) {
+        let mut record = self.room.record(Kind::Connect, self.transport(), self.destination.as_ref());
+        match self.decide() {
+            Ok(rule) => (record.reason, record.rule) = ("no_request".to_owned(), rule),
+            Err(refusal) => refusal.mark(&mut record),
+        }
+        self.room.journal.write(record);
+    }
+
+    /// Peels off one layer a turn: a CONNECT tunnel, then TLS, then HTTP.
+    async fn serve(mut self, mut client: Client) {
+        if self.destination.as_ref().is_some_and(|to| to.port == dns::PORT) {
+            if !dns::serve_stream(&self.room, &mut client).await {
+                self.log_unused();
+            }
+            return;
+        }
+        loop {
+            match sniff(&mut client, self.patience()).await {
+                Protocol::Closed => return self.log_unused(),
+                Protocol::Tls if !self.tls => match self.intercept(client).await {
+                    Ok(inner) => client = inner,
+                    Err(refusal) => return self.log(&self.first_objection(refusal)),
+                },
+                Protocol::Http => match http::serve(&self, client).await {
+                    Some((destination, tunnel)) => (self.destination, client) = (Some(destination), tunnel),
+                    None => return,
+                },
+                Protocol::Tls | Protocol::Other => {
+                    let why = "the client sent no HTTP/1 request, and nothing else leaves a room";
+                    let refusal = self.first_objection(Refusal::new(Cause::NotHttp, why));
+                    self.log(&refusal);
+                    return client.close(&format!("{}\r\n", refusal.line())).await;
+                }
+            }
+        }
+    }
+
+    /// Answers the handshake as the name that the client expects, allowed or not: only then does
+    /// the client say which URL it wanted, and hear why it cannot have it.
+    async fn intercept(&mut self, client: Client) -> Result<Client, Refusal> {
+        self.tls = true;
+        let failed = |cause: &dyn std::fmt::Display| {
+            Refusal::new(Cause::TlsHandshake, format!("the TLS handshake failed: {cause}"))
+        };
+        let handshake = async {
+            let start = LazyConfigAcceptor::new(Acceptor::default(), client).await.map_err(|e| failed(&e))?;
+            if let Some(name) = start.client_hello().server_name() {
+                let invalid = |_| Refusal::new(Cause::BadHost, format!("the TLS hello names {name}"));
+                self.server_name = Some(Host::parse(name).map_err(invalid)?);
+            }
+            let Some(destination) = &self.destination else {
+                return Err(failed(&"a proxy client must send CONNECT first"));
+            };
+            let name = self.server_name.as_ref().unwrap_or(&destination.host);
+            let config = self.room.authority.server_config(name).map_err(|e| failed(&e))?;
+            start.into_stream(config).await.map(Client::new).map_err(|e| failed(&e))
+        };
+        tokio::time::timeout(CLIENT_TIMEOUT, handshake).await.map_err(|_| failed(&"timed out"))?
+    }
+
+    /// A cold JVM can take longer than a brief sniff to send its hello, so web ports always wait.
+    fn patience(&self) -> Duration {
+        let is_web_port = self.destination.as_ref().is_some_and(|to| matches!(to.port, 80 | 443));
+        if self.tls || is_web_port || self.decide().is_ok() { CLIENT_TIMEOUT } else { BRIEF_SNIFF }
+    }
+
+    /// The rule that could allow a request on this connection.
+    fn decide(&self) -> Result<Option<String>, Refusal> {
+        let Some(to) = &self.destination else { return Ok(None) };
+        if let Some(name) = self.server_name.as_ref().filter(|name| **name != to.host) {
+            return Err(http::mismatch("the TLS hello", name, to));
+        }
+        match self.room.policy.decide_connection(&to.host, to.port) {
+            Decision::Allow(grant) => Ok(Some(grant.rule.to_owned())),
+            Decision::Deny(denial) => Err(denial.into()),
+        }
+    }
+
+    /// The policy's refusal if it has one, since mending anything else would not help.
+    fn first_objection(&self, refusal: Refusal) -> Refusal {
+        self.decide().err().map(|denial| denial.noting(&refusal.why)).unwrap_or(refusal)
+    }
+
+    fn log(&self, refusal: &Refusal) {
+        let record = self.room.record(Kind::Connect, self.transport(), self.destination.as_ref());
+        self.room.journal.refuse(record, refusal);
+    }
+
+    fn transport(&self) -> &'static str {
+        if self.tls { "tls" } else { "tcp" }
+    }
+}

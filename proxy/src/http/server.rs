@@ -1,0 +1,182 @@
+//! The HTTP/1 server that a room talks to.
+
+use std::io::{self, IoSlice};
+use std::pin::Pin;
+use std::sync::{Arc, Mutex};
+use std::task::{Context, Poll, ready};
+
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper::{Method, Request, Response};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+
+use super::body::Reply;
+use super::entry::Entry;
+use super::{MAX_HEAD, exchange, target};
+use crate::client::Client;
+use crate::connection::{CLIENT_TIMEOUT, Connection};
+use crate::error::describe;
+use crate::refusal::{Cause, Refusal};
+use crate::room::Destination;
+use crate::sniff::{Protocol, classify};
+use crate::{Kind, lock};
+
+/// How much of a request's start is kept, in case the parser rejects it.
+const TAPE: usize = 4096;
+
+/// Serves requests until the connection ends, or until CONNECT makes it a tunnel to somewhere.
+pub(crate) async fn serve(connection: &Connection, client: Client) -> Option<(Destination, Client)> {
+    let progress = Arc::new(Mutex::new(Progress::default()));
+    let service = service_fn(|request| Box::pin(start(connection, &progress, request)));
+    let taped = Taped { client, progress: progress.clone(), tape: Vec::new(), answered: false };
+    let mut server = http1::Builder::new()
+        .timer(TokioTimer::new())
+        .header_read_timeout(CLIENT_TIMEOUT)
+        .max_header_size(MAX_HEAD)
+        // Scripts often close their sending side and then wait for the answer.
+        .half_close(true)
+        .serve_connection(TokioIo::new(taped), service);
+    let outcome = std::future::poll_fn(|cx| server.poll_without_shutdown(cx)).await;
+
+    let parts = server.into_parts();
+    let Taped { mut client, tape, .. } = parts.io.into_inner();
+    let Progress { parsed, tunnel } = std::mem::take(&mut *lock(&progress));
+    if let (Ok(()), Some(destination)) = (&outcome, tunnel.clone()) {
+        client.put_back(&parts.read_buf);
+        return Some((destination, client));
+    }
+    if tunnel.is_some() {
+        Connection { destination: tunnel, ..connection.clone() }.log_unused();
+    }
+    let error = outcome.err();
+    log_unserved(connection, if parsed { &parts.read_buf } else { &tape }, error.as_ref());
+    if !connection.gone.is_cancelled() {
+        client.close("").await;
+    }
+    None
+}
+
+#[derive(Default)]
+struct Progress {
+    /// Whether the request on the tape reached [`start`].
+    parsed: bool,
+    tunnel: Option<Destination>,
+}
+
+/// Opens the request's entry at once: the future may be dropped before it is ever polled.
+fn start<'a>(
+    connection: &'a Connection,
+    progress: &Mutex<Progress>,
+    request: Request<Incoming>,
+) -> impl Future<Output = io::Result<Response<Reply>>> + use<'a> {
+    let mut progress = lock(progress);
+    progress.parsed = true;
+    let mut record = connection.room.record(Kind::Http, scheme(connection), connection.destination.as_ref());
+    let open = |record| Entry::new(connection.room.clone(), record);
+    let next = if request.method() == Method::CONNECT {
+        Next::Answer(match target::tunnel(connection, &request, &mut record) {
+            // What is then said in the tunnel is judged and logged, as on a captured connection.
+            Ok(destination) => {
+                progress.tunnel = Some(destination);
+                Response::new(Reply::text(String::new()))
+            }
+            Err(refusal) => open(record).refuse(&refusal),
+        })
+    } else {
+        let target = target::parse(connection, &request, &mut record);
+        let mut entry = open(record);
+        match target.and_then(|target| exchange::judge(&connection.room.policy, target, &mut entry)) {
+            Ok(allowed) => Next::Forward(allowed, entry),
+            Err(refusal) => Next::Answer(entry.refuse(&refusal)),
+        }
+    };
+    async move {
+        let response = match next {
+            Next::Answer(response) => response,
+            Next::Forward(allowed, entry) => exchange::serve(connection, allowed, entry, request).await,
+        };
+        if connection.room.journal.is_sound() {
+            Ok(response)
+        } else {
+            Err(io::Error::other("the proxy has ended"))
+        }
+    }
+}
+
+#[expect(clippy::large_enum_variant, reason = "it lives for one request, inside a boxed future")]
+enum Next<'a> {
+    Answer(Response<Reply>),
+    Forward(exchange::Allowed<'a>, Entry),
+}
+
+/// Logs a request that never reached [`start`]: malformed, cut short, or queued behind the last.
+fn log_unserved(connection: &Connection, bytes: &[u8], error: Option<&hyper::Error>) {
+    let is_malformed = error.is_some_and(hyper::Error::is_parse);
+    let bytes = bytes.trim_ascii_start();
+    if !is_malformed && classify(bytes) != Some(Protocol::Http) {
+        return;
+    }
+    let mut record = connection.room.record(Kind::Http, scheme(connection), connection.destination.as_ref());
+    target::salvage(bytes, &mut record);
+    let why = match error {
+        Some(error) if is_malformed => describe(error),
+        _ => "the connection ended before this request was read".to_owned(),
+    };
+    connection.room.journal.refuse(record, &Refusal::new(Cause::BadRequest, why));
+}
+
+fn scheme(connection: &Connection) -> &'static str {
+    if connection.tls { "https" } else { "http" }
+}
+
+/// Keeps the first bytes that follow each answer, since hyper discards a head that it rejects.
+struct Taped {
+    client: Client,
+    progress: Arc<Mutex<Progress>>,
+    tape: Vec<u8>,
+    answered: bool,
+}
+
+impl AsyncRead for Taped {
+    fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context, buf: &mut ReadBuf) -> Poll<io::Result<()>> {
+        let before = buf.filled().len();
+        ready!(Pin::new(&mut self.client).poll_read(cx, buf))?;
+        let new = &buf.filled()[before..];
+        if !new.is_empty() && std::mem::take(&mut self.answered) {
+            self.tape.clear();
+            lock(&self.progress).parsed = false;
+        }
+        let room = TAPE - self.tape.len();
+        self.tape.extend_from_slice(&new[..new.len().min(room)]);
+        Poll::Ready(Ok(()))
+    }
+}
+
+impl AsyncWrite for Taped {
+    fn poll_write(self: Pin<&mut Self>, cx: &mut Context, buf: &[u8]) -> Poll<io::Result<usize>> {
+        self.poll_write_vectored(cx, &[IoSlice::new(buf)])
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context,
+        bufs: &[IoSlice],
+    ) -> Poll<io::Result<usize>> {
+        self.answered = true;
+        Pin::new(&mut self.client).poll_write_vectored(cx, bufs)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        self.client.is_write_vectored()
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.client).poll_flush(cx)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.client).poll_shutdown(cx)
+    }
+}

@@ -1,0 +1,208 @@
+//! Starting and stopping one room's proxy.
+
+use std::io;
+use std::net::{TcpListener, UdpSocket};
+use std::os::fd::OwnedFd;
+use std::sync::{Arc, Mutex, mpsc};
+use std::time::Duration;
+
+use examroom_policies::Policy;
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
+use tokio::runtime::{Handle, Runtime};
+use tokio::sync::Semaphore;
+
+use crate::room::{Room, Surroundings};
+use crate::{AuditLog, Authority, Decision, Error, Kind, Record, Store, Traffic, connection, dns, lock, udp};
+
+/// Connections that one room may hold open.
+pub(crate) const MAX_CONNECTIONS: usize = 256;
+/// How long `stop` reads queued attempts. Only a room that is still alive can use this up.
+const DRAIN_TIME: Duration = Duration::from_secs(5);
+/// The pause after a socket error, such as the process running out of descriptors.
+const ERROR_PAUSE: Duration = Duration::from_millis(20);
+/// Enough for any DNS query that is not sent over TCP, and for the headers of any other datagram.
+const DATAGRAM: usize = 4096;
+
+/// Sockets made inside a room.
+#[derive(Debug, Default)]
+pub struct Listeners {
+    /// Where its TCP connections are redirected to.
+    pub tcp: Vec<TcpListener>,
+    /// Where its UDP to port 53 is redirected to.
+    pub dns: Vec<UdpSocket>,
+    /// Raw UDP sockets that see a copy of each datagram that the kernel refuses.
+    pub udp_taps: Vec<OwnedFd>,
+}
+
+/// What one room's proxy works with.
+#[derive(Debug, Clone)]
+pub struct ProxyConfig {
+    /// What the room may reach.
+    pub policy: Arc<Policy>,
+    /// Signs the certificates that the room sees.
+    pub authority: Arc<Authority>,
+    /// Takes a record of each attempt.
+    pub audit: AuditLog,
+    /// The room's name in those records.
+    pub room: String,
+    /// Where registry files are kept.
+    pub store: Option<Store>,
+    /// Serve from the store alone, and open no connection.
+    pub offline: bool,
+}
+
+/// A running proxy. Dropping it stops it. Its methods block: do not call them from async code.
+pub struct Proxy {
+    runtime: Handle,
+    room: Arc<Room>,
+}
+
+impl Proxy {
+    /// Starts to serve `listeners`.
+    pub fn start(config: ProxyConfig, listeners: Listeners) -> Result<Proxy, Error> {
+        Proxy::start_in(config, listeners, Surroundings::system())
+    }
+
+    /// Logs what is still queued on the sockets, ends every connection and writes every record.
+    pub fn stop(self) -> Traffic {
+        self.end()
+    }
+
+    pub(crate) fn start_in(
+        config: ProxyConfig,
+        listeners: Listeners,
+        surroundings: Surroundings,
+    ) -> Result<Proxy, Error> {
+        let runtime = runtime().map_err(Error::Start)?;
+        let proxy = Proxy { runtime, room: Arc::new(Room::new(config, surroundings)) };
+        proxy.listen(listeners).map_err(Error::Start)?;
+        Ok(proxy)
+    }
+
+    fn listen(&self, listeners: Listeners) -> io::Result<()> {
+        let _context = self.runtime.enter();
+        let slots = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+        for listener in listeners.tcp {
+            self.room.spawn(accept(self.room.clone(), Inbox::new(listener)?, slots.clone()));
+        }
+        for socket in listeners.dns {
+            self.room.spawn(resolve(self.room.clone(), Inbox::new(socket)?));
+        }
+        for tap in listeners.udp_taps {
+            // `recvfrom` is all that is asked of it, and a raw socket answers that as a UDP one does.
+            self.room.spawn(watch(self.room.clone(), Inbox::new(UdpSocket::from(tap))?));
+        }
+        Ok(())
+    }
+
+    fn end(&self) -> Traffic {
+        let room = self.room.clone();
+        room.stopping.cancel();
+        if !room.tasks.close() {
+            return Traffic::default();
+        }
+        let (done, finished) = mpsc::channel::<()>();
+        self.runtime.spawn(async move {
+            if tokio::time::timeout(DRAIN_TIME, room.tasks.wait()).await.is_err() {
+                room.ended.cancel();
+                room.tasks.wait().await;
+                let record = room.journal.record(Kind::Limit);
+                let record = Record { decision: Decision::Deny, reason: "drain_time".into(), ..record };
+                room.journal.write(record.with_detail("attempts were still queued when the proxy ended"));
+            }
+            drop(done);
+        });
+        // Nothing is sent: the wait ends when the task does.
+        let _ = finished.recv();
+        self.room.journal.close()
+    }
+}
+
+impl Drop for Proxy {
+    fn drop(&mut self) {
+        self.end();
+    }
+}
+
+impl std::fmt::Debug for Proxy {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Proxy").finish_non_exhaustive()
+    }
+}
+
+/// The one runtime of this process, started on first use.
+fn runtime() -> io::Result<Handle> {
+    static RUNTIME: Mutex<Option<Runtime>> = Mutex::new(None);
+    let mut slot = lock(&RUNTIME);
+    if let Some(runtime) = &*slot {
+        return Ok(runtime.handle().clone());
+    }
+    // Each worker adds to the start-up time, and the rooms need the cores more.
+    let workers = std::thread::available_parallelism().map_or(2, |cores| cores.get().min(8));
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(workers)
+        .thread_name("examroom-proxy")
+        .enable_all()
+        .build()?;
+    Ok(slot.insert(runtime).handle().clone())
+}
+
+async fn accept(room: Arc<Room>, listener: Inbox<TcpListener>, slots: Arc<Semaphore>) {
+    while let Some((stream, _)) = listener.next(&room, TcpListener::accept).await {
+        // While draining, slots free up at once, and waiting for one keeps the attempt's URL.
+        let slot = if room.stopping.is_cancelled() {
+            slots.clone().acquire_owned().await.ok()
+        } else {
+            slots.clone().try_acquire_owned().ok()
+        };
+        connection::admit(&room, stream, slot);
+    }
+}
+
+async fn resolve(room: Arc<Room>, socket: Inbox<UdpSocket>) {
+    let mut query = vec![0; DATAGRAM];
+    while let Some((length, peer)) = socket.next(&room, |socket| socket.recv_from(&mut query)).await {
+        if let Some(reply) = dns::answer(&room, &query[..length]) {
+            room.names.note_client(peer);
+            // A resolver whose reply is lost asks again.
+            let _ = socket.0.get_ref().send_to(&reply, peer);
+        }
+    }
+}
+
+async fn watch(room: Arc<Room>, tap: Inbox<UdpSocket>) {
+    let mut packet = vec![0; DATAGRAM];
+    while let Some((length, sender)) = tap.next(&room, |tap| tap.recv_from(&mut packet)).await {
+        udp::log(&room, &packet[..length], sender.ip());
+    }
+}
+
+/// A socket on which a room's attempts queue up.
+struct Inbox<S: std::os::fd::AsRawFd>(AsyncFd<S>);
+
+impl<S: std::os::fd::AsRawFd + std::os::fd::AsFd> Inbox<S> {
+    fn new(socket: S) -> io::Result<Inbox<S>> {
+        rustix::io::ioctl_fionbio(&socket, true)?;
+        AsyncFd::with_interest(socket, Interest::READABLE).map(Inbox)
+    }
+
+    /// The next item; none once the proxy is stopping and the queue is empty.
+    async fn next<T>(&self, room: &Room, mut take: impl FnMut(&S) -> io::Result<T>) -> Option<T> {
+        loop {
+            // A flood keeps the socket ready for ever, and must not keep the worker.
+            tokio::task::consume_budget().await;
+            let waiting = self.0.async_io(Interest::READABLE, &mut take);
+            let taken = match room.stopping.run_until_cancelled(waiting).await {
+                Some(taken) => taken,
+                // The runtime may not have heard of the last arrivals yet, so ask the kernel.
+                None => take(self.0.get_ref()),
+            };
+            match taken {
+                Ok(item) => return Some(item),
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => return None,
+                Err(_) => tokio::time::sleep(ERROR_PAUSE).await,
+            }
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! Why an attempt was not served, in the words that the client and the log both get.
+
+use examroom_policies::{Denial, Reason, printable};
+use hyper::StatusCode;
+
+use crate::{Decision, Record};
+
+/// The proxy's own reasons. The policy has further ones.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Cause {
+    BadHost,
+    BadPath,
+    BadRequest,
+    BadQuery,
+    HostMismatch,
+    NotHttp,
+    TlsHandshake,
+    Udp,
+    Offline,
+    OfflineMiss,
+    TooManyConnections,
+    TooManyNames,
+}
+
+impl Cause {
+    pub(crate) fn as_str(self) -> &'static str {
+        match self {
+            Cause::BadHost => "bad_host",
+            Cause::BadPath => "bad_path",
+            Cause::BadRequest => "bad_request",
+            Cause::BadQuery => "bad_query",
+            Cause::HostMismatch => "host_mismatch",
+            Cause::NotHttp => "not_http",
+            Cause::TlsHandshake => "tls_handshake",
+            Cause::Udp => "udp",
+            Cause::Offline => "offline",
+            Cause::OfflineMiss => "offline_miss",
+            Cause::TooManyConnections => "too_many_connections",
+            Cause::TooManyNames => "too_many_names",
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Refusal {
+    pub(crate) status: StatusCode,
+    pub(crate) reason: &'static str,
+    pub(crate) rule: Option<String>,
+    /// One printable line.
+    pub(crate) why: String,
+}
+
+impl Refusal {
+    pub(crate) fn new(cause: Cause, why: impl AsRef<str>) -> Refusal {
+        let malformed = matches!(cause, Cause::BadHost | Cause::BadPath | Cause::BadRequest);
+        Refusal {
+            status: if malformed { StatusCode::BAD_REQUEST } else { StatusCode::FORBIDDEN },
+            reason: cause.as_str(),
+            rule: None,
+            why: printable(why.as_ref()).into_owned(),
+        }
+    }
+
+    /// Adds what else is known of the attempt.
+    pub(crate) fn noting(self, more: &str) -> Refusal {
+        Refusal { why: format!("{}; {}", self.why, printable(more)), ..self }
+    }
+
+    /// What the client is told.
+    pub(crate) fn line(&self) -> String {
+        let rule = self.rule.as_deref().map(|rule| format!(", rule {}", printable(rule))).unwrap_or_default();
+        format!("Refused by examroom ({}{rule}): {}", self.reason, self.why)
+    }
+
+    /// Puts this verdict in `record`.
+    pub(crate) fn mark(&self, record: &mut Record) {
+        record.decision = Decision::Deny;
+        self.reason.clone_into(&mut record.reason);
+        record.rule.clone_from(&self.rule);
+        record.detail = Some(self.why.clone());
+    }
+}
+
+impl From<Denial> for Refusal {
+    fn from(denial: Denial) -> Refusal {
+        let why = match denial.reason {
+            Reason::NoRule => "no rule of the policy allows this host",
+            Reason::DenyRule => "the policy denies this",
+            Reason::PortNotAllowed => "this host is not allowed on this port or over this scheme",
+            Reason::MethodNotAllowed => "this method is not allowed here",
+            Reason::PathNotAllowed => "this path is not allowed on this host",
+            Reason::RegistryReadOnly => "a registry takes only GET and HEAD",
+            Reason::PackageDenied => "the policy denies this package",
+            Reason::PrivateAddress => "the host's address is not public, and no rule names the host exactly",
+            Reason::MetadataAddress => "the host's address is link-local or a metadata service",
+        };
+        Refusal {
+            status: StatusCode::FORBIDDEN,
+            reason: denial.reason.as_str(),
+            why: why.to_owned(),
+            rule: denial.rule,
+        }
+    }
+}
+
+/// The reason of whatever was allowed and went as it should.
+pub(crate) const ALLOWED: &str = "allowed";
