@@ -1,1 +1,24 @@
 //! A task and a frozen patch in, a verdict out.
+//!
+//! Nothing here can name the agent's room. A [`Judge`] gets a [`Candidate`], which is the base tree and
+//! the patch, runs stages on it in fresh rooms, and weighs their evidence outside them.
+
+#![forbid(unsafe_code)]
+
+mod bench;
+mod collect;
+mod fault;
+mod log;
+mod rooms;
+mod script;
+mod task;
+mod verdict;
+
+pub use bench::{Bench, Candidate, Judge, Stage, StageRun};
+pub use collect::collect;
+pub use fault::{Fault, FaultKind};
+pub use log::Log;
+pub use rooms::{Layout, NetworkTrouble, Rooms, Visit};
+pub use script::{ScriptJudge, script_folder};
+pub use task::{Phase, Task};
+pub use verdict::{Check, Failure, Reason, Verdict, VerdictKind};

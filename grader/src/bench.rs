@@ -1,0 +1,138 @@
+//! A patched tree, and the stages that run on it.
+
+use std::cell::RefCell;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use examroom_sandbox::trees::{CopyOptions, Patch, Tree};
+use examroom_sandbox::{Command, Ending, Mount, Site};
+
+use crate::{Failure, Fault, FaultKind, Layout, Log, Reason, Rooms, Verdict, Visit};
+
+/// Decides a verdict.
+pub trait Judge: Sync {
+    /// Grades a candidate whose patch is not empty. A [`FaultKind::BadInput`] from [`Candidate::bench`]
+    /// may simply be passed on.
+    fn judge(&self, candidate: &Candidate) -> Result<Verdict, Fault>;
+}
+
+/// All that grading may know: the base, the patch, and where to get rooms.
+pub struct Candidate<'a> {
+    base: &'a Path,
+    patch: Option<&'a Patch>,
+    workdir: &'a Path,
+    rooms: &'a dyn Rooms,
+    logs: &'a Path,
+    misfit: RefCell<Option<String>>,
+    visits: RefCell<Vec<Visit>>,
+}
+
+/// A fresh copy of the base with the patch applied, which no code of the patch has touched until a stage runs.
+pub struct Bench<'a> {
+    candidate: &'a Candidate<'a>,
+    site: Site,
+    tree: Tree,
+}
+
+/// One command in a room of its own.
+#[derive(Clone, Debug)]
+pub struct Stage {
+    /// The file name of its log.
+    pub log: String,
+    /// What to run, in the working directory.
+    pub command: Command,
+    /// Folders of the bench's site to show beside the tree.
+    pub mounts: Vec<Mount>,
+    /// Its time limit.
+    pub time: Option<Duration>,
+}
+
+/// A finished stage. Its room is stopped, so the tree can be read.
+#[derive(Clone, Debug)]
+pub struct StageRun {
+    /// How its command ended.
+    pub ending: Ending,
+    /// The end of its output, which is hostile text.
+    pub tail: String,
+    /// Its whole log.
+    pub log: PathBuf,
+}
+
+impl<'a> Candidate<'a> {
+    /// With no patch, the candidate is the untouched base. Stage logs go to the folder `logs`.
+    pub fn new(
+        base: &'a Path,
+        patch: Option<&'a Patch>,
+        workdir: &'a Path,
+        rooms: &'a dyn Rooms,
+        logs: &'a Path,
+    ) -> Self {
+        Self { base, patch, workdir, rooms, logs, misfit: RefCell::default(), visits: RefCell::default() }
+    }
+
+    /// Grades it. An empty patch, or one that does not apply, fails.
+    pub fn grade(&self, judge: &dyn Judge) -> Result<Verdict, Fault> {
+        if self.patch.is_some_and(Patch::is_empty) {
+            return Ok(Verdict::refused(Failure::new(Reason::EmptyPatch, "nothing was changed")));
+        }
+        let judged = judge.judge(self);
+        self.misfit.take().map_or(judged, |why| Ok(Verdict::refused(Failure::new(Reason::BadPatch, why))))
+    }
+
+    /// The base tree, to read trusted files from.
+    pub fn base(&self) -> Result<Tree, Fault> {
+        Ok(Tree::open(self.base)?)
+    }
+
+    /// The folder that stage logs go to.
+    pub fn logs(&self) -> &Path {
+        self.logs
+    }
+
+    /// Makes a new patched copy.
+    pub fn bench(&'a self) -> Result<Bench<'a>, Fault> {
+        let site = self.rooms.site()?;
+        let tree = Tree::open(&site.copy(self.base, "workspace", CopyOptions::default())?.0)?;
+        if let Some(patch) = self.patch {
+            patch.apply(&tree).inspect_err(|error| {
+                self.misfit.replace(error.blames_content().then(|| error.to_string()));
+            })?;
+        }
+        Ok(Bench { candidate: self, site, tree })
+    }
+
+    /// The rooms that have run so far.
+    pub fn into_visits(self) -> Vec<Visit> {
+        self.visits.into_inner()
+    }
+}
+
+impl Bench<'_> {
+    /// The patched tree. What is in it is hostile.
+    pub fn tree(&self) -> &Tree {
+        &self.tree
+    }
+
+    /// The site, for a stage's other folders.
+    pub fn site(&self) -> &Site {
+        &self.site
+    }
+
+    /// Runs a stage in a fresh room, and stops that room.
+    pub fn run(&self, stage: Stage) -> Result<StageRun, Fault> {
+        let Candidate { workdir, rooms, logs, visits, .. } = self.candidate;
+        self.site.hand_over(&self.tree)?;
+        let mut mounts = stage.mounts;
+        mounts.push(Mount { source: self.tree.path().to_owned(), target: workdir.into(), writable: true });
+        let layout = Layout { workdir: workdir.into(), mounts, time: stage.time, ..Layout::default() };
+        let path = logs.join(stage.log);
+        let mut log = Log::create(&path)?;
+        let visit = rooms.visit(&self.site, layout, &stage.command, &mut log)?;
+        let run = StageRun { ending: visit.ending.clone(), tail: log.finish()?, log: path };
+        visits.borrow_mut().push(visit);
+        match run.ending {
+            Ending::Interrupted => Err(Fault::new(FaultKind::Interrupted, "interrupted")),
+            _ => Ok(run),
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! The rooms that the runner lends to the grader, each with a proxy of its own.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use examroom_sandbox::{Command, Ending, Mount, Output, Site, Stopped};
+
+use crate::Fault;
+
+/// A source of fresh rooms that share one policy.
+pub trait Rooms: Sync {
+    /// A new place for a room's folders.
+    fn site(&self) -> Result<Site, Fault>;
+
+    /// Starts a room, runs one command in it, and stops it.
+    fn visit(
+        &self,
+        site: &Site,
+        layout: Layout,
+        command: &Command,
+        output: &mut dyn Output,
+    ) -> Result<Visit, Fault>;
+}
+
+/// What one room gets beyond its policy.
+#[derive(Clone, Debug, Default)]
+pub struct Layout {
+    /// Where the command starts.
+    pub workdir: PathBuf,
+    /// Folders of the site.
+    pub mounts: Vec<Mount>,
+    /// Read-only files, by their path in the room.
+    pub files: BTreeMap<PathBuf, Vec<u8>>,
+    /// The room's time limit.
+    pub time: Option<Duration>,
+}
+
+/// What happened in a room that is now stopped.
+#[derive(Clone, Debug)]
+pub struct Visit {
+    /// How the command ended.
+    pub ending: Ending,
+    /// The room.
+    pub room: Stopped,
+    /// What its proxy could not or would not fetch.
+    pub trouble: NetworkTrouble,
+}
+
+/// The requests of a room that went unanswered.
+#[derive(Clone, Debug, Default)]
+pub struct NetworkTrouble {
+    /// How many the policy refused.
+    pub refused: u64,
+    /// The first failure to reach an allowed registry.
+    pub registry_unreachable: Option<String>,
+    /// How many a registry answered with a server error.
+    pub registry_errors: u64,
+}

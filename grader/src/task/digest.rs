@@ -1,0 +1,53 @@
+//! A task's identity.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use examroom_sandbox::trees::{Kind, Tree};
+use sha2::{Digest, Sha256};
+
+use crate::Fault;
+
+const PARTS: [&str; 8] = [
+    "task.toml",
+    "instruction.md",
+    "README.md",
+    "trajectory.json",
+    "environment",
+    "tests",
+    "solution",
+    "steps",
+];
+const MAX_ENTRIES: usize = 1_000_000;
+
+/// SHA-256 over each file's path and content hash, in Harbor's manner. Unlike there, every file that a
+/// room could be given counts, ignored or not.
+pub(super) fn digest(task: &Tree) -> Result<String, Fault> {
+    let counts = |path: &Path| PARTS.iter().any(|part| path.starts_with(part)) && !path.ends_with(".git");
+    let mut entries = task.list(&counts, MAX_ENTRIES)?;
+    entries.sort_by(|a, b| a.path.as_os_str().cmp(b.path.as_os_str()));
+    let mut all = Sha256::new();
+    for entry in entries.iter().filter(|entry| counts(&entry.path)) {
+        let path = task.path().join(&entry.path);
+        let content = match entry.kind {
+            Kind::File => File::open(&path).and_then(hash),
+            Kind::Link => fs::read_link(&path).and_then(|target| hash(target.as_os_str().as_bytes())),
+            Kind::Folder | Kind::Special => continue,
+        };
+        let content = content.map_err(Fault::file("read", &path))?;
+        all.update([entry.path.as_os_str().as_bytes(), b"\0", content.as_bytes(), b"\n"].concat());
+    }
+    Ok(hex::encode(all.finalize()))
+}
+
+fn hash(mut content: impl Read) -> io::Result<String> {
+    let (mut hasher, mut buffer) = (Sha256::new(), [0; 32 << 10]);
+    loop {
+        match content.read(&mut buffer)? {
+            0 => return Ok(hex::encode(hasher.finalize())),
+            count => hasher.update(&buffer[..count]),
+        }
+    }
+}

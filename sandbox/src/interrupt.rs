@@ -1,0 +1,37 @@
+//! Ctrl-C and its kin, turned into a flag that long operations watch.
+
+use std::io;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock};
+
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+
+/// The exit status of an interrupted process, as in a shell.
+pub const STATUS: u8 = 130;
+
+static FLAG: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
+static WATCHING: AtomicBool = AtomicBool::new(false);
+
+/// From now on the first signal asks for an orderly stop, and a second one exits at once.
+///
+/// Rooms die with their process either way.
+pub fn watch() -> io::Result<()> {
+    if WATCHING.swap(true, Ordering::SeqCst) {
+        return Ok(());
+    }
+    // `timeout` and service managers signal both the process and its group, so only Ctrl-C escalates.
+    signal_hook::flag::register_conditional_shutdown(SIGINT, STATUS.into(), Arc::clone(&FLAG))?;
+    for signal in [SIGINT, SIGTERM, SIGHUP] {
+        signal_hook::flag::register(signal, Arc::clone(&FLAG))?;
+    }
+    Ok(())
+}
+
+/// Whether a stop was asked for.
+pub fn requested() -> bool {
+    FLAG.load(Ordering::Relaxed)
+}
+
+pub(crate) fn flag() -> &'static AtomicBool {
+    &FLAG
+}

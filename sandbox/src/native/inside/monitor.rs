@@ -1,0 +1,159 @@
+//! The monitor: makes the namespaces, starts init, and kills it when time is up or examroom is gone.
+
+use std::fs;
+use std::io;
+use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::unix::fs::MetadataExt;
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::{Errno, retry_on_intr};
+use rustix::process::{
+    DumpableBehavior, Pid, PidfdFlags, Signal, WaitOptions, kill_process, pidfd_open, set_dumpable_behavior,
+    waitpid,
+};
+use rustix::stdio;
+use rustix::thread::UnshareFlags;
+
+use super::sources::Sources;
+use super::{Checks, advice, init, privileges};
+use crate::Limit;
+use crate::identity::Identity;
+use crate::native::channel::Channel;
+use crate::native::message::{Ended, Fault, FromInit, Step};
+use crate::native::plan::Plan;
+use crate::sys::{self, SingleThreaded};
+
+/// Each namespace's flag, its name in records, and its name under `/proc/self/ns`.
+const NAMESPACES: [(UnshareFlags, &str, &str); 7] = [
+    (UnshareFlags::NEWUSER, "user", "user"),
+    (UnshareFlags::NEWNS, "mount", "mnt"),
+    (UnshareFlags::NEWPID, "pid", "pid"),
+    (UnshareFlags::NEWNET, "network", "net"),
+    (UnshareFlags::NEWIPC, "ipc", "ipc"),
+    (UnshareFlags::NEWUTS, "uts", "uts"),
+    (UnshareFlags::NEWCGROUP, "cgroup", "cgroup"),
+];
+
+/// The monitor's whole life. Standard input is the channel to init, and standard output the lifeline.
+pub(crate) fn monitor_main(alone: SingleThreaded) -> ! {
+    sys::reset_signals();
+    let closed = sys::close_inherited(alone);
+    let Ok((channel, lifeline)) = take_channels() else { sys::exit(1) };
+    let launched = closed.step("close inherited descriptors").and_then(|()| launch(alone, &channel));
+    let ended = match launched {
+        Ok(Role::Init(start)) => {
+            drop(lifeline);
+            init::init_main(start, &channel)
+        }
+        Ok(Role::Monitor { init, time }) => {
+            drop(channel);
+            supervise(init, &lifeline, time)
+        }
+        Err(fault) => {
+            let _ = channel.send(&FromInit::Failed(fault), &[]);
+            Ended::default()
+        }
+    };
+    let _ = lifeline.send(&ended, &[]);
+    sys::exit(0)
+}
+
+enum Role {
+    Monitor { init: Pid, time: Option<Duration> },
+    Init(Box<init::Start>),
+}
+
+fn take_channels() -> io::Result<(Channel, Channel)> {
+    let take = |fd: BorrowedFd| fd.try_clone_to_owned().map(|fd| Channel::new(fd.into()));
+    let channels = (take(stdio::stdin())?, take(stdio::stdout())?);
+    // Standard error is /dev/null.
+    stdio::dup2_stdin(stdio::stderr())?;
+    stdio::dup2_stdout(stdio::stderr())?;
+    Ok(channels)
+}
+
+fn launch(alone: SingleThreaded, channel: &Channel) -> Result<Role, Fault> {
+    let received = channel.receive::<Plan>().step("read the plan")?;
+    let (plan, _) = received.ok_or("examroom hung up").step("read the plan")?;
+    let outer = namespace_ids()?;
+    let advice = advice::namespaces();
+
+    // Root's rooms run as a user who cannot walk the paths, so root opens them first. Anyone else may
+    // clone mounts only inside a namespace of their own.
+    let mut sources = None;
+    if plan.identity.switched {
+        sources = Some(Sources::open(alone, &plan)?);
+        privileges::leave_root(plan.identity)?;
+    }
+    enter_namespaces(alone, plan.identity).map_err(|fault| fault.fix(advice))?;
+    let sources = sources.map_or_else(|| Sources::open(alone, &plan), Ok)?;
+
+    if let Some(init) = sys::fork(alone).step("start the room's init")? {
+        return Ok(Role::Monitor { init, time: plan.time });
+    }
+    // Should the monitor die before this, init ends when examroom closes the channel.
+    rustix::process::set_parent_process_death_signal(Some(Signal::KILL)).step("tie init to the monitor")?;
+    let mut checks = Checks::default();
+    let all_new = namespace_ids()?.iter().zip(outer).all(|(inner, outer)| *inner != outer);
+    checks.confirm(
+        "namespaces",
+        all_new,
+        format!("new: {}", NAMESPACES.map(|(_, name, _)| name).join(", ")),
+    )?;
+    Ok(Role::Init(Box::new(init::Start { plan, sources, checks })))
+}
+
+fn namespace_ids() -> Result<Vec<u64>, Fault> {
+    let id = |file| fs::metadata(format!("/proc/self/ns/{file}")).map(|meta| meta.ino());
+    NAMESPACES
+        .iter()
+        .map(|(_, name, file)| id(file).step(format_args!("find the {name} namespace")))
+        .collect()
+}
+
+fn enter_namespaces(alone: SingleThreaded, identity: Identity) -> Result<(), Fault> {
+    let flags = NAMESPACES.iter().fold(UnshareFlags::empty(), |all, (flag, ..)| all | *flag);
+    sys::unshare(alone, flags).step("create namespaces")?;
+    // Changing user made /proc/self root's, and the maps are written through it.
+    set_dumpable_behavior(DumpableBehavior::Dumpable).step("map the room's user")?;
+    for (file, text) in [
+        ("setgroups", "deny".to_owned()),
+        ("uid_map", format!("{} {} 1", identity.uid, identity.host_uid)),
+        ("gid_map", format!("{} {} 1", identity.gid, identity.host_gid)),
+    ] {
+        fs::write(format!("/proc/self/{file}"), text).step(format_args!("write {file}"))?;
+    }
+    // From here on, no process of the room's user can trace init or open its descriptors.
+    set_dumpable_behavior(DumpableBehavior::NotDumpable).step("protect init from tracing")?;
+    // The first use of the new capabilities, which is where AppArmor refuses.
+    rustix::system::sethostname(crate::native::HOSTNAME.as_bytes()).step("use the new namespaces")
+}
+
+fn supervise(init: Pid, lifeline: &Channel, time: Option<Duration>) -> Ended {
+    let deadline = time.and_then(|time| Instant::now().checked_add(time));
+    let limit =
+        pidfd_open(init, PidfdFlags::empty()).ok().and_then(|exited| watch(&exited, lifeline, deadline));
+    let _ = kill_process(init, Signal::KILL);
+    // The kernel lets init be reaped only after every other process of its namespace is gone.
+    if retry_on_intr(|| waitpid(Some(init), WaitOptions::empty())).is_err() {
+        sys::exit(1);
+    }
+    Ended { limit }
+}
+
+/// Waits for a reason to end the room.
+fn watch(exited: &OwnedFd, lifeline: &Channel, deadline: Option<Instant>) -> Option<Limit> {
+    loop {
+        let left =
+            deadline.and_then(|at| Timespec::try_from(at.saturating_duration_since(Instant::now())).ok());
+        match poll(
+            &mut [PollFd::new(exited, PollFlags::IN), PollFd::new(lifeline, PollFlags::IN)],
+            left.as_ref(),
+        ) {
+            Ok(0) => return Some(Limit::Time),
+            Err(Errno::INTR) => {}
+            _ => return None,
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! A network in which every address is local and leads to the capture sockets.
+
+use std::fs;
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddrV4, TcpListener, TcpStream, UdpSocket};
+use std::os::fd::{AsFd, OwnedFd};
+
+use libc::{AF_INET, AF_INET6, NLM_F_CREATE};
+use rustix::net::{AddressFamily, SocketFlags, SocketType, ipproto, socket_with, sockopt};
+
+use super::bpf::{answer, if_equal, load_byte, load_word};
+use super::netlink::{Batch, attribute};
+use super::{Checks, advice, redirect};
+use crate::native::message::{Fault, Socket, Step};
+use crate::native::{CAPTURE_PORT, NAME_SERVER, ROOM_ADDRESS};
+use crate::sys;
+
+/// Loopback is the first interface of every namespace.
+const LOOPBACK: [u8; 4] = 1u32.to_ne_bytes();
+/// A tap keeps this much of a datagram: its headers.
+const TAP_BYTES: u32 = 128;
+
+pub(super) fn capture(checks: &mut Checks) -> Result<Vec<(Socket, OwnedFd)>, Fault> {
+    route_ipv4().step("set up the room's addresses")?;
+    fs::write("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0").step("open the room's low ports")?;
+    redirect::install().map_err(|cause| Fault::new("capture the network", cause).fix(advice::NFTABLES))?;
+
+    let (listener, dns) = listen(Ipv4Addr::LOCALHOST.into()).step("open the capture port")?;
+    let captured = is_captured(&listener).step("try the capture")?;
+    let mut sockets = vec![(Socket::Tcp, listener.into()), (Socket::Dns, dns.into())];
+    sockets.push((Socket::UdpTap, tap_ipv4().step("watch UDP")?));
+    // On a host with IPv6 switched off, the room has none either.
+    if let Ok((listener, dns)) = listen(Ipv6Addr::LOCALHOST.into()) {
+        route_ipv6().step("set up the room's IPv6 route")?;
+        sockets.extend([(Socket::Tcp, listener.into()), (Socket::Dns, dns.into())]);
+        sockets.push((Socket::UdpTap, tap_ipv6().step("watch UDP")?));
+    }
+    checks.confirm(
+        "network",
+        captured,
+        "no link; a connection to another address arrived at the proxy's socket",
+    )?;
+    Ok(sockets)
+}
+
+fn route_ipv4() -> io::Result<()> {
+    let mut batch = Batch::default();
+    // struct ifinfomsg: family and type, index, flags, the flags to change.
+    let up = (libc::IFF_UP as u32).to_ne_bytes();
+    batch.request(libc::RTM_NEWLINK, 0, &[[[0; 4], LOOPBACK, up, up].concat()]);
+    // With loopback's address alone, getaddrinfo(AI_ADDRCONFIG) finds no IPv4.
+    // struct ifaddrmsg: family, prefix length, flags, scope, index.
+    let address = [[AF_INET as u8, 32, 0, libc::RT_SCOPE_UNIVERSE], LOOPBACK].concat();
+    batch.request(
+        libc::RTM_NEWADDR,
+        NLM_F_CREATE,
+        &[address, attribute(libc::IFA_LOCAL, &ROOM_ADDRESS.octets())],
+    );
+    let source = attribute(libc::RTA_PREFSRC, &ROOM_ADDRESS.octets());
+    batch.request(libc::RTM_NEWROUTE, NLM_F_CREATE, &[everything_is_local(AF_INET), source]);
+    batch.send(None)
+}
+
+fn route_ipv6() -> io::Result<()> {
+    let mut batch = Batch::default();
+    batch.request(libc::RTM_NEWROUTE, NLM_F_CREATE, &[everything_is_local(AF_INET6)]);
+    batch.send(None)
+}
+
+/// `ip route add local default dev lo table main`. The kernel's own local table stays as it is, so
+/// programs still cannot bind to addresses that the room does not have.
+fn everything_is_local(family: i32) -> Vec<u8> {
+    // struct rtmsg: family, two prefix lengths, TOS, table, protocol, scope, type, flags.
+    let route = [
+        family as u8,
+        0,
+        0,
+        0,
+        libc::RT_TABLE_MAIN,
+        libc::RTPROT_STATIC,
+        libc::RT_SCOPE_HOST,
+        libc::RTN_LOCAL,
+    ];
+    [&route[..], &[0; 4], &attribute(libc::RTA_OIF, &LOOPBACK)].concat()
+}
+
+fn listen(address: IpAddr) -> io::Result<(TcpListener, UdpSocket)> {
+    let listener = TcpListener::bind((address, CAPTURE_PORT))?;
+    rustix::net::listen(&listener, libc::SOMAXCONN)?;
+    Ok((listener, UdpSocket::bind((address, CAPTURE_PORT))?))
+}
+
+fn is_captured(listener: &TcpListener) -> io::Result<bool> {
+    let elsewhere = SocketAddrV4::new(NAME_SERVER, 9);
+    let _client = TcpStream::connect(elsewhere)?;
+    Ok(sockopt::ip_original_dst(listener.accept()?.0)? == elsewhere)
+}
+
+fn tap_ipv4() -> io::Result<OwnedFd> {
+    let socket = socket_with(AddressFamily::INET, SocketType::RAW, SocketFlags::CLOEXEC, Some(ipproto::UDP))?;
+    let destination = 16;
+    let not_own = [
+        load_byte(destination),
+        if_equal(127, 3, 0),
+        load_word(destination),
+        if_equal(ROOM_ADDRESS.into(), 1, 0),
+        answer(TAP_BYTES),
+        answer(0),
+    ];
+    sys::filter_socket(socket.as_fd(), &not_own).map(|()| socket)
+}
+
+fn tap_ipv6() -> io::Result<OwnedFd> {
+    let socket =
+        socket_with(AddressFamily::INET6, SocketType::RAW, SocketFlags::CLOEXEC, Some(ipproto::UDP))?;
+    let word = |index: i32| load_word((libc::SKF_NET_OFF + 24 + 4 * index) as u32);
+    let not_loopback = [
+        word(0),
+        if_equal(0, 0, 7),
+        word(1),
+        if_equal(0, 0, 5),
+        word(2),
+        if_equal(0, 0, 3),
+        word(3),
+        if_equal(1, 0, 1),
+        answer(0),
+        answer(TAP_BYTES),
+    ];
+    sys::filter_socket(socket.as_fd(), &not_loopback)?;
+    sys::report_ipv6_destination(socket.as_fd()).map(|()| socket)
+}

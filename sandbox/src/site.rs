@@ -1,0 +1,129 @@
+//! A room's folders on the host.
+
+use std::fs::{self, DirBuilder, File};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt, chown};
+use std::path::{Path, PathBuf};
+
+use examroom_trees::{CopyOptions, Snapshot, Tree, copy_tree, remove_tree};
+use rustix::rand::{GetRandomFlags, getrandom};
+
+use crate::identity::Identity;
+use crate::{Error, interrupt};
+
+/// A private folder that holds everything one room can write. It is removed when dropped.
+///
+/// Its process holds a lock on it, so the next [`Site::create`] recognises and removes what a killed
+/// examroom left behind.
+#[derive(Debug)]
+pub struct Site {
+    path: PathBuf,
+    identity: Identity,
+    _lock: File,
+}
+
+impl Site {
+    /// Makes a new site under `parent`.
+    pub fn create(parent: &Path) -> Result<Self, Error> {
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(parent)
+            .map_err(Error::file("create", parent))?;
+        let parent = parent.canonicalize().map_err(Error::file("open", parent))?;
+        let mut random = [0; 12];
+        getrandom(&mut random, GetRandomFlags::empty())
+            .map_err(|e| Error::file("name a folder in", &parent)(e.into()))?;
+        let [a, b, c, d, name @ ..] = random;
+        let identity = Identity::choose(u32::from_ne_bytes([a, b, c, d]))?;
+        let path = parent.join(format!("{:016x}", u64::from_ne_bytes(name)));
+
+        // The parent's lock keeps a sweep from meeting a site between its creation and its locking.
+        let gate = lock(&parent)?;
+        let abandoned = abandoned_sites(&parent);
+        DirBuilder::new().mode(0o700).create(&path).map_err(Error::file("create", &path))?;
+        let site = Self { _lock: lock(&path)?, path, identity };
+        drop(gate);
+        for (path, _lock) in abandoned {
+            // A failure leaves it for the next sweep.
+            let _ = remove_tree(&path);
+        }
+        Ok(site)
+    }
+
+    /// The site's own folder.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Makes a folder that the room's user owns, unless it exists.
+    pub fn folder(&self, name: &str) -> Result<PathBuf, Error> {
+        let path = self.path.join(name);
+        if !path.is_dir() {
+            fs::create_dir(&path)
+                .and_then(|()| fs::set_permissions(&path, fs::Permissions::from_mode(0o755)))
+                .and_then(|()| {
+                    self.identity.owner().map_or(Ok(()), |to| chown(&path, Some(to.uid), Some(to.gid)))
+                })
+                .map_err(Error::file("create", &path))?;
+        }
+        Ok(path)
+    }
+
+    /// Copies a host folder into the site, for the room's user.
+    pub fn copy(&self, from: &Path, name: &str, options: CopyOptions) -> Result<(PathBuf, Snapshot), Error> {
+        let to = self.folder(name)?;
+        let options =
+            CopyOptions { owner: self.identity.owner(), cancel: Some(interrupt::flag()), ..options };
+        let snapshot = copy_tree(from, &to, &options)?;
+        Ok((to, snapshot))
+    }
+
+    /// Hands files that examroom wrote in one of the site's folders to the room's user.
+    pub fn hand_over(&self, tree: &Tree) -> Result<(), Error> {
+        Ok(self.identity.owner().map_or(Ok(()), |owner| tree.give_to(owner))?)
+    }
+
+    pub(crate) fn identity(&self) -> Identity {
+        self.identity
+    }
+}
+
+impl Drop for Site {
+    fn drop(&mut self) {
+        // A failure leaves it for the next sweep.
+        let _ = remove_tree(&self.path);
+    }
+}
+
+fn lock(path: &Path) -> Result<File, Error> {
+    File::open(path).and_then(|file| file.lock().map(|()| file)).map_err(Error::file("lock", path))
+}
+
+fn abandoned_sites(parent: &Path) -> Vec<(PathBuf, File)> {
+    let entries = fs::read_dir(parent).into_iter().flatten().flatten();
+    entries
+        .filter(|entry| entry.file_name().len() == 16 && entry.file_type().is_ok_and(|kind| kind.is_dir()))
+        .filter_map(|entry| {
+            let file = File::open(entry.path()).ok()?;
+            file.try_lock().ok().map(|()| (entry.path(), file))
+        })
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_new_site_sweeps_abandoned_ones_and_spares_live_ones() {
+        let parent = tempfile::tempdir().unwrap();
+        let live = Site::create(parent.path()).unwrap();
+        let abandoned = parent.path().join("0123456789abcdef");
+        fs::create_dir_all(abandoned.join("workspace")).unwrap();
+
+        drop(Site::create(parent.path()).unwrap());
+
+        let left: Vec<_> = fs::read_dir(parent.path()).unwrap().map(|entry| entry.unwrap().path()).collect();
+        assert_eq!(left, [live.path()]);
+    }
+}

@@ -1,0 +1,155 @@
+//! The system calls that have no safe wrapper. All of the project's `unsafe` is here.
+
+use std::ffi::{CStr, c_char, c_int};
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::os::unix::process::CommandExt;
+use std::{io, mem, ptr};
+
+use rustix::io::FdFlags;
+use rustix::process::Pid;
+use rustix::thread::UnshareFlags;
+use seccompiler::sock_filter;
+
+/// The `argv[0]` under which examroom starts itself to become a room's monitor.
+pub(crate) const ROOM_ARGV0: &CStr = c"examroom-room";
+
+/// Proof that this process has one thread. Only [`enter`] makes one, before `main` could start another,
+/// and the code that it calls starts none.
+#[derive(Clone, Copy)]
+pub(crate) struct SingleThreaded(());
+
+// Running ahead of `main` makes any program that links this crate able to start rooms, with no hook
+// for its author to forget.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static ENTER: extern "C" fn() = enter;
+
+unsafe extern "C" {
+    static program_invocation_name: *const c_char;
+}
+
+extern "C" fn enter() {
+    // SAFETY: glibc and musl point this at argv[0], or at an empty string, before constructors run.
+    let name = unsafe { program_invocation_name.as_ref().map(|name| CStr::from_ptr(name)) };
+    if name == Some(ROOM_ARGV0) {
+        crate::native::monitor_main(SingleThreaded(()));
+    }
+}
+
+/// Ends the process without running exit handlers, which a forked child shares with its parent.
+pub(crate) fn exit(status: i32) -> ! {
+    // SAFETY: `_exit` touches no memory of ours and does not return.
+    unsafe { libc::_exit(status) }
+}
+
+/// Returns the child's id in the parent and `None` in the child.
+pub(crate) fn fork(_: SingleThreaded) -> io::Result<Option<Pid>> {
+    // SAFETY: with one thread, no lock can be held by a thread that the child lacks.
+    check(unsafe { libc::fork() }).map(Pid::from_raw)
+}
+
+/// Moves this process into new namespaces.
+pub(crate) fn unshare(_: SingleThreaded, flags: UnshareFlags) -> io::Result<()> {
+    // SAFETY: the hazard is a descriptor table that other threads no longer share, and there are none.
+    Ok(unsafe { rustix::thread::unshare_unsafe(flags) }?)
+}
+
+/// Closes every descriptor above standard error. Call it before this process opens any of its own.
+pub(crate) fn close_inherited(_: SingleThreaded) -> io::Result<()> {
+    // SAFETY: `main` has not run and the monitor has opened nothing, so no Rust value owns one of these.
+    check(unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, 0) } as c_int).map(drop)
+}
+
+/// The flags of a descriptor known only by number, or `None` if it is not open.
+pub(crate) fn descriptor_flags(fd: c_int) -> Option<FdFlags> {
+    // SAFETY: F_GETFD reads a flag and fails for a number that is not open.
+    check(unsafe { libc::fcntl(fd, libc::F_GETFD) }).ok().map(|flags| FdFlags::from_bits_retain(flags as u32))
+}
+
+/// Gives every signal its default action and unblocks it: both survive `execve`.
+pub(crate) fn reset_signals() {
+    for signal in 1..=libc::SIGRTMAX() {
+        // SAFETY: SIG_DFL installs no handler. The call fails harmlessly for signals that cannot be set.
+        unsafe { libc::signal(signal, libc::SIG_DFL) };
+    }
+    // SAFETY: an all-zero sigset_t is the empty set, and it outlives the call.
+    unsafe { libc::sigprocmask(libc::SIG_SETMASK, &mem::zeroed(), ptr::null_mut()) };
+}
+
+/// Blocks SIGCHLD and returns a descriptor that is readable when it is pending.
+pub(crate) fn child_signals() -> io::Result<OwnedFd> {
+    // SAFETY: the set is initialised before use and outlives the calls; `signalfd` returns a new
+    // descriptor that nothing else owns.
+    unsafe {
+        let mut set = mem::zeroed();
+        libc::sigaddset(&mut set, libc::SIGCHLD);
+        check(libc::sigprocmask(libc::SIG_BLOCK, &set, ptr::null_mut()))?;
+        check(libc::signalfd(-1, &set, libc::SFD_CLOEXEC | libc::SFD_NONBLOCK))
+            .map(|fd| OwnedFd::from_raw_fd(fd))
+    }
+}
+
+/// Makes `command` start in a session of its own, with no signal blocked.
+pub(crate) fn detach(command: &mut std::process::Command) {
+    // SAFETY: between fork and exec the closure makes two async-signal-safe calls and allocates nothing.
+    unsafe {
+        command.pre_exec(|| {
+            libc::sigprocmask(libc::SIG_SETMASK, &mem::zeroed(), ptr::null_mut());
+            check(libc::setsid()).map(drop)
+        });
+    }
+}
+
+/// Sets `MOUNT_ATTR_*` flags on a mount, optionally on those below it too, and makes it private.
+pub(crate) fn set_mount_flags(mount: BorrowedFd, flags: u64, recursive: bool) -> io::Result<()> {
+    mount_setattr(mount, [flags, 0, libc::MS_PRIVATE, 0], recursive)
+}
+
+/// Shows a detached mount's files under the ids that `namespace` maps their owners to.
+pub(crate) fn map_mount_ids(mount: BorrowedFd, namespace: BorrowedFd) -> io::Result<()> {
+    mount_setattr(mount, [libc::MOUNT_ATTR_IDMAP, 0, 0, namespace.as_raw_fd() as u64], false)
+}
+
+fn mount_setattr(mount: BorrowedFd, attr: [u64; 4], recursive: bool) -> io::Result<()> {
+    let at = libc::AT_EMPTY_PATH | if recursive { libc::AT_RECURSIVE } else { 0 };
+    // SAFETY: `struct mount_attr` is four u64s (set, clear, propagation, userns_fd), which the kernel
+    // only reads, and the size passed is the array's.
+    let result = unsafe {
+        libc::syscall(
+            libc::SYS_mount_setattr,
+            mount.as_raw_fd(),
+            c"".as_ptr(),
+            at,
+            attr.as_ptr(),
+            size_of_val(&attr),
+        )
+    };
+    check(result as c_int).map(drop)
+}
+
+/// Attaches a classic BPF program to a socket.
+pub(crate) fn filter_socket(socket: BorrowedFd, program: &[sock_filter]) -> io::Result<()> {
+    let program = libc::sock_fprog { len: program.len() as u16, filter: program.as_ptr().cast_mut().cast() };
+    let (value, size) = (ptr::from_ref(&program).cast(), size_of_val(&program) as libc::socklen_t);
+    // SAFETY: seccompiler's `sock_filter` is `repr(C)` with the kernel's layout, and the kernel copies
+    // `len` of them without writing.
+    check(unsafe {
+        libc::setsockopt(socket.as_raw_fd(), libc::SOL_SOCKET, libc::SO_ATTACH_FILTER, value, size)
+    })
+    .map(drop)
+}
+
+/// Makes a raw IPv6 socket report each datagram's destination.
+pub(crate) fn report_ipv6_destination(socket: BorrowedFd) -> io::Result<()> {
+    let on: c_int = 1;
+    let (value, size) = (ptr::from_ref(&on).cast(), size_of_val(&on) as libc::socklen_t);
+    // SAFETY: the option's value is one int, which outlives the call.
+    check(unsafe {
+        libc::setsockopt(socket.as_raw_fd(), libc::IPPROTO_IPV6, libc::IPV6_RECVPKTINFO, value, size)
+    })
+    .map(drop)
+}
+
+fn check(result: c_int) -> io::Result<c_int> {
+    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
+}
