@@ -1,1 +1,127 @@
-//! Find toolchains on the host, or install them with no root.
+//! Finds toolchains on the host, or installs them from conda-forge with no root.
+//!
+//! Every call blocks. An install starts a runtime of its own, so it must not be called from async code.
+
+#![forbid(unsafe_code)]
+
+mod cache;
+mod conda;
+mod error;
+mod inspect;
+mod search;
+mod settings;
+
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+use crate::cache::Slot;
+use crate::conda::Order;
+pub use crate::error::Error;
+use crate::inspect::Kind;
+pub use crate::search::Search;
+
+/// A JDK or a Maven that is ready to run.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Toolchain {
+    /// The name that it was asked for by, such as `jdk-17`.
+    pub name: String,
+    /// Its full version.
+    pub version: String,
+    /// `JAVA_HOME`, or Maven's home.
+    pub home: PathBuf,
+    /// Canonical folders that a room must see read-only, besides the system's own, for it to run.
+    pub grants: Vec<PathBuf>,
+    /// The folder to put on `PATH`.
+    pub bin: PathBuf,
+    /// Variables to set.
+    pub env: Vec<(String, String)>,
+    /// Whether it comes from the cache rather than from the host.
+    pub installed: bool,
+}
+
+/// The host's toolchains, and a cache for those that it lacks. Many processes can share one cache.
+#[derive(Debug, Clone)]
+pub struct Toolchains {
+    cache: PathBuf,
+    offline: bool,
+    search: Search,
+}
+
+impl Toolchains {
+    /// `cache` is created on the first install. With `offline`, nothing is downloaded.
+    pub fn new(cache: PathBuf, offline: bool) -> Self {
+        Self { cache, offline, search: Search::of_this_process() }
+    }
+
+    /// Looks in `search` instead of in this process's environment and the usual folders.
+    #[must_use]
+    pub fn with_search(self, search: Search) -> Self {
+        Self { search, ..self }
+    }
+
+    /// Gets `maven` or `jdk-N` from the host, else from the cache, else by installing it. `progress` is
+    /// called only if there is something to wait for.
+    pub fn find_or_install(&self, name: &str, progress: &dyn Fn(&str)) -> Result<Toolchain, Error> {
+        let kind = Kind::parse(name).ok_or_else(|| Error::UnknownName { name: name.into() })?;
+        if let Some(found) = self.search.find(kind) {
+            return Ok(found);
+        }
+        let (order, advice) = match kind {
+            Kind::Jdk(major) => (
+                Order::parse(&format!("openjdk {major}.*"))?,
+                format!("install JDK {major} and set JAVA_HOME_{major} to it"),
+            ),
+            // The package depends on any JDK, but the policy chooses which one runs it.
+            Kind::Maven => (
+                Order::parse("maven >=3.6.3,<4.0a0")?.without("openjdk"),
+                "install Maven 3.6.3 or a later 3.x and put `mvn` on PATH".into(),
+            ),
+        };
+        let prefix = self.install(&Slot::named(&self.cache, name), name, &order, &advice, progress)?;
+        let homes = [prefix.join("lib/jvm"), prefix.join("opt/maven"), prefix.clone()];
+        match homes.iter().find_map(|home| kind.inspect(home)) {
+            Some(toolchain) => Ok(Toolchain { grants: vec![prefix], installed: true, ..toolchain }),
+            None => Err(Error::Damaged { name: name.into(), prefix }),
+        }
+    }
+
+    /// Installs a conda-forge package and its dependencies, unless the cache has them, and returns the
+    /// prefix. `spec` is a match spec, such as `uv` or `gradle 8.*`.
+    pub fn install_package(&self, spec: &str, progress: &dyn Fn(&str)) -> Result<PathBuf, Error> {
+        let order = Order::parse(spec)?;
+        let slot = Slot::hashed(&self.cache, order.name(), spec);
+        self.install(&slot, spec, &order, "copy the cache from a machine that has it", progress)
+    }
+
+    fn install(
+        &self,
+        slot: &Slot,
+        name: &str,
+        order: &Order,
+        advice: &str,
+        progress: &dyn Fn(&str),
+    ) -> Result<PathBuf, Error> {
+        if let Some(prefix) = slot.finished() {
+            return Ok(prefix);
+        }
+        if self.offline {
+            return Err(Error::Offline { name: name.into(), advice: advice.into() });
+        }
+        let channel = conda::channel(&self.search)?;
+        let waiting = || progress(&format!("Waiting for another process to install {name}"));
+        slot.fill(&waiting, &|prefix: &Path, scratch: &Path| {
+            progress(&format!("Installing {name} from conda-forge into {}", prefix.display()));
+            order.install(&channel, prefix, scratch, progress).map_err(|cause| Error::Install {
+                name: name.into(),
+                cause: error::chain(&*cause),
+                advice: advice.into(),
+            })
+        })
+    }
+}
+
+/// The URL that the operator's Maven uses for the repository `central`. No workspace is read.
+pub fn maven_repository(maven: &Toolchain) -> Result<String, Error> {
+    Search::of_this_process().maven_repository(maven)
+}
