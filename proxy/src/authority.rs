@@ -16,7 +16,7 @@ use rustls::pki_types::PrivatePkcs8KeyDer;
 use rustls::server::NoServerSessionStorage;
 use time::{Duration, OffsetDateTime};
 
-use crate::{Error, lock};
+use crate::{Error, crypto_provider, lock};
 
 /// Leaves kept for reuse. A flood of names empties the cache rather than growing it.
 const MAX_LEAVES: usize = 1024;
@@ -104,7 +104,7 @@ impl Authority {
         let key = new_key()?;
         let leaf = params.signed_by(&key, &self.issuer).map_err(failed)?;
 
-        let mut config = ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into())
+        let mut config = ServerConfig::builder_with_provider(crypto_provider())
             .with_safe_default_protocol_versions()
             .map_err(failed)?
             .with_no_client_auth()

@@ -5,10 +5,11 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::Mutex;
 use std::time::Instant;
 
+use examroom_policies::Reason;
 use tokio_util::sync::CancellationToken;
 
 use crate::audit::clip;
-use crate::refusal::{ALLOWED, Refusal};
+use crate::refusal::{ALLOWED, Cause, Refusal};
 use crate::{AuditLog, Decision, Kind, Record, lock};
 
 /// Identical attempts that are written one by one.
@@ -187,7 +188,7 @@ impl State {
             (_, Decision::Allow) => traffic.allowed += 1,
             (_, Decision::Deny) => traffic.refused += 1,
         }
-        if record.decision == Decision::Deny
+        if [Reason::PackageDenied.as_str(), Cause::OfflineMiss.as_str()].contains(&record.reason.as_str())
             && traffic.refused_packages.len() < MAX_REFUSED_PACKAGES
             && let Some(package) = package_label(record)
             && !traffic.refused_packages.contains(&package)

@@ -24,7 +24,7 @@ mod tests;
 mod udp;
 mod upstream;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub use audit::{AuditLog, ChainHead, Decision, Kind, Record, read_audit, verify_audit};
 pub use authority::Authority;
@@ -36,4 +36,12 @@ pub use store::Store;
 /// A panic in one connection must not stop the others from being logged.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+#[expect(
+    deprecated,
+    reason = "ring has no post-quantum key exchange, but it builds in a fraction of the time"
+)]
+fn crypto_provider() -> Arc<rustls::crypto::CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
 }

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::net::{TcpListener, UdpSocket};
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
@@ -179,9 +179,13 @@ async fn watch(room: Arc<Room>, tap: Inbox<UdpSocket>) {
 }
 
 /// A socket on which a room's attempts queue up.
-struct Inbox<S: std::os::fd::AsRawFd>(AsyncFd<S>);
+struct Inbox<S: AsRawFd>(AsyncFd<S>);
 
-impl<S: std::os::fd::AsRawFd + std::os::fd::AsFd> Inbox<S> {
+impl<S: AsRawFd + AsFd> Inbox<S> {
+    #[expect(
+        deprecated,
+        reason = "unsound only for a type that does not own its descriptor; these sockets do"
+    )]
     fn new(socket: S) -> io::Result<Inbox<S>> {
         rustix::io::ioctl_fionbio(&socket, true)?;
         AsyncFd::with_interest(socket, Interest::READABLE).map(Inbox)

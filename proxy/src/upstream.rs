@@ -17,9 +17,9 @@ use tokio_rustls::TlsConnector;
 
 use crate::client::Stream;
 use crate::http::{Failure, Fault, MAX_HEAD, Upload};
-use crate::lock;
 use crate::refusal::Refusal;
 use crate::room::{Destination, Room};
+use crate::{crypto_provider, lock};
 
 /// For each of resolving, connecting and the handshake.
 const STEP_TIMEOUT: Duration = Duration::from_secs(20);
@@ -164,7 +164,7 @@ impl Upstreams {
 }
 
 pub(crate) fn trusting(roots: RootCertStore) -> Result<Arc<ClientConfig>, String> {
-    let mut config = ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into())
+    let mut config = ClientConfig::builder_with_provider(crypto_provider())
         .with_safe_default_protocol_versions()
         .map_err(|error| error.to_string())?
         .with_root_certificates(roots)

@@ -115,7 +115,12 @@ enum Next<'a> {
 fn log_unserved(connection: &Connection, bytes: &[u8], error: Option<&hyper::Error>) {
     let is_malformed = error.is_some_and(hyper::Error::is_parse);
     let bytes = bytes.trim_ascii_start();
-    if !is_malformed && classify(bytes) != Some(Protocol::Http) {
+    let is_request = match classify(bytes) {
+        Some(protocol) => protocol == Protocol::Http,
+        // A request line with no end. Without an error, it is the unread rest of a body.
+        None => error.is_some() && bytes.contains(&b' '),
+    };
+    if !is_malformed && !is_request {
         return;
     }
     let mut record = connection.room.record(Kind::Http, scheme(connection), connection.destination.as_ref());
