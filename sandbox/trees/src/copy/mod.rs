@@ -33,6 +33,7 @@ const MAX_DIGESTED_BYTES: u64 = 16 << 20;
 /// The kernel's clock for file times advances at least this often, in nanoseconds.
 const TICK: i64 = 10_000_000;
 const SECOND: i64 = 1_000_000_000;
+const TMPFS_MAGIC: rustix::fs::FsWord = 0x0102_1994;
 
 /// How to copy.
 #[derive(Clone, Debug, Default)]
@@ -67,7 +68,14 @@ pub(crate) fn copy(from: &Tree, to: &Path, options: &CopyOptions) -> Result<Snap
     if source.id() == target.id() || resolve(from)?.starts_with(resolve(&to)?) {
         return Err(Error::wrong_tree(to.path(), "it is, or contains, the folder to be copied"));
     }
-    let mut snapshot = Snapshot { base_root: source.id(), work_root: target.id(), folders: vec![Vec::new()] };
+    let disk = rustix::fs::fstatfs(target.folder().handle)
+        .map_err(|cause| Error::io("examine", to.path(), cause))?;
+    let mut snapshot = Snapshot {
+        base_root: source.id(),
+        work_root: target.id(),
+        stamps_miss_writes: disk.f_type == TMPFS_MAGIC,
+        folders: vec![Vec::new()],
+    };
     let mut metas = vec![root_meta];
     thread::scope(|scope| {
         let mut copier = Copier {

@@ -13,6 +13,8 @@ use crate::meta::{Id, Meta};
 pub struct Snapshot {
     pub(crate) base_root: Id,
     pub(crate) work_root: Id,
+    /// The copy is on a tmpfs, where a write through a memory map need not change a file's times.
+    pub(crate) stamps_miss_writes: bool,
     /// The root first, each sorted by name. It is flat so that dropping a deep tree does not recurse.
     pub(super) folders: Vec<Vec<Record>>,
 }

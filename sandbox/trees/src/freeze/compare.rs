@@ -57,7 +57,11 @@ fn compare(sides: &mut Sides, path: Vec<u8>, snapshot: Option<&Snapshot>) -> Res
     if let Some(snapshot) = snapshot {
         let untouched = match (snapshot.find(&path), &new) {
             (Some(Was::Blob(blob)), Some(meta)) => {
+                // Where stamps cannot be trusted, a base that is still the original settles it by content.
+                let doubtful = snapshot.stamps_miss_writes && blob.digest.is_none();
                 is_as_copied(&mut sides.work, &path, meta, blob, blob.work)?
+                    && !(doubtful
+                        && sides.base.look_up(&path)?.is_some_and(|old| Stamp::of(&old) == blob.base))
             }
             (Some(Was::Blob(_)), None) => false,
             (Some(Was::Blank), _) => true,

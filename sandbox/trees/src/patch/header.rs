@@ -8,6 +8,7 @@ use crate::names::{self, git_refuses, shown};
 
 pub(super) const GIT_HEADER: &str = "diff --git ";
 const NO_FILE: &[u8] = b"/dev/null";
+const CONTRADICTION: &str = "the header contradicts its `---` and `+++` lines";
 const BAD_NAME: &str = "a file's name is missing or badly quoted";
 
 /// Reads `diff --git` and the header lines after it.
@@ -59,7 +60,10 @@ pub(super) fn read_git(reader: &mut Reader<'_>) -> Result<FileDiff, Error> {
     if matches!(diff.action, Action::Rename { .. } | Action::Copy { .. }) != target.is_some() {
         return Err(start.malformed("a rename or a copy needs both `from` and `to`"));
     }
-    if let Some(target) = target {
+    if let (Action::Rename { from } | Action::Copy { from }, Some(target)) = (&diff.action, target) {
+        if labels.is_some_and(|(old, new)| !old.name.ends_with(from) || !new.name.ends_with(&target)) {
+            return Err(start.malformed(CONTRADICTION));
+        }
         return Ok(FileDiff { path: target, ..diff });
     }
     let mut spellings = Vec::new();
@@ -68,7 +72,7 @@ pub(super) fn read_git(reader: &mut Reader<'_>) -> Result<FileDiff, Error> {
             (true, false, Action::Create | Action::Modify) => diff.action = Action::Create,
             (false, true, Action::Delete | Action::Modify) => diff.action = Action::Delete,
             (false, false, _) => {}
-            _ => return Err(start.malformed("the header contradicts its `---` and `+++` lines")),
+            _ => return Err(start.malformed(CONTRADICTION)),
         }
         spellings.extend([old.name, new.name].into_iter().filter(|name| name != NO_FILE));
     }

@@ -8,6 +8,7 @@ use crate::Error;
 use crate::limits::Budget;
 
 pub(super) const HUNK_START: &str = "@@ -";
+const TOO_MANY_LINES: &str = "the hunk has more lines than its header says";
 
 #[derive(Default)]
 pub(super) struct Hunk {
@@ -86,8 +87,6 @@ pub(super) fn apply(
     new.extend_from_slice(rest);
     Ok(new)
 }
-
-const TOO_MANY_LINES: &str = "the hunk has more lines than its header says";
 
 impl Hunk {
     /// Where it matches in `rest`, which follows `lines_done` lines, and how many bytes were searched.
