@@ -81,7 +81,7 @@ impl<'a> Candidate<'a> {
 
     /// The base tree, to read trusted files from.
     pub fn base(&self) -> Result<Tree, Fault> {
-        Ok(Tree::open(self.base)?)
+        Ok(Tree::open_as_is(self.base)?)
     }
 
     /// The folder that stage logs go to.
@@ -121,7 +121,6 @@ impl Bench<'_> {
     /// Runs a stage in a fresh room, and stops that room.
     pub fn run(&self, stage: Stage) -> Result<StageRun, Fault> {
         let Candidate { workdir, rooms, logs, visits, .. } = self.candidate;
-        self.site.hand_over(&self.tree)?;
         let mut mounts = stage.mounts;
         mounts.push(Mount { source: self.tree.path().to_owned(), target: workdir.into(), writable: true });
         let layout = Layout { workdir: workdir.into(), mounts, time: stage.time, ..Layout::default() };

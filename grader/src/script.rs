@@ -70,7 +70,6 @@ pub fn script_folder(site: &Site, from: &Path, name: &str, script: &str) -> Resu
     let copy = Tree::open(&source)?;
     let missing = || Fault::input(format_args!("{} is missing", from.join(script).display()));
     copy.write(script.as_ref(), &copy.read(script.as_ref(), MAX_SCRIPT_BYTES)?.ok_or_else(missing)?, true)?;
-    site.hand_over(&copy)?;
     let target = Path::new("/").join(name);
     Ok((Mount { source, target: target.clone(), writable: true }, Command::new([target.join(script)])))
 }

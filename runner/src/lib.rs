@@ -1,1 +1,23 @@
 //! Runs, trials, agents and their records.
+//!
+//! A [`Harness`] holds what the operator chose. [`run`] uses it for one command, and an [`Exam`] for the
+//! trials of one task. Each leaves a [`RunFolder`].
+
+#![forbid(unsafe_code)]
+
+mod apply;
+mod folders;
+mod harness;
+mod record;
+mod rooms;
+mod run;
+mod suite_host;
+mod trials;
+
+pub use apply::apply;
+pub use folders::Folders;
+pub use harness::{Harness, Options};
+pub use record::{Outcome, RunFolder, RunResult};
+pub use run::run;
+pub use suite_host::SuiteHost;
+pub use trials::{Agent, Evaluation, Exam, Finding, Progress, Submission, Trial, validate};

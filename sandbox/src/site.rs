@@ -4,11 +4,13 @@ use std::fs::{self, DirBuilder, File};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt, chown};
 use std::path::{Path, PathBuf};
 
-use examroom_trees::{CopyOptions, Snapshot, Tree, copy_tree, remove_tree};
+use examroom_trees::{CopyOptions, Snapshot, copy_tree, remove_tree};
 use rustix::rand::{GetRandomFlags, getrandom};
 
 use crate::identity::Identity;
 use crate::{Error, interrupt};
+
+pub(crate) const HOME_FOLDER: &str = "home";
 
 /// A private folder that holds everything one room can write. It is removed when dropped.
 ///
@@ -78,9 +80,9 @@ impl Site {
         Ok((to, snapshot))
     }
 
-    /// Hands files that examroom wrote in one of the site's folders to the room's user.
-    pub fn hand_over(&self, tree: &Tree) -> Result<(), Error> {
-        Ok(self.identity.owner().map_or(Ok(()), |owner| tree.give_to(owner))?)
+    /// The room's home folder.
+    pub fn home(&self) -> Result<PathBuf, Error> {
+        self.folder(HOME_FOLDER)
     }
 
     pub(crate) fn identity(&self) -> Identity {

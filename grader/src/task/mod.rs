@@ -61,7 +61,7 @@ impl Task {
             Fault::input(format_args!("task {}: {why}", printable(&dir.to_string_lossy())))
         };
         let canonical = dir.canonicalize().map_err(|cause| bad(&cause))?;
-        let tree = Tree::open(&canonical).map_err(|cause| bad(&cause))?;
+        let tree = Tree::open_as_is(&canonical).map_err(|cause| bad(&cause))?;
         let text = |name: &str| -> Result<String, Fault> {
             let bytes = tree.read(name.as_ref(), MAX_TEXT_BYTES).map_err(|cause| bad(&cause))?;
             let bytes = bytes

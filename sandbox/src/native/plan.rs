@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{HOSTNAME, NAME_SERVER};
 use crate::identity::Identity;
+use crate::site::HOME_FOLDER;
 use crate::{Error, HOME, RoomSpec, SYSTEM_FOLDERS, SYSTEM_PATH, Site};
 
 /// Runtimes size their thread pools from this, and it is all that the room sees of `/sys`.
@@ -16,7 +17,7 @@ const CPU_INFO: &str = "/sys/devices/system/cpu";
 /// The room makes its own.
 const KERNEL_FOLDERS: [&str; 2] = ["/proc", "/dev"];
 /// Site folders that every room has, and where they appear.
-const PRIVATE_FOLDERS: [(&str, &str); 3] = [("home", HOME), ("tmp", "/tmp"), ("var-tmp", "/var/tmp")];
+const PRIVATE_FOLDERS: [(&str, &str); 3] = [(HOME_FOLDER, HOME), ("tmp", "/tmp"), ("var-tmp", "/var/tmp")];
 const USER: &str = "agent";
 
 #[derive(Debug, Serialize, Deserialize)]

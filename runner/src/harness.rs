@@ -1,0 +1,90 @@
+//! The operator's choices, and the things that all of a command's rooms share.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use examroom_grader::Fault;
+use examroom_policies::Policy;
+use examroom_proxy::Store;
+use examroom_sandbox::Site;
+use examroom_suite::Suite;
+
+use crate::Folders;
+use crate::rooms::Setting;
+
+/// The flags of every command that starts a room.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// Preset names and policy files, in order.
+    pub policies: Vec<String>,
+    /// `--allow` rules.
+    pub allow: Vec<String>,
+    /// The package store, if not the default one.
+    pub store: Option<PathBuf>,
+    /// Whether to use the store alone.
+    pub offline: bool,
+    /// Whether tasks that describe an image run on the host's root instead.
+    pub host_root: bool,
+}
+
+/// Starts rooms under the operator's policy.
+pub struct Harness {
+    pub(crate) folders: Folders,
+    pub(crate) options: Options,
+    pub(crate) policy: Policy,
+    pub(crate) store: Store,
+    pub(crate) suites: &'static [&'static dyn Suite],
+    pub(crate) note: fn(&str),
+    store_path: PathBuf,
+    settings: Mutex<HashMap<Option<String>, Arc<Setting>>>,
+}
+
+impl Harness {
+    /// Reads the policy. `note` tells the operator of slow steps.
+    pub fn new(
+        options: Options,
+        suites: &'static [&'static dyn Suite],
+        note: fn(&str),
+    ) -> Result<Self, Fault> {
+        let policy = Policy::load(&options.policies, &options.allow).map_err(Fault::input)?;
+        policy.check_supported().map_err(Fault::input)?;
+        let folders = Folders::find()?;
+        let store_path = options.store.clone().unwrap_or_else(|| folders.store());
+        let store = Store::open(&store_path).map_err(Fault::host)?;
+        let store_path = store_path.canonicalize().unwrap_or(store_path);
+        Ok(Self { folders, options, policy, store, suites, note, store_path, settings: Mutex::default() })
+    }
+
+    /// The operator's folders.
+    pub fn folders(&self) -> &Folders {
+        &self.folders
+    }
+
+    /// A private folder that is removed when dropped.
+    pub fn scratch(&self) -> Result<Site, Fault> {
+        Ok(Site::create(&self.folders.rooms())?)
+    }
+
+    /// The operator's policy, with a suite's after it, made ready for use.
+    pub(crate) fn setting(&self, suite_policy: Option<String>) -> Result<Arc<Setting>, Fault> {
+        let mut settings = self.settings.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(setting) = settings.get(&suite_policy) {
+            return Ok(Arc::clone(setting));
+        }
+        let mut policy = self.policy.clone();
+        if let Some(text) = &suite_policy {
+            policy.merge(Policy::parse("suite policy", text).map_err(Fault::input)?);
+        }
+        let setting = Arc::new(Setting::resolve(policy, self)?);
+        settings.insert(suite_policy, Arc::clone(&setting));
+        Ok(setting)
+    }
+
+    /// examroom's own folders, which every workspace and grant must hide.
+    pub(crate) fn secret(&self) -> Vec<PathBuf> {
+        let mut folders = self.folders.secret();
+        folders.push(self.store_path.clone());
+        folders
+    }
+}

@@ -1,0 +1,249 @@
+//! A run's folder. Its `result.json` is written last, so a folder without one is unfinished.
+
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, BufWriter, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use examroom_grader::Fault;
+use examroom_policies::printable;
+use examroom_proxy::AuditLog;
+use examroom_sandbox::trees::{Patch, Tree};
+use serde::Serialize;
+
+use super::RunResult;
+use super::result::FORMAT_VERSION;
+use crate::Folders;
+
+const RESULT: &str = "result.json";
+/// The result so far, from the freeze until grading ends.
+const PENDING: &str = "pending.json";
+const PATCH: &str = "agent/patch.diff";
+const AUDIT: &str = "audit.jsonl";
+const MAX_RESULT_BYTES: u64 = 64 << 20;
+
+/// A run's folder, for reading. It may have come from anywhere.
+#[derive(Clone, Debug)]
+pub struct RunFolder {
+    path: PathBuf,
+}
+
+impl RunFolder {
+    /// The run in `path`, or else the latest one.
+    pub fn find(path: Option<&Path>) -> Result<Self, Fault> {
+        let path = match path {
+            Some(path) if path.exists() => path.to_owned(),
+            None => Folders::find()?.latest()?,
+            Some(word) if word == Path::new("latest") => Folders::find()?.latest()?,
+            Some(name) => {
+                Some(Folders::find()?.runs().join(name)).filter(|path| path.exists()).unwrap_or(name.into())
+            }
+        };
+        match path.canonicalize() {
+            Ok(path) if path.join(AUDIT).is_file() => Ok(Self { path }),
+            _ => Err(Fault::input(format_args!(
+                "{} is not a run's folder: it has no {AUDIT}. A trial's is OUT/TASK/trajectories/MODEL/AGENT/run_N",
+                printable(&path.to_string_lossy())
+            ))),
+        }
+    }
+
+    pub(crate) fn at(path: PathBuf) -> Self {
+        Self { path }
+    }
+
+    /// Its path.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The audit log's path.
+    pub fn audit(&self) -> PathBuf {
+        self.path.join(AUDIT)
+    }
+
+    /// The result's path.
+    pub fn result_path(&self) -> PathBuf {
+        self.path.join(RESULT)
+    }
+
+    /// The result of a finished run.
+    pub fn result(&self) -> Result<RunResult, Fault> {
+        self.read_result(RESULT)?.ok_or_else(|| self.bad("the run did not finish, so it has no result.json"))
+    }
+
+    /// The frozen patch's path.
+    pub fn patch_path(&self) -> Result<PathBuf, Fault> {
+        let path = self.path.join(PATCH);
+        let is_own =
+            path.symlink_metadata().is_ok_and(|meta| meta.is_file()) && !self.path.join("agent").is_symlink();
+        is_own.then_some(path).ok_or_else(|| self.bad("no patch was frozen"))
+    }
+
+    /// The frozen patch, if it is still the one that `result` names.
+    pub fn patch(&self, result: &RunResult) -> Result<Patch, Fault> {
+        let patch = Patch::read(&self.patch_path()?)?;
+        if result.patch.as_ref().is_none_or(|frozen| frozen.sha256 != patch.sha256()) {
+            return Err(self.bad("agent/patch.diff is not the patch that was frozen"));
+        }
+        Ok(patch)
+    }
+
+    /// The result so far of a run that was frozen and not graded.
+    pub(crate) fn pending(&self) -> Result<Option<RunResult>, Fault> {
+        self.read_result(PENDING)
+    }
+
+    fn read_result(&self, name: &str) -> Result<Option<RunResult>, Fault> {
+        let Some(bytes) = Tree::open_as_is(&self.path)?.read(name.as_ref(), MAX_RESULT_BYTES)? else {
+            return Ok(None);
+        };
+        let damaged = |error: serde_json::Error| {
+            self.bad(&format!("{name} is damaged: {}", printable(&error.to_string())))
+        };
+        let value: serde_json::Value = serde_json::from_slice(&bytes).map_err(damaged)?;
+        if value["format_version"].as_u64().is_some_and(|version| version > FORMAT_VERSION.into()) {
+            return Err(self.bad(&format!("{name} was written by a later examroom; upgrade to read it")));
+        }
+        serde_json::from_value(value).map(Some).map_err(damaged)
+    }
+
+    fn bad(&self, why: &str) -> Fault {
+        Fault::input(format_args!("run {}: {why}", printable(&self.path.to_string_lossy())))
+    }
+}
+
+/// A run's folder while this process writes it. The folder's lock says so to other processes.
+pub(crate) struct Recorder {
+    pub(crate) folder: RunFolder,
+    pub(crate) audit: AuditLog,
+    lock: File,
+}
+
+impl Recorder {
+    /// Takes `path`, which must be new or empty: a record is never overwritten.
+    pub(crate) fn create(path: &Path, folders: &Folders) -> Result<Self, Fault> {
+        if let Some(parent) = path.parent() {
+            fs::create_dir_all(parent).map_err(Fault::file("create", parent))?;
+        }
+        let fresh = make_private(path).map_err(Fault::file("create", path))?;
+        if !fresh && !fs::read_dir(path).is_ok_and(|mut entries| entries.next().is_none()) {
+            let path = path.display();
+            return Err(Fault::input(format_args!(
+                "{path} is not an empty folder, and a run never overwrites; choose another --out"
+            )));
+        }
+        let recorder = Self::start(path)?;
+        folders.register(recorder.folder.path())?;
+        Ok(recorder)
+    }
+
+    /// Takes the first free `run_N` in `parent`. Making the folder is the claim.
+    pub(crate) fn claim(parent: &Path) -> Result<Self, Fault> {
+        fs::create_dir_all(parent).map_err(Fault::file("create", parent))?;
+        let mut number = 1u64;
+        loop {
+            let path = parent.join(format!("run_{number}"));
+            if make_private(&path).map_err(Fault::file("create", &path))? {
+                return Self::start(&path);
+            }
+            number += 1;
+        }
+    }
+
+    /// Goes on with an unfinished run, unless a live process has it or has finished it.
+    pub(crate) fn resume(folder: RunFolder) -> Result<Option<Self>, Fault> {
+        let lock = File::open(&folder.path).map_err(Fault::file("open", &folder.path))?;
+        if lock.try_lock().is_err() || folder.result_path().exists() {
+            return Ok(None);
+        }
+        Ok(Some(Self { audit: AuditLog::resume(folder.audit()).map_err(Fault::host)?, folder, lock }))
+    }
+
+    fn start(path: &Path) -> Result<Self, Fault> {
+        let folder = RunFolder { path: path.canonicalize().map_err(Fault::file("open", path))? };
+        let lock = File::open(path)
+            .and_then(|file| file.lock().map(|()| file))
+            .map_err(Fault::file("lock", path))?;
+        let audit = AuditLog::create(folder.audit()).map_err(Fault::host)?;
+        for part in ["agent", "verifier", "artifacts"].map(|name| folder.path.join(name)) {
+            fs::create_dir(&part).map_err(Fault::file("create", &part))?;
+        }
+        Ok(Self { folder, audit, lock })
+    }
+
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
+        self.folder.path.join(name)
+    }
+
+    /// Writes a small file that can be derived from the result.
+    pub(crate) fn write(&self, name: &str, text: &str) -> Result<(), Fault> {
+        fs::write(self.path(name), text).map_err(Fault::file("write", &self.path(name)))
+    }
+
+    pub(crate) fn write_json(&self, name: &str, value: &impl Serialize) -> Result<(), Fault> {
+        self.write(name, &to_json(value)?)
+    }
+
+    /// The patch appears whole or not at all.
+    pub(crate) fn write_patch<T>(
+        &self,
+        fill: impl FnOnce(&mut dyn Write) -> Result<T, Fault>,
+    ) -> Result<T, Fault> {
+        self.write_durably(PATCH, fill)
+    }
+
+    /// Keeps the agent's finished work, so that a kill during grading loses none of it.
+    pub(crate) fn save_pending(&self, result: &RunResult) -> Result<(), Fault> {
+        self.audit.finish().map_err(Fault::host)?;
+        self.save(PENDING, result)
+    }
+
+    /// Completes the record. One whose audit log lost anything is an error, whatever the verdict.
+    pub(crate) fn finish(self, mut result: RunResult) -> Result<(RunFolder, RunResult), Fault> {
+        let head = self.audit.finish().map_err(Fault::host).inspect_err(|fault| result.set_fault(fault));
+        if result.reward.is_none() {
+            let _ = fs::remove_file(self.path("verifier/reward.txt"));
+        }
+        result.finish(head.ok());
+        self.save(RESULT, &result)?;
+        let _ = fs::remove_file(self.path(PENDING));
+        Ok((self.folder, result))
+    }
+
+    fn save(&self, name: &str, result: &RunResult) -> Result<(), Fault> {
+        let text = to_json(result)?;
+        self.write_durably(name, |file| {
+            file.write_all(text.as_bytes()).map_err(Fault::file("write", &self.path(name)))
+        })?;
+        self.lock.sync_all().map_err(Fault::file("write", &self.folder.path))
+    }
+
+    fn write_durably<T>(
+        &self,
+        name: &str,
+        fill: impl FnOnce(&mut dyn Write) -> Result<T, Fault>,
+    ) -> Result<T, Fault> {
+        let (path, draft) = (self.path(name), self.path(".draft"));
+        let written = File::create(&draft).map_err(Fault::file("write", &path)).and_then(|file| {
+            let mut writer = BufWriter::new(&file);
+            let value = fill(&mut writer)?;
+            let placed =
+                writer.flush().and_then(|()| file.sync_data()).and_then(|()| fs::rename(&draft, &path));
+            placed.map(|()| value).map_err(Fault::file("write", &path))
+        });
+        written.inspect_err(|_| drop(fs::remove_file(&draft)))
+    }
+}
+
+/// Returns whether the folder is new.
+fn make_private(path: &Path) -> io::Result<bool> {
+    match DirBuilder::new().mode(0o700).create(path) {
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
+        other => other.map(|()| true),
+    }
+}
+
+fn to_json(value: &impl Serialize) -> Result<String, Fault> {
+    serde_json::to_string_pretty(value).map(|text| text + "\n").map_err(Fault::host)
+}

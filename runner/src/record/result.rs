@@ -1,0 +1,236 @@
+//! `result.json`: Harbor's trial result, with examroom's keys beside it.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use examroom_grader::{Fault, FaultKind, Reason, Verdict, VerdictKind};
+use examroom_proxy::ChainHead;
+use examroom_sandbox::trees::Frozen;
+use examroom_sandbox::{Ending, Stopped};
+use examroom_toolchains::Toolchain;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use crate::rooms::Role;
+
+pub(super) const FORMAT_VERSION: u32 = 1;
+
+/// The record of one run or trial. What was not measured is `None`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RunResult {
+    pub(super) format_version: u32,
+    /// How it came out.
+    #[serde(flatten)]
+    pub outcome: Outcome,
+    /// Who decided the reward.
+    pub verdict_kind: Option<VerdictKind>,
+    id: Uuid,
+    /// The task's name, or `run`.
+    pub task_name: String,
+    trial_name: String,
+    trial_uri: String,
+    task_id: TaskPath,
+    pub(crate) task_checksum: String,
+    pub(crate) config: Config,
+    agent_info: AgentInfo,
+    verifier_result: Option<VerifierResult>,
+    verifier_environment_mode: Option<String>,
+    exception_info: Option<ExceptionInfo>,
+    started_at: Timestamp,
+    finished_at: Option<Timestamp>,
+    pub(crate) agent_execution: Option<Span>,
+    pub(crate) verifier: Option<Span>,
+    /// The main reward.
+    pub reward: Option<f64>,
+    /// How the agent's command ended.
+    pub ending: Option<Ending>,
+    /// The frozen patch.
+    pub patch: Option<Frozen>,
+    /// The operator's tree that `examroom run` copied.
+    pub workspace: Option<PathBuf>,
+    rooms: Vec<RoomRecord>,
+    toolchains: BTreeMap<String, String>,
+    /// The end of the audit log's hash chain.
+    pub audit: Option<ChainHead>,
+}
+
+/// A run's status and its typed reason.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "status", rename_all = "snake_case")]
+pub enum Outcome {
+    /// Not graded yet. Never found in a `result.json`.
+    Pending,
+    /// A command ran and its work was frozen. There is no task to grade it by.
+    Completed,
+    /// The patch earned a full reward.
+    Passed,
+    /// The patch did not.
+    Failed {
+        /// Why not.
+        reason: Reason,
+        /// The particulars, which are hostile text.
+        detail: String,
+    },
+    /// Something other than the agent went wrong.
+    Error {
+        /// What did.
+        reason: FaultKind,
+        /// The cause and the fix.
+        detail: String,
+    },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Config {
+    task: TaskPath,
+    pub(crate) agent: AgentConfig,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct AgentConfig {
+    pub(crate) name: String,
+    pub(crate) kwargs: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Span {
+    pub(crate) started_at: Timestamp,
+    pub(crate) finished_at: Timestamp,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct TaskPath {
+    path: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct AgentInfo {
+    name: String,
+    version: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct VerifierResult {
+    rewards: BTreeMap<String, f64>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct ExceptionInfo {
+    exception_type: FaultKind,
+    exception_message: String,
+    exception_traceback: String,
+    occurred_at: Timestamp,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct RoomRecord {
+    role: String,
+    #[serde(flatten)]
+    room: Stopped,
+}
+
+impl RunResult {
+    /// A run that begins now in `folder`. `source` is the task's folder, or the workspace.
+    pub(crate) fn begin(
+        folder: &Path,
+        task_name: &str,
+        source: &Path,
+        checksum: &str,
+        agent: AgentConfig,
+    ) -> Self {
+        let task = TaskPath { path: source.to_string_lossy().into_owned() };
+        let id = Uuid::new_v4();
+        let short: String = task_name.rsplit('/').next().unwrap_or_default().chars().take(32).collect();
+        Self {
+            format_version: FORMAT_VERSION,
+            outcome: Outcome::Pending,
+            verdict_kind: None,
+            id,
+            task_name: task_name.into(),
+            trial_name: format!("{short}__{:07x}", id.as_fields().0 >> 4),
+            trial_uri: url::Url::from_file_path(folder).map(String::from).unwrap_or_default(),
+            task_id: task.clone(),
+            task_checksum: checksum.into(),
+            agent_info: AgentInfo { name: agent.name.clone(), version: env!("CARGO_PKG_VERSION").into() },
+            config: Config { task, agent },
+            verifier_result: None,
+            verifier_environment_mode: None,
+            exception_info: None,
+            started_at: Timestamp::now(),
+            finished_at: None,
+            agent_execution: None,
+            verifier: None,
+            reward: None,
+            ending: None,
+            patch: None,
+            workspace: None,
+            rooms: Vec::new(),
+            toolchains: BTreeMap::new(),
+            audit: None,
+        }
+    }
+
+    /// The agent's name.
+    pub fn agent(&self) -> &str {
+        &self.agent_info.name
+    }
+
+    /// Seconds from start to finish.
+    pub fn seconds(&self) -> Option<f64> {
+        Some(self.finished_at?.duration_since(self.started_at).as_secs_f64())
+    }
+
+    pub(crate) fn add_room(&mut self, role: Role, room: Stopped, toolchains: &[Toolchain]) {
+        self.rooms.push(RoomRecord { role: role.name().into(), room });
+        self.toolchains
+            .extend(toolchains.iter().map(|toolchain| (toolchain.name.clone(), toolchain.version.clone())));
+    }
+
+    pub(crate) fn set_verdict(&mut self, verdict: &Verdict) {
+        self.outcome = match verdict.failure.clone() {
+            None => Outcome::Passed,
+            Some(failure) => Outcome::Failed { reason: failure.reason, detail: failure.detail },
+        };
+        self.verdict_kind = Some(verdict.kind);
+        self.reward = Some(verdict.reward());
+        self.verifier_result = Some(VerifierResult { rewards: verdict.rewards.clone() });
+        self.verifier_environment_mode = Some("separate".into());
+    }
+
+    pub(crate) fn set_fault(&mut self, fault: &Fault) {
+        self.outcome = Outcome::Error { reason: fault.kind, detail: fault.message.clone() };
+        (self.verdict_kind, self.reward, self.verifier_result) = (None, None, None);
+        self.exception_info = Some(ExceptionInfo {
+            exception_type: fault.kind,
+            exception_message: fault.message.clone(),
+            exception_traceback: String::new(),
+            occurred_at: Timestamp::now(),
+        });
+    }
+
+    pub(super) fn finish(&mut self, audit: Option<ChainHead>) {
+        (self.audit, self.finished_at) = (audit, Some(Timestamp::now()));
+    }
+}
+
+impl Outcome {
+    /// The status, the reason and the detail, as they stand in the file.
+    pub fn words(&self) -> [String; 3] {
+        let fields = serde_json::to_value(self).unwrap_or_default();
+        ["status", "reason", "detail"].map(|key| fields[key].as_str().unwrap_or_default().to_owned())
+    }
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.words().into_iter().filter(|word| !word.is_empty()).collect::<Vec<_>>().join(": "))
+    }
+}
+
+impl Span {
+    pub(crate) fn since(started_at: Timestamp) -> Self {
+        Self { started_at, finished_at: Timestamp::now() }
+    }
+}

@@ -1,0 +1,143 @@
+//! Rooms joined to their proxies.
+
+mod base;
+mod maven;
+mod setting;
+mod trust;
+mod work;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub(crate) use base::commit_base;
+use examroom_grader::{Fault, Layout, NetworkTrouble, Rooms, Visit};
+use examroom_proxy::{AuditLog, Authority, Decision, Kind, Listeners, Proxy, ProxyConfig, Record};
+use examroom_sandbox::native::{Capture, NativeRoom};
+use examroom_sandbox::trees::Tree;
+use examroom_sandbox::{Command, Output, Room, RoomSpec, Site};
+pub(crate) use setting::Setting;
+pub(crate) use work::Work;
+
+use crate::Harness;
+
+/// What a room is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    Agent,
+    Grading,
+}
+
+impl Role {
+    /// Its name in records.
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Agent => "agent",
+            Self::Grading => "grading",
+        }
+    }
+}
+
+/// Rooms of one role that write to one audit log.
+pub(crate) struct ProxiedRooms<'a> {
+    pub(crate) harness: &'a Harness,
+    pub(crate) setting: Arc<Setting>,
+    pub(crate) role: Role,
+    pub(crate) audit: AuditLog,
+    /// Host paths to hide, beyond examroom's own and the policy's.
+    pub(crate) masks: Vec<PathBuf>,
+}
+
+impl ProxiedRooms<'_> {
+    /// The paths in `tree` that its copy must not show, relative to it.
+    pub(crate) fn hidden_in(&self, tree: &Path) -> Vec<PathBuf> {
+        let named = self.setting.policy.filesystem.hide.iter().map(|path| tree.join(path));
+        let mut paths: Vec<_> = self.harness.secret().into_iter().chain(named).collect();
+        paths.push(self.harness.folders.toolchains());
+        // Hiding a link hides what it leads to as well.
+        let resolved: Vec<_> = paths.iter().filter_map(|path| path.canonicalize().ok()).collect();
+        let inside = paths.iter().chain(&resolved).filter_map(|path| path.strip_prefix(tree).ok());
+        let mut hidden: Vec<_> =
+            inside.filter(|path| path.file_name().is_some()).map(Path::to_owned).collect();
+        hidden.sort();
+        hidden.dedup();
+        hidden
+    }
+
+    fn spec(&self, layout: Layout, authority: &Authority) -> RoomSpec {
+        let Setting { policy, grants, env, .. } = &*self.setting;
+        let mut limits = policy.limits.clone();
+        limits.time = match self.role {
+            Role::Agent => [limits.time, layout.time].into_iter().flatten().min(),
+            // The operator's time and output limits are the agent's budget, not the tests'.
+            Role::Grading => layout.time,
+        };
+        limits.output = limits.output.filter(|_| self.role == Role::Agent);
+        let hidden = policy.filesystem.hide.iter().filter(|path| path.is_absolute());
+        let mut files = self.setting.trust.files(authority);
+        files.extend(layout.files);
+        RoomSpec {
+            workdir: layout.workdir,
+            grants: grants.clone(),
+            mounts: layout.mounts,
+            masks: self.harness.secret().iter().chain(&self.masks).chain(hidden).cloned().collect(),
+            files,
+            env: env.clone(),
+            limits,
+        }
+    }
+
+    fn start_proxy(
+        &self,
+        authority: Authority,
+        Capture { tcp, dns, udp_taps }: Capture,
+    ) -> Result<Proxy, Fault> {
+        let config = ProxyConfig {
+            policy: Arc::new(match self.role {
+                Role::Agent => self.setting.policy.clone(),
+                Role::Grading => self.setting.policy.registries_only(),
+            }),
+            authority: Arc::new(authority),
+            audit: self.audit.clone(),
+            room: self.role.name().into(),
+            store: Some(self.harness.store.clone()),
+            offline: self.harness.options.offline,
+        };
+        Proxy::start(config, Listeners { tcp, dns, udp_taps }).map_err(Fault::host)
+    }
+}
+
+impl Rooms for ProxiedRooms<'_> {
+    fn site(&self) -> Result<Site, Fault> {
+        self.harness.scratch()
+    }
+
+    fn visit(
+        &self,
+        site: &Site,
+        layout: Layout,
+        command: &Command,
+        output: &mut dyn Output,
+    ) -> Result<Visit, Fault> {
+        let home = Tree::open(&site.home()?)?;
+        for (path, text) in &self.setting.home_files {
+            home.write(path, text.as_bytes(), false)?;
+        }
+        let authority = Authority::generate().map_err(Fault::host)?;
+        let (room, capture) = NativeRoom::start(&self.spec(layout, &authority), site)?;
+        let mut room: Box<dyn Room> = Box::new(room);
+        let proxy = self.start_proxy(authority, capture)?;
+        let ending = room.run(command, output)?;
+        let room = room.stop()?;
+        let traffic = proxy.stop();
+        if let Some(limit) = room.limit_reached {
+            let record = Record::new(self.role.name(), Kind::Limit, Decision::Deny, limit.name());
+            self.audit.append(record).map_err(Fault::host)?;
+        }
+        let trouble = NetworkTrouble {
+            refused: traffic.refused.max(traffic.refused_packages.len() as u64),
+            registry_unreachable: traffic.registry_unreachable,
+            registry_errors: traffic.registry_server_errors,
+        };
+        Ok(Visit { ending, room, trouble })
+    }
+}

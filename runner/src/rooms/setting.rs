@@ -1,0 +1,58 @@
+//! A policy made concrete on this host: toolchains found, registry URLs known, variables read.
+
+use std::collections::BTreeMap;
+use std::env;
+use std::path::PathBuf;
+
+use examroom_grader::{Fault, FaultKind};
+use examroom_policies::Policy;
+use examroom_sandbox::SYSTEM_PATH;
+use examroom_toolchains::{Toolchain, Toolchains};
+
+use super::maven;
+use super::trust::Trust;
+use crate::Harness;
+
+#[derive(Debug)]
+pub(crate) struct Setting {
+    pub(crate) policy: Policy,
+    pub(crate) toolchains: Vec<Toolchain>,
+    pub(crate) env: BTreeMap<String, String>,
+    pub(super) grants: Vec<PathBuf>,
+    /// Files to put in each room's home.
+    pub(super) home_files: Vec<(PathBuf, String)>,
+    pub(super) trust: Trust,
+}
+
+impl Setting {
+    pub(crate) fn resolve(mut policy: Policy, harness: &Harness) -> Result<Self, Fault> {
+        let source = Toolchains::new(harness.folders.toolchains(), harness.options.offline);
+        let toolchains = policy.toolchains.iter().map(|name| source.find_or_install(name, &harness.note));
+        let toolchains: Vec<_> =
+            toolchains.collect::<Result<_, _>>().map_err(|error| Fault::new(FaultKind::Toolchain, error))?;
+        let home_files = Vec::from_iter(maven::configure(&mut policy, &toolchains, &harness.folders)?);
+
+        let mut grants = policy.filesystem.read.clone();
+        if let Some(missing) = grants.iter().find(|path| !path.exists()) {
+            let missing = missing.display();
+            return Err(Fault::input(format_args!(
+                "the policy grants {missing}, which does not exist; correct or remove it"
+            )));
+        }
+        grants.extend(toolchains.iter().flat_map(|toolchain| toolchain.grants.clone()));
+
+        let path =
+            toolchains.iter().map(|toolchain| toolchain.bin.to_string_lossy()).chain([SYSTEM_PATH.into()]);
+        let mut env: BTreeMap<_, _> = Trust::variables().collect();
+        env.insert("PATH".into(), path.collect::<Vec<_>>().join(":"));
+        env.extend(toolchains.iter().flat_map(|toolchain| toolchain.env.clone()));
+        env.extend(
+            policy.environment.pass.iter().filter_map(|name| Some((name.clone(), env::var(name).ok()?))),
+        );
+        env.extend(policy.environment.set.clone());
+
+        let homes = toolchains.iter().map(|toolchain| &toolchain.home);
+        let trust = Trust::find(grants.iter().chain(homes), &grants);
+        Ok(Self { policy, toolchains, env, grants, home_files, trust })
+    }
+}

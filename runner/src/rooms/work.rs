@@ -1,0 +1,64 @@
+//! The agent's half of a run: one command in a room, and the freeze.
+
+use examroom_grader::{Fault, Layout, Log, Rooms};
+use examroom_sandbox::trees::Tracked;
+use examroom_sandbox::{Command, Error as SandboxError, Output, Site, Workspace};
+use jiff::Timestamp;
+
+use super::ProxiedRooms;
+use crate::RunResult;
+use crate::record::{Recorder, Span, trajectory};
+
+/// A command to run on a workspace.
+pub(crate) struct Work<'a> {
+    pub(crate) site: &'a Site,
+    pub(crate) workspace: &'a Workspace,
+    /// The workspace's mount is added to it.
+    pub(crate) layout: Layout,
+    pub(crate) command: Command,
+    pub(crate) instruction: &'a str,
+    pub(crate) tracked: Tracked,
+    pub(crate) ignore: Vec<String>,
+}
+
+impl Work<'_> {
+    /// Runs it, records it, and freezes what it did however it ended. `echo` sees the output too.
+    ///
+    /// The inner error says why the work cannot be a patch, which is the work's own fault.
+    pub(crate) fn perform(
+        mut self,
+        rooms: &ProxiedRooms,
+        recorder: &Recorder,
+        result: &mut RunResult,
+        echo: &mut dyn Output,
+    ) -> Result<Result<(), String>, Fault> {
+        self.layout.mounts.push(self.workspace.mount(&self.layout.workdir));
+        let mut log = Log::create(&recorder.path("agent/terminal.log"))?;
+        let started_at = Timestamp::now();
+        let mut both =
+            |stream, bytes: &[u8]| log.receive(stream, bytes).and_then(|()| echo.receive(stream, bytes));
+        let visit = rooms.visit(self.site, self.layout, &self.command, &mut both)?;
+        let span = Span::since(started_at);
+        result.agent_execution = Some(span);
+        result.ending = Some(visit.ending.clone());
+        result.add_room(rooms.role, visit.room.clone(), &rooms.setting.toolchains);
+
+        let mut unfreezable = None;
+        let frozen = recorder.write_patch(|out| {
+            self.workspace.freeze(&visit.room, self.tracked, &self.ignore, out).map_err(|error| {
+                if matches!(&error, SandboxError::Tree(error) if error.blames_content()) {
+                    unfreezable = Some(format!("the workspace cannot be frozen: {error}"));
+                }
+                error.into()
+            })
+        });
+        recorder.write("agent/exit-code.txt", &format!("{}\n", visit.ending.status()))?;
+        let steps = trajectory(result.agent(), self.instruction, Some((&self.command, &log.finish()?)), span);
+        recorder.write_json("agent/trajectory.json", &steps)?;
+        if let Some(why) = unfreezable {
+            return Ok(Err(why));
+        }
+        result.patch = Some(frozen?);
+        Ok(Ok(()))
+    }
+}

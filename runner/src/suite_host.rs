@@ -1,0 +1,56 @@
+//! The runner's side of a suite's subcommand.
+
+use std::path::{Path, PathBuf};
+
+use examroom_grader::{Fault, Rooms};
+use examroom_sandbox::Site;
+use examroom_suite::{Base, Host};
+
+use crate::Harness;
+use crate::record::Recorder;
+use crate::rooms::{ProxiedRooms, Role, commit_base};
+
+/// Lends rooms to a suite, and keeps their logs and audit in a run folder.
+pub struct SuiteHost<'a> {
+    harness: &'a Harness,
+    recorder: Recorder,
+    logs: PathBuf,
+}
+
+impl<'a> SuiteHost<'a> {
+    /// Makes the run folder.
+    pub fn new(harness: &'a Harness) -> Result<Self, Fault> {
+        let recorder = Recorder::create(&harness.folders.new_run(), &harness.folders)?;
+        harness.folders.set_latest(recorder.folder.path())?;
+        Ok(Self { harness, logs: recorder.path("verifier"), recorder })
+    }
+}
+
+impl Host for SuiteHost<'_> {
+    fn rooms(&self, policy: &str) -> Result<Box<dyn Rooms + '_>, Fault> {
+        let (setting, audit) = (self.harness.setting(Some(policy.into()))?, self.recorder.audit.clone());
+        Ok(Box::new(ProxiedRooms {
+            harness: self.harness,
+            setting,
+            role: Role::Grading,
+            audit,
+            masks: Vec::new(),
+        }))
+    }
+
+    fn base(&self, tree: &Path) -> Result<Base, Fault> {
+        commit_base(self.harness, Some(tree))
+    }
+
+    fn scratch(&self) -> Result<Site, Fault> {
+        self.harness.scratch()
+    }
+
+    fn logs(&self) -> &Path {
+        &self.logs
+    }
+
+    fn note(&self, message: &str) {
+        (self.harness.note)(message);
+    }
+}

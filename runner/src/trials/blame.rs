@@ -1,0 +1,116 @@
+//! Tells an agent's failure from the harness's.
+//!
+//! A time-out, a missing reward or a refused download in grading could be either. The same grading of a
+//! tree that the agent did not touch decides, so no patch can turn its own zero into an error.
+
+use std::sync::OnceLock;
+
+use examroom_grader::{Candidate, Failure, Fault, FaultKind, Reason, Verdict, Visit};
+use examroom_policies::printable;
+use examroom_sandbox::trees::Patch;
+
+use super::exam::Grading;
+use super::{Agent, Exam};
+use crate::RunResult;
+use crate::record::Recorder;
+use crate::rooms::Role;
+
+/// The control gradings of one task, each made at most once.
+#[derive(Default)]
+pub(super) struct Controls {
+    base: OnceLock<Result<Option<Failure>, Fault>>,
+    reference: OnceLock<Result<Option<Failure>, Fault>>,
+}
+
+impl Exam<'_> {
+    /// Grades a patch, and returns a fault instead of a failure that is not the patch's doing.
+    pub(super) fn grade_fairly(
+        &self,
+        patch: &Patch,
+        recorder: &Recorder,
+        result: &mut RunResult,
+    ) -> Result<Verdict, Fault> {
+        let could_be_an_outage = |verdict: &Verdict, visits: &[Visit]| {
+            let troubled = |visit: &Visit| {
+                visit.trouble.registry_unreachable.is_some() || visit.trouble.registry_errors > 0
+            };
+            verdict.failure.as_ref().is_some_and(depends_on_downloads) && visits.iter().any(troubled)
+        };
+        let (mut verdict, mut visits) = self.grade_once(Some(patch), recorder)?;
+        if could_be_an_outage(&verdict, &visits) {
+            (verdict, visits) = self.grade_once(Some(patch), recorder)?;
+        }
+        for visit in &visits {
+            result.add_room(Role::Grading, visit.room.clone(), &self.setting.toolchains);
+        }
+        let Some(failure) = verdict.failure.as_ref().filter(|failure| depends_on_downloads(failure)) else {
+            return Ok(verdict);
+        };
+        if let Some(cause) = visits.iter().find_map(|visit| visit.trouble.registry_unreachable.as_ref()) {
+            let message = format!("grading could not reach a registry, twice: {}", printable(cause));
+            return Err(Fault::new(FaultKind::RegistryUnavailable, message));
+        }
+        let unanswered = visits.iter().any(|visit| visit.trouble.refused + visit.trouble.registry_errors > 0);
+        if gave_no_answer(failure) || unanswered {
+            self.check_controls(failure)?;
+        }
+        Ok(verdict)
+    }
+
+    pub(super) fn grade_once(
+        &self,
+        patch: Option<&Patch>,
+        recorder: &Recorder,
+    ) -> Result<(Verdict, Vec<Visit>), Fault> {
+        let (rooms, logs) = (self.rooms(Role::Grading, &recorder.audit), recorder.path("verifier"));
+        let candidate = Candidate::new(self.base()?, patch, &self.task.workdir, &rooms, &logs);
+        Ok((candidate.grade(self.judge())?, candidate.into_visits()))
+    }
+
+    fn check_controls(&self, failure: &Failure) -> Result<(), Fault> {
+        let mut broken = None;
+        if gave_no_answer(failure) && matches!(self.grading, Grading::Script(_)) {
+            let base = self.controls.base.get_or_init(|| self.control(None)).clone()?;
+            let Some(failure) = base.filter(gave_no_answer) else { return Ok(()) };
+            broken = Some(("the untouched base gets no verdict either", failure));
+        }
+        if self.task.solution().is_some() {
+            let reference =
+                self.controls.reference.get_or_init(|| self.control(Some(&Agent::Oracle))).clone()?;
+            broken = reference.map(|failure| ("the task's own solution fails here too", failure));
+        }
+        broken.map_or(Ok(()), |(what, failure)| {
+            let detail = printable(&failure.detail);
+            Err(Fault::new(
+                FaultKind::BrokenTask,
+                format_args!("{what}: {detail}. Check the task and the policy with `examroom validate`"),
+            ))
+        })
+    }
+
+    /// Grades an agent's work, or the base, with no record kept.
+    fn control(&self, agent: Option<&Agent>) -> Result<Option<Failure>, Fault> {
+        let scratch = self.harness.scratch()?;
+        let recorder = Recorder::claim(scratch.path())?;
+        let mut patch = None;
+        if let Some(agent) = agent {
+            let mut result = self.begin(&recorder, agent.config());
+            if let Err(why) = agent.work(self, &recorder, &mut result)? {
+                return Ok(Some(Failure::new(Reason::BadPatch, why)));
+            }
+            if examroom_sandbox::interrupt::requested() {
+                return Err(Fault::new(FaultKind::Interrupted, "interrupted"));
+            }
+            patch = Some(recorder.folder.patch(&result)?);
+        }
+        Ok(self.grade_once(patch.as_ref(), &recorder)?.0.failure)
+    }
+}
+
+pub(super) fn gave_no_answer(failure: &Failure) -> bool {
+    matches!(failure.reason, Reason::NoReward | Reason::Timeout | Reason::LimitExceeded)
+}
+
+fn depends_on_downloads(failure: &Failure) -> bool {
+    gave_no_answer(failure) || matches!(failure.reason, Reason::BuildFailed | Reason::LowReward)
+}

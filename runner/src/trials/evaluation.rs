@@ -1,0 +1,187 @@
+//! `examroom eval`: many trials, several at a time.
+
+use std::collections::HashMap;
+use std::fs;
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::thread;
+
+use examroom_grader::{Fault, Task};
+use examroom_sandbox::interrupt;
+
+use super::{Agent, Exam, Trial};
+use crate::record::Recorder;
+use crate::{Harness, Outcome, RunFolder, RunResult};
+
+/// The model folder of an agent that uses none.
+const NO_MODEL: &str = "none";
+
+/// What to run.
+#[derive(Clone, Debug)]
+pub struct Evaluation {
+    /// Tasks, and folders of tasks.
+    pub tasks: Vec<PathBuf>,
+    /// The agent.
+    pub agent: Agent,
+    /// The folder for all records.
+    pub out: PathBuf,
+    /// Trials for each task.
+    pub attempts: NonZeroUsize,
+    /// Trials at a time.
+    pub concurrency: NonZeroUsize,
+    /// Whether earlier trials of the same task and agent count toward `attempts`.
+    pub resume: bool,
+}
+
+/// News of an evaluation. A trial is named by its number among those that were planned.
+#[derive(Debug)]
+pub enum Progress<'a> {
+    /// The plan is made.
+    Planned {
+        /// Trials to run now.
+        to_run: usize,
+        /// Earlier trials that count.
+        kept: usize,
+    },
+    /// A trial of this task entered a phase, `working` or `grading`.
+    Phase(usize, &'a str, &'static str),
+    /// A trial ended.
+    Finished(usize, &'a Result<Trial, Fault>),
+}
+
+struct Job<'a> {
+    exam: Arc<Exam<'a>>,
+    runs: PathBuf,
+    /// A trial whose work is frozen and needs only its grade.
+    ungraded: Option<RunFolder>,
+}
+
+impl Evaluation {
+    /// Checks every task before it starts any. Returns the trials that count, in task order; an `Err`
+    /// among them is one that could not even be recorded.
+    pub fn run(
+        &self,
+        harness: &Harness,
+        progress: &(dyn Fn(Progress) + Sync),
+    ) -> Result<Vec<Result<Trial, Fault>>, Fault> {
+        let (mut jobs, mut kept) = (Vec::new(), Vec::new());
+        for exam in self.open_exams(harness)? {
+            self.plan(Arc::new(exam), &mut jobs, &mut kept)?;
+        }
+        interrupt::watch().map_err(Fault::host)?;
+        progress(Progress::Planned { to_run: jobs.len(), kept: kept.len() });
+
+        let workers = self.concurrency.get().min(jobs.len());
+        let (queue, trials) =
+            (Mutex::new(jobs.into_iter().enumerate()), Mutex::new(Vec::from_iter(kept.into_iter().map(Ok))));
+        let next = || {
+            queue.lock().unwrap_or_else(PoisonError::into_inner).next().filter(|_| !interrupt::requested())
+        };
+        thread::scope(|scope| {
+            for _ in 0..workers {
+                scope.spawn(|| {
+                    while let Some((number, job)) = next() {
+                        let trial = self.perform(&job, &|phase| {
+                            progress(Progress::Phase(number, &job.exam.task.name, phase))
+                        });
+                        progress(Progress::Finished(number, &trial));
+                        trials.lock().unwrap_or_else(PoisonError::into_inner).push(trial);
+                    }
+                });
+            }
+        });
+        let mut trials = trials.into_inner().unwrap_or_else(PoisonError::into_inner);
+        trials.sort_by_cached_key(|trial| trial.as_ref().ok().map(|trial| order(trial.folder.path())));
+        Ok(trials)
+    }
+
+    fn open_exams<'a>(&self, harness: &'a Harness) -> Result<Vec<Exam<'a>>, Fault> {
+        let (mut exams, mut seen) = (Vec::new(), HashMap::new());
+        for path in &self.tasks {
+            for dir in Task::find(path)? {
+                let exam = Exam::open(harness, &dir)?;
+                self.agent.check(&exam)?;
+                match seen.insert(exam.task.dir.file_name().map(ToOwned::to_owned), exam.task.dir.clone()) {
+                    None => exams.push(exam),
+                    Some(other) if other == exam.task.dir => {}
+                    Some(other) => {
+                        let (one, other) = (dir.display(), other.display());
+                        return Err(Fault::input(format_args!(
+                            "the tasks {one} and {other} would share a folder in --out; rename one"
+                        )));
+                    }
+                }
+            }
+        }
+        Ok(exams)
+    }
+
+    fn plan<'a>(
+        &self,
+        exam: Arc<Exam<'a>>,
+        jobs: &mut Vec<Job<'a>>,
+        kept: &mut Vec<Trial>,
+    ) -> Result<(), Fault> {
+        let records = self.out.join(exam.task.dir.file_name().unwrap_or_default()).join("trajectories");
+        fs::create_dir_all(&records).map_err(Fault::file("create", &records))?;
+        let records = records.canonicalize().map_err(Fault::file("open", &records))?;
+        if records.starts_with(exam.task.dir.join("environment")) {
+            return Err(Fault::input(
+                "--out lies in a task's environment, where agents would see it; choose another folder",
+            ));
+        }
+        exam.harness.folders.register(&records)?;
+        let runs = records.join(NO_MODEL).join(self.agent.name());
+
+        let counts = |result: &RunResult| {
+            let same = result.task_checksum == exam.task.digest && result.config.agent == self.agent.config();
+            same && !matches!(result.outcome, Outcome::Error { .. })
+        };
+        let mut missing = self.attempts.get();
+        let mut ungraded = Vec::new();
+        for folder in if self.resume { earlier_runs(&runs) } else { Vec::new() } {
+            if folder.result_path().exists() {
+                let result = folder.result()?;
+                if counts(&result) {
+                    missing = missing.saturating_sub(1);
+                    kept.push(Trial { folder, result });
+                }
+            } else if folder.pending()?.is_some_and(|result| counts(&result)) {
+                ungraded.push(folder);
+            }
+        }
+        let mut ungraded = ungraded.into_iter();
+        jobs.extend((0..missing).map(|_| Job {
+            exam: Arc::clone(&exam),
+            runs: runs.clone(),
+            ungraded: ungraded.next(),
+        }));
+        Ok(())
+    }
+
+    fn perform(&self, job: &Job, phase: &dyn Fn(&'static str)) -> Result<Trial, Fault> {
+        if let Some(recorder) = job.ungraded.clone().map(Recorder::resume).transpose()?.flatten()
+            && let Some(result) = recorder.folder.pending()?
+        {
+            phase("grading");
+            return job.exam.conclude(recorder, result, Ok(Ok(())));
+        }
+        phase("working");
+        job.exam.run_trial(&self.agent, Recorder::claim(&job.runs)?, &|| phase("grading"))
+    }
+}
+
+fn earlier_runs(runs: &Path) -> Vec<RunFolder> {
+    let mut paths: Vec<_> =
+        fs::read_dir(runs).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+    paths.retain(|path| order(path).1.is_some() && path.is_dir());
+    paths.sort_by_key(|path| order(path));
+    paths.into_iter().map(RunFolder::at).collect()
+}
+
+/// Sorts `run_2` before `run_10`.
+fn order(run: &Path) -> (Option<PathBuf>, Option<u64>) {
+    let number = run.file_name().and_then(|name| name.to_str()?.strip_prefix("run_")?.parse().ok());
+    (run.parent().map(Path::to_owned), number)
+}

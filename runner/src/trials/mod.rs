@@ -1,0 +1,14 @@
+//! Trials: an agent's work on a task, and its grade.
+
+mod agent;
+mod blame;
+mod evaluation;
+mod exam;
+mod trial;
+mod validate;
+
+pub use agent::Agent;
+pub use evaluation::{Evaluation, Progress};
+pub use exam::Exam;
+pub use trial::{Submission, Trial};
+pub use validate::{Finding, validate};

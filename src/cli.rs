@@ -1,0 +1,249 @@
+//! What was typed, with no look at the system.
+
+use std::env;
+use std::ffi::OsString;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
+use examroom_suite::Suite;
+
+use crate::commands::{BAD_INPUT, REFUSED};
+
+/// Run an untrusted coding agent in a sealed room, record what it tried, and grade only its frozen patch.
+#[derive(Parser)]
+#[command(name = "examroom", version, max_term_width = 110)]
+struct Cli {
+    #[command(subcommand)]
+    action: Action,
+}
+
+pub(crate) enum Invocation {
+    Core(Action),
+    Suite(&'static dyn Suite, ArgMatches, RoomFlags),
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Action {
+    /// Evaluate three scripted agents on a built-in task, with no network, key, daemon or root
+    Demo(DemoFlags),
+    /// Run one command in a room, on a private copy of a folder
+    #[command(
+        after_help = "Exits with the command's status; 124 on a time-out, 125 when examroom refuses or fails, \
+                            126 or 127 when the command cannot be started."
+    )]
+    Run(RunFlags),
+    /// Print a run's frozen patch
+    Diff(RunName),
+    /// Apply a run's frozen patch to your tree, all of it or none
+    Apply(ApplyFlags),
+    /// Show what a run tried
+    Audit(AuditFlags),
+    /// Have an agent attempt tasks, and grade its patches
+    Eval(EvalFlags),
+    /// Grade a saved patch or tree
+    Grade(GradeFlags),
+    /// Check that a task's base is green, its reference passes and its controls fail
+    Validate(ValidateFlags),
+}
+
+/// The flags of every command that starts a room.
+#[derive(Args, Clone, Debug)]
+#[command(next_help_heading = "Room options", about = None, long_about = None)]
+pub(crate) struct RoomFlags {
+    /// A policy file, or a preset (offline, java). Repeat to combine
+    #[arg(long, value_name = "FILE|PRESET", global = true)]
+    pub(crate) policy: Vec<String>,
+    /// Allow HOST, HOST:PORT, *.HOST or a URL, optionally after methods: 'GET https://example.test/docs/**'
+    #[arg(long, value_name = "RULE", global = true)]
+    pub(crate) allow: Vec<String>,
+    /// What makes the room
+    #[arg(long, value_enum, default_value = "native", global = true)]
+    pub(crate) backend: Backend,
+    /// Whose programs the room sees [default: host, but image for a task that describes one and is of no suite]
+    #[arg(long, value_enum, global = true)]
+    pub(crate) rootfs: Option<Rootfs>,
+    /// The package store [default: in your cache folder]
+    #[arg(long, value_name = "DIR", global = true)]
+    pub(crate) store: Option<PathBuf>,
+    /// Open no outside connection: serve packages from the store alone
+    #[arg(long, global = true)]
+    pub(crate) offline: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub(crate) enum Backend {
+    Native,
+    #[value(hide = true)]
+    Docker,
+    #[value(hide = true)]
+    Podman,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub(crate) enum Rootfs {
+    Host,
+    #[value(hide = true)]
+    Image,
+}
+
+#[derive(Args)]
+pub(crate) struct DemoFlags {
+    /// The folder for the task and its records [default: in your state folder]
+    #[arg(long, value_name = "DIR")]
+    pub(crate) out: Option<PathBuf>,
+    #[command(flatten)]
+    pub(crate) room: RoomFlags,
+}
+
+#[derive(Args)]
+pub(crate) struct RunFlags {
+    /// The folder to copy into the room, where it keeps its path
+    #[arg(long, value_name = "DIR", default_value = ".")]
+    pub(crate) workspace: PathBuf,
+    /// A new folder for the record [default: in your state folder]
+    #[arg(long, value_name = "DIR")]
+    pub(crate) out: Option<PathBuf>,
+    /// Print no summary on standard error
+    #[arg(short, long)]
+    pub(crate) quiet: bool,
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
+    pub(crate) command: Vec<OsString>,
+    #[command(flatten)]
+    pub(crate) room: RoomFlags,
+}
+
+#[derive(Args)]
+pub(crate) struct RunName {
+    /// A run's folder [default: the latest run]
+    #[arg(value_name = "RUN")]
+    pub(crate) run: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub(crate) struct ApplyFlags {
+    #[command(flatten)]
+    pub(crate) name: RunName,
+    /// The tree to change [default: the one that the run copied]
+    #[arg(long, value_name = "DIR")]
+    pub(crate) workspace: Option<PathBuf>,
+    /// Apply even over files that you changed while the run went on
+    #[arg(long)]
+    pub(crate) force: bool,
+}
+
+#[derive(Args)]
+#[command(args_conflicts_with_subcommands = true)]
+pub(crate) struct AuditFlags {
+    #[command(subcommand)]
+    pub(crate) check: Option<AuditCheck>,
+    #[command(flatten)]
+    pub(crate) name: RunName,
+    /// Print every record, one JSON object a line
+    #[arg(long)]
+    pub(crate) json: bool,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum AuditCheck {
+    /// Check the audit log's hash chain and the patch against the run's result
+    Verify(RunName),
+}
+
+#[derive(Args)]
+pub(crate) struct EvalFlags {
+    /// Tasks in Harbor's layout, or folders of them
+    #[arg(required = true, value_name = "TASK_OR_FOLDER")]
+    pub(crate) tasks: Vec<PathBuf>,
+    /// Who attempts them
+    #[arg(long, value_enum)]
+    pub(crate) agent: AgentName,
+    /// The `command` agent's shell command. $EXAMROOM_INSTRUCTION names the file with its instruction
+    #[arg(long, value_name = "SHELL", required_if_eq("agent", "command"))]
+    pub(crate) agent_command: Option<String>,
+    /// The folder for all records
+    #[arg(long, value_name = "DIR", default_value = "bundles")]
+    pub(crate) out: PathBuf,
+    /// Trials for each task
+    #[arg(short = 'k', long, value_name = "N", default_value = "1")]
+    pub(crate) attempts: NonZeroUsize,
+    /// Trials at a time [default: the number of processors, at most 4]
+    #[arg(short = 'n', long, value_name = "N")]
+    pub(crate) concurrency: Option<NonZeroUsize>,
+    /// Count this agent's finished trials in --out, and grade work that was frozen but not graded
+    #[arg(long)]
+    pub(crate) resume: bool,
+    #[command(flatten)]
+    pub(crate) room: RoomFlags,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub(crate) enum AgentName {
+    /// Runs the task's own solution
+    Oracle,
+    /// Does nothing
+    Nop,
+    /// Runs --agent-command in the workspace
+    Command,
+}
+
+#[derive(Args)]
+#[command(group = clap::ArgGroup::new("work").required(true))]
+pub(crate) struct GradeFlags {
+    /// The task's folder
+    #[arg(long, value_name = "DIR")]
+    pub(crate) task: PathBuf,
+    /// A patch against the task's workspace
+    #[arg(long, value_name = "FILE", group = "work")]
+    pub(crate) patch: Option<PathBuf>,
+    /// A changed copy of the task's workspace
+    #[arg(long, value_name = "DIR", group = "work")]
+    pub(crate) candidate: Option<PathBuf>,
+    /// Also write the result here, as JSON
+    #[arg(long, value_name = "FILE")]
+    pub(crate) output: Option<PathBuf>,
+    /// A new folder for the record [default: in your state folder]
+    #[arg(long, value_name = "DIR")]
+    pub(crate) out: Option<PathBuf>,
+    /// Exit 1 unless the work passes
+    #[arg(long)]
+    pub(crate) require_pass: bool,
+    #[command(flatten)]
+    pub(crate) room: RoomFlags,
+}
+
+#[derive(Args)]
+pub(crate) struct ValidateFlags {
+    /// Tasks, or folders of them
+    #[arg(required = true, value_name = "TASK")]
+    pub(crate) tasks: Vec<PathBuf>,
+    #[command(flatten)]
+    pub(crate) room: RoomFlags,
+}
+
+/// Reads the arguments. For help or bad usage, prints it and returns the exit status.
+pub(crate) fn parse(suites: &[&'static dyn Suite]) -> Result<Invocation, u8> {
+    let command =
+        Cli::command().subcommands(suites.iter().map(|suite| RoomFlags::augment_args(suite.command())));
+    let invocation = command.try_get_matches().and_then(|matches| {
+        let chosen = |suite: &&'static dyn Suite| {
+            Some((*suite, matches.subcommand_matches(suite.command().get_name())?))
+        };
+        Ok(match suites.iter().find_map(chosen) {
+            Some((suite, matches)) => {
+                Invocation::Suite(suite, matches.clone(), RoomFlags::from_arg_matches(matches)?)
+            }
+            None => Invocation::Core(Cli::from_arg_matches(&matches)?.action),
+        })
+    });
+    invocation.map_err(|error| {
+        let _ = error.print();
+        match error.use_stderr() {
+            false => 0,
+            // Any other status of `run` could be the command's own.
+            true if env::args_os().nth(1).is_some_and(|word| word == "run") => REFUSED,
+            true => BAD_INPUT,
+        }
+    })
+}

@@ -1,0 +1,76 @@
+//! `examroom eval`.
+
+use std::num::NonZeroUsize;
+use std::thread;
+
+use examroom_grader::{Fault, FaultKind};
+use examroom_runner::{Agent, Evaluation, Outcome, RunResult, Trial};
+use examroom_sandbox::interrupt;
+
+use super::{DONE, FAILED, harness, progress};
+use crate::cli::{AgentName, EvalFlags};
+use crate::terminal::{count, say, table};
+
+const MAX_DEFAULT_CONCURRENCY: NonZeroUsize = NonZeroUsize::MIN.saturating_add(3);
+
+pub(super) fn eval(flags: EvalFlags) -> Result<u8, Fault> {
+    let agent = match (flags.agent, flags.agent_command) {
+        (AgentName::Command, Some(script)) => Agent::Command(script),
+        (AgentName::Oracle, None) => Agent::Oracle,
+        (AgentName::Nop, None) => Agent::Nop,
+        _ => return Err(Fault::input("--agent-command goes with `--agent command`")),
+    };
+    let processors =
+        || thread::available_parallelism().unwrap_or(NonZeroUsize::MIN).min(MAX_DEFAULT_CONCURRENCY);
+    let concurrency = flags.concurrency.unwrap_or_else(processors);
+    let evaluation = Evaluation {
+        tasks: flags.tasks,
+        agent,
+        out: flags.out,
+        attempts: flags.attempts,
+        concurrency,
+        resume: flags.resume,
+    };
+    let harness = harness(&flags.room)?;
+    let display = progress::Display::new();
+    let attempted = evaluation.run(&harness, &|event| display.show(event))?;
+    drop(display);
+
+    let trials: Vec<_> = attempted.iter().flatten().collect();
+    let unrecorded = attempted
+        .iter()
+        .filter(|trial| trial.as_ref().is_err_and(|fault| fault.kind != FaultKind::Interrupted));
+    let errors = unrecorded.count()
+        + trials.iter().filter(|trial| matches!(trial.result.outcome, Outcome::Error { .. })).count();
+    if !trials.is_empty() {
+        say(table(
+            ["TASK", "AGENT", "RUN", "STATUS", "REWARD", "REASON", "SECONDS"],
+            trials.iter().map(|trial| row(trial)),
+        ))?;
+    }
+    let rewards: Vec<_> = trials.iter().filter_map(|trial| trial.result.reward).collect();
+    let passed = trials.iter().filter(|trial| trial.result.outcome == Outcome::Passed).count();
+    let mean = match rewards.len() {
+        0 => String::new(),
+        graded => format!("; mean reward {:.3}", rewards.iter().sum::<f64>() / graded as f64),
+    };
+    let (failed, errored, out) =
+        (rewards.len() - passed, count(errors as u64, "error"), evaluation.out.display());
+    say(format_args!("\n{passed} passed, {failed} failed, {errored}{mean}. The records are in {out}."))?;
+    if interrupt::requested() {
+        return Err(Fault::new(FaultKind::Interrupted, "interrupted; run it again with --resume to go on"));
+    }
+    Ok(if errors > 0 { FAILED } else { DONE })
+}
+
+/// A trial's reward, or a dash if it has none.
+pub(super) fn reward(result: &RunResult) -> String {
+    result.reward.map_or("-".into(), |reward| format!("{reward:?}"))
+}
+
+fn row(Trial { folder, result }: &Trial) -> [String; 7] {
+    let [status, reason, _] = result.outcome.words();
+    let run = folder.path().file_name().unwrap_or_default().to_string_lossy().into_owned();
+    let seconds = result.seconds().map_or("-".into(), |seconds| format!("{seconds:.1}"));
+    [result.task_name.clone(), result.agent().into(), run, status, reward(result), reason, seconds]
+}

@@ -1,0 +1,62 @@
+//! `examroom grade` and `examroom validate`.
+
+use std::fs;
+
+use examroom_grader::{Fault, Reason, Task};
+use examroom_policies::printable;
+use examroom_runner::{Exam, Finding, Outcome, Submission};
+
+use super::eval::reward;
+use super::{DONE, FAILED, harness};
+use crate::cli::{GradeFlags, ValidateFlags};
+use crate::terminal::{note, say};
+
+pub(super) fn grade(flags: GradeFlags) -> Result<u8, Fault> {
+    let submission = flags.patch.map(Submission::Patch).or(flags.candidate.map(Submission::Tree));
+    let submission = submission.ok_or_else(|| Fault::input("give --patch or --candidate"))?;
+    let harness = harness(&flags.room)?;
+    let out = flags.out.unwrap_or_else(|| harness.folders().new_run());
+    let trial = Exam::open(&harness, &flags.task)?.grade(&submission, &out)?;
+    if let Some(output) = &flags.output {
+        let copied = fs::read(trial.folder.result_path()).and_then(|json| fs::write(output, json));
+        copied.map_err(Fault::file("write", output))?;
+    }
+    note(&format!("the record is in {}", out.display()));
+    if let Outcome::Error { reason, detail } = trial.result.outcome {
+        return Err(Fault::new(reason, detail));
+    }
+    say(format_args!("reward {}, {}", reward(&trial.result), printable(&trial.result.outcome.to_string())))?;
+    match trial.result.outcome {
+        Outcome::Failed { reason: Reason::BadPatch, detail } => Err(Fault::input(detail)),
+        Outcome::Failed { .. } if flags.require_pass => Ok(FAILED),
+        _ => Ok(DONE),
+    }
+}
+
+pub(super) fn validate(flags: &ValidateFlags) -> Result<u8, Fault> {
+    let harness = harness(&flags.room)?;
+    let mut exams = Vec::new();
+    for path in &flags.tasks {
+        for dir in Task::find(path)? {
+            exams.push(Exam::open(&harness, &dir)?);
+        }
+    }
+    let mut all_valid = true;
+    for exam in exams {
+        let name = printable(&exam.task().name).into_owned();
+        let mut valid = true;
+        examroom_runner::validate(&exam, &harness.folders().new_run(), &mut |finding| {
+            let Finding { subject, holds, detail, record } = finding;
+            valid &= holds;
+            let logs = record
+                .filter(|_| !holds)
+                .map(|record| format!(" (see {})", record.display()))
+                .unwrap_or_default();
+            let mark = if holds { "ok " } else { "BAD" };
+            say(format_args!("{mark}  {name}: {}", printable(&format!("{subject}: {detail}{logs}"))))
+        })?;
+        say(format_args!("{name} is {}", if valid { "valid" } else { "not valid" }))?;
+        all_valid &= valid;
+    }
+    Ok(if all_valid { DONE } else { FAILED })
+}

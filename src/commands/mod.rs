@@ -1,0 +1,65 @@
+//! One module for each command. Each returns the exit status.
+
+mod audit;
+mod demo;
+mod eval;
+mod grade;
+mod patch;
+mod progress;
+mod run;
+
+use examroom_grader::{Fault, FaultKind};
+use examroom_runner::{Harness, Options, SuiteHost};
+use examroom_sandbox::interrupt;
+
+use crate::cli::{Action, Backend, Invocation, RoomFlags, Rootfs};
+use crate::{SUITES, terminal};
+
+const DONE: u8 = 0;
+/// A check failed, or a trial errored.
+const FAILED: u8 = 1;
+pub(crate) const BAD_INPUT: u8 = 2;
+/// `run` was refused, or examroom itself failed in it.
+pub(crate) const REFUSED: u8 = 125;
+
+pub(crate) fn dispatch(invocation: Invocation) -> Result<u8, Fault> {
+    match invocation {
+        Invocation::Core(Action::Demo(flags)) => demo::demo(&flags),
+        Invocation::Core(Action::Run(flags)) => run::run(flags),
+        Invocation::Core(Action::Diff(name)) => patch::diff(&name),
+        Invocation::Core(Action::Apply(flags)) => patch::apply(&flags),
+        Invocation::Core(Action::Audit(flags)) => audit::audit(&flags),
+        Invocation::Core(Action::Eval(flags)) => eval::eval(flags),
+        Invocation::Core(Action::Grade(flags)) => grade::grade(flags),
+        Invocation::Core(Action::Validate(flags)) => grade::validate(&flags),
+        Invocation::Suite(suite, arguments, room) => {
+            suite.run(&arguments, &SuiteHost::new(&harness(&room)?)?).map(|()| DONE)
+        }
+    }
+}
+
+pub(crate) fn status_of(fault: FaultKind, is_run: bool) -> u8 {
+    match fault {
+        FaultKind::Interrupted => interrupt::STATUS,
+        _ if is_run => REFUSED,
+        FaultKind::BadInput => BAD_INPUT,
+        _ => FAILED,
+    }
+}
+
+fn harness(flags: &RoomFlags) -> Result<Harness, Fault> {
+    if flags.backend != Backend::Native {
+        return Err(Fault::input("this version has no container back end; use `--backend native`"));
+    }
+    if flags.rootfs == Some(Rootfs::Image) {
+        return Err(Fault::input("this version runs no images; use `--rootfs host`"));
+    }
+    let options = Options {
+        policies: flags.policy.clone(),
+        allow: flags.allow.clone(),
+        store: flags.store.clone(),
+        offline: flags.offline,
+        host_root: flags.rootfs == Some(Rootfs::Host),
+    };
+    Harness::new(options, &SUITES, terminal::note)
+}

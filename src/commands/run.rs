@@ -1,0 +1,59 @@
+//! `examroom run`.
+
+use std::io::{self, Write};
+
+use examroom_grader::Fault;
+use examroom_runner::{Outcome, RunFolder, RunResult};
+use examroom_sandbox::{Command, Ending, Input, Stream};
+
+use super::{REFUSED, audit, harness};
+use crate::cli::RunFlags;
+use crate::terminal::{Echo, count, note};
+
+pub(super) fn run(flags: RunFlags) -> Result<u8, Fault> {
+    let harness = harness(&flags.room)?;
+    let program = flags.command.first().map(|word| word.to_string_lossy().into_owned()).unwrap_or_default();
+    let command = Command { input: Input::Relayed, ..Command::new(flags.command) };
+    let (mut out, mut err) = (Echo::new(io::stdout()), Echo::new(io::stderr()));
+    let mut echo = |stream, bytes: &[u8]| {
+        let to: &mut dyn Write = if stream == Stream::Out { &mut out } else { &mut err };
+        to.write_all(bytes).and_then(|()| to.flush())
+    };
+    let (folder, result) =
+        examroom_runner::run(&harness, &flags.workspace, flags.out.as_deref(), command, &mut echo)?;
+
+    if let Some(ending @ (Ending::NotStarted { .. } | Ending::Limit { .. })) = &result.ending {
+        note(&format!("{program} {ending}"));
+    }
+    if !flags.quiet {
+        summarise(&folder, &result)?;
+    }
+    match result.outcome {
+        Outcome::Error { reason, detail } => Err(Fault::new(reason, detail)),
+        _ => Ok(result.ending.map_or(REFUSED, |ending| ending.status())),
+    }
+}
+
+/// Says nothing of a command that changed nothing and was refused nothing.
+fn summarise(folder: &RunFolder, result: &RunResult) -> Result<(), Fault> {
+    let Some(patch) = &result.patch else { return Ok(()) };
+    let refused = audit::refusals(folder)?;
+    if patch.left_out_total > 0 {
+        let named: Vec<_> = patch.left_out.iter().take(5).map(|entry| entry.path.as_str()).collect();
+        note(&format!(
+            "left {} out of the patch, such as {}",
+            count(patch.left_out_total, "path"),
+            named.join(", ")
+        ));
+    }
+    if patch.files > 0 {
+        note(&format!(
+            "{} changed in the room's copy; see `examroom diff`, then `examroom apply`",
+            count(patch.files, "file")
+        ));
+    }
+    if refused > 0 {
+        note(&format!("{} refused; see `examroom audit`", count(refused, "attempt")));
+    }
+    Ok(())
+}

@@ -1,0 +1,3 @@
+#!/bin/sh
+# REFERENCE SOLUTION
+sed -i 's/| sort |/| sort -n |/' median.sh

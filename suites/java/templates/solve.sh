@@ -1,0 +1,4 @@
+#!/bin/sh
+set -e
+cd {{workdir}}
+git apply --binary --whitespace=nowarn /solution/fix.patch
