@@ -16,9 +16,14 @@ use crate::registry::PackagePattern;
 use crate::rule::{Rule, WEB_PORTS, parse_method};
 use crate::schema::{self, List, Text};
 use crate::{
-    Environment, Error, Filesystem, Limits, Policy, Registry, RegistryKind, RegistryUrl, Upstream,
-    parse_duration, parse_size, printable, toml_error,
+    Audit, Environment, Error, Filesystem, Limits, Policy, PortError, PortMap, Ports, Registry, RegistryKind,
+    RegistryUrl, Upstream, parse_duration, parse_size, printable, toml_error,
 };
+
+const TOOLCHAINS: [&str; 7] = ["jdk", "maven", "gradle", "python", "node", "rust", "go"];
+
+/// What lies under `/dev` but would share files or terminals with the host.
+const NOT_DEVICES: [&str; 4] = ["/dev/fd", "/dev/mqueue", "/dev/pts", "/dev/shm"];
 
 /// The text of one policy, and where it came from.
 pub(crate) struct Document<'a> {
@@ -41,11 +46,18 @@ impl Document<'_> {
         let mut policy = Policy {
             filesystem: Filesystem {
                 read: self.each(&file.filesystem.read, |path| self.host_path(path))?,
+                write: self.each(&file.filesystem.write, |path| self.host_path(path))?,
+                sockets: self.each(&file.filesystem.sockets, |path| self.host_path(path))?,
+                devices: self.each(&file.filesystem.devices, |path| {
+                    device(self.host_path(path)?).map_err(String::from)
+                })?,
                 hide: self.each(&file.filesystem.hide, |path| hidden_path(path))?,
             },
             environment: self.environment(&file.environment)?,
             limits: self.limits(&file.limits)?,
             toolchains: self.each(&file.toolchains, |name| toolchain(name))?,
+            ports: self.ports(&file.ports)?,
+            audit: Audit { opens: file.audit.opens },
             ..Policy::default()
         };
         for (rules, effect) in [(&file.network.allow, Effect::Allow), (&file.network.deny, Effect::Deny)] {
@@ -107,6 +119,15 @@ impl Document<'_> {
             pass: self.each(&raw.pass, |name| variable(name))?,
             set: set.collect::<Result<_, _>>()?,
         })
+    }
+
+    fn ports(&self, raw: &schema::Ports) -> Result<Ports, Error> {
+        let ports =
+            Ports { host: self.each(&raw.host, port_map)?, publish: self.each(&raw.publish, port_map)? };
+        match (ports.conflict(), raw.publish.last().or(raw.host.last())) {
+            (Some(conflict), Some(last)) => Err(self.invalid(last.span(), conflict)),
+            _ => Ok(ports),
+        }
     }
 
     fn limits(&self, raw: &schema::Limits) -> Result<Limits, Error> {
@@ -292,6 +313,24 @@ fn hidden_path(text: &str) -> Result<PathBuf, String> {
     }
 }
 
+fn device(path: PathBuf) -> Result<PathBuf, &'static str> {
+    let climbs = path.components().any(|part| part == Component::ParentDir);
+    if climbs || !path.parent().is_some_and(|folder| folder.starts_with("/dev")) {
+        return Err("name a device, or a folder of devices, under /dev, such as `/dev/dri`, with no `..`");
+    }
+    match NOT_DEVICES.iter().any(|shared| path.starts_with(shared)) {
+        true => Err("this holds the host's shared files or terminals, and cannot be granted as a device"),
+        false => Ok(path),
+    }
+}
+
+fn port_map(value: &Value) -> Result<PortMap, PortError> {
+    match value {
+        Value::String(text) => text.parse(),
+        _ => positive(value).map(|port| PortMap { host: port, room: port }).ok_or(PortError),
+    }
+}
+
 fn variable(name: &str) -> Result<String, &'static str> {
     match !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c)) {
         true => Ok(name.to_owned()),
@@ -300,14 +339,15 @@ fn variable(name: &str) -> Result<String, &'static str> {
 }
 
 fn toolchain(name: &str) -> Result<String, String> {
-    if name == "maven" || is_jdk(name) {
+    if TOOLCHAINS.contains(&name) || is_jdk(name) {
         return Ok(name.to_owned());
     }
     let jdk =
         format!("jdk-{}", name.trim_start_matches(|c: char| !c.is_ascii_digit()).trim_start_matches("1."));
-    match is_jdk(&jdk) {
+    let lower = name.to_lowercase();
+    match is_jdk(&jdk) && (lower.contains("jdk") || lower.contains("java")) {
         true => Err(format!("unknown toolchain `{name}`; did you mean `{jdk}`?")),
-        false => Err(unknown("toolchain", name, &["maven", "jdk-N"])),
+        false => Err(unknown("toolchain", name, &[TOOLCHAINS.as_slice(), &["jdk-N"]].concat())),
     }
 }
 

@@ -42,8 +42,9 @@ impl Loader {
         self.add(&Document { name, text, origin: Origin::Text })
     }
 
-    pub(crate) fn finish(self) -> Policy {
-        self.policy
+    pub(crate) fn finish(self) -> Result<Policy, Error> {
+        self.policy.check_ports()?;
+        Ok(self.policy)
     }
 
     fn add(&mut self, document: &Document) -> Result<(), Error> {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use crate::glob::Effect;
 use crate::load::Loader;
 use crate::rule::Rule;
-use crate::{Decision, Error, Host, Network, Request, printable};
+use crate::{Decision, Error, Host, Network, Ports, Request, printable};
 
 /// What a room may see, use and reach. The default grants nothing.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -18,10 +18,14 @@ pub struct Policy {
     pub environment: Environment,
     /// Limits on resources.
     pub limits: Limits,
-    /// `maven`, and at most one `jdk-N`.
+    /// The names of toolchains. At most one is a JDK.
     pub toolchains: Vec<String>,
     /// The network rules.
     pub network: Network,
+    /// Loopback ports that cross the room's wall.
+    pub ports: Ports,
+    /// What is recorded beyond the default.
+    pub audit: Audit,
     /// One error for each thing that was asked for and cannot be enforced.
     pub(crate) unsupported: Vec<Error>,
     /// The labels of the presets that are merged in.
@@ -35,6 +39,12 @@ pub struct Policy {
 pub struct Filesystem {
     /// Absolute paths of the host that the room sees read-only.
     pub read: Vec<PathBuf>,
+    /// Absolute paths of the host that the room may really change.
+    pub write: Vec<PathBuf>,
+    /// Absolute paths of the host's Unix sockets that the room may connect to.
+    pub sockets: Vec<PathBuf>,
+    /// Device nodes, or folders of them, under `/dev`.
+    pub devices: Vec<PathBuf>,
     /// Paths that the room must not see. A relative one is inside the workspace.
     pub hide: Vec<PathBuf>,
 }
@@ -46,6 +56,13 @@ pub struct Environment {
     pub pass: Vec<String>,
     /// Variables with fixed values.
     pub set: BTreeMap<String, String>,
+}
+
+/// The `[audit]` table.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Audit {
+    /// Whether every file that is opened is recorded, which is slow.
+    pub opens: bool,
 }
 
 /// The `[limits]` table. `None` means that the policy sets no such limit.
@@ -72,7 +89,7 @@ impl Policy {
         for source in sources {
             loader.add_source(source)?;
         }
-        let mut policy = loader.finish();
+        let mut policy = loader.finish()?;
         for value in allow {
             let rule = Rule::from_flag(value).map_err(|problem| Error::Allow {
                 value: printable(value).into_owned(),
@@ -87,13 +104,19 @@ impl Policy {
     pub fn parse(name: &str, text: &str) -> Result<Self, Error> {
         let mut loader = Loader::default();
         loader.add_text(name, text)?;
-        Ok(loader.finish())
+        loader.finish()
     }
 
     /// Grants and denials add up. A later limit, variable or JDK replaces an earlier one. A preset that
     /// both policies extend counts once.
     pub fn merge(&mut self, mut later: Self) {
         add_new(&mut self.filesystem.read, later.filesystem.read);
+        add_new(&mut self.filesystem.write, later.filesystem.write);
+        add_new(&mut self.filesystem.sockets, later.filesystem.sockets);
+        add_new(&mut self.filesystem.devices, later.filesystem.devices);
+        add_new(&mut self.ports.host, later.ports.host);
+        add_new(&mut self.ports.publish, later.ports.publish);
+        self.audit.opens |= later.audit.opens;
         add_new(&mut self.filesystem.hide, later.filesystem.hide);
         add_new(&mut self.environment.pass, later.environment.pass);
         self.environment.set.extend(later.environment.set);
@@ -120,18 +143,27 @@ impl Policy {
         self.network.decide_connection(host, port)
     }
 
-    /// The same policy with no way out but its registries. Denials are kept.
+    /// The same policy with no way out but its registries. Denials and devices are kept. Writable paths,
+    /// sockets and ports go, since state could cross through them from one room to the next.
     #[must_use]
     pub fn registries_only(&self) -> Self {
         let mut policy = self.clone();
         policy.network.rules.retain(|rule| rule.effect == Effect::Deny);
+        policy.filesystem.write.clear();
+        policy.filesystem.sockets.clear();
+        policy.ports = Ports::default();
         policy
     }
 
-    /// Refuses a policy that asks for something that this version cannot enforce. Call it before any room
-    /// starts.
+    /// Refuses a policy that asks for something that this version cannot enforce, or whose ports came to
+    /// conflict in a merge. Call it before any room starts.
     pub fn check_supported(&self) -> Result<(), Error> {
-        self.unsupported.first().cloned().map_or(Ok(()), Err)
+        self.unsupported.first().cloned().map_or(Ok(()), Err)?;
+        self.check_ports()
+    }
+
+    pub(crate) fn check_ports(&self) -> Result<(), Error> {
+        self.ports.conflict().map_or(Ok(()), |conflict| Err(Error::Invalid(conflict)))
     }
 
     fn add_toolchain(&mut self, name: String, preset: Option<String>) {
@@ -163,7 +195,7 @@ impl Limits {
 
 pub(crate) fn is_jdk(toolchain: &str) -> bool {
     let number = toolchain.strip_prefix("jdk-").unwrap_or_default();
-    !number.starts_with(['0', '+']) && number.parse::<u8>().is_ok()
+    toolchain == "jdk" || (!number.starts_with(['0', '+']) && number.parse::<u8>().is_ok())
 }
 
 fn add_new<T: PartialEq>(list: &mut Vec<T>, items: impl IntoIterator<Item = T>) {

@@ -26,6 +26,8 @@ pub(crate) struct File {
     pub(crate) environment: Environment,
     pub(crate) limits: Limits,
     pub(crate) network: Network,
+    pub(crate) ports: Ports,
+    pub(crate) audit: Audit,
     pub(crate) leak: Option<Spanned<Leak>>,
 }
 
@@ -33,7 +35,23 @@ pub(crate) struct File {
 #[serde(default, deny_unknown_fields, expecting = "a table")]
 pub(crate) struct Filesystem {
     pub(crate) read: Vec<Text>,
+    pub(crate) write: Vec<Text>,
+    pub(crate) sockets: Vec<Text>,
+    pub(crate) devices: Vec<Text>,
     pub(crate) hide: Vec<Text>,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+pub(crate) struct Ports {
+    pub(crate) host: Vec<Spanned<Value>>,
+    pub(crate) publish: Vec<Spanned<Value>>,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+pub(crate) struct Audit {
+    pub(crate) opens: bool,
 }
 
 #[derive(Deserialize, Default)]
