@@ -46,6 +46,8 @@ pub struct Grant<'a> {
     pub registry: Option<&'a Registry>,
     /// The address to dial, if the operator wrote it as a literal.
     literal: Option<IpAddr>,
+    /// The system policy's own grant, labelled with its file. An address must pass that too.
+    ceilings: Vec<Grant<'a>>,
 }
 
 /// A refusal.
@@ -79,6 +81,8 @@ pub enum Reason {
     PrivateAddress,
     /// The address is link-local, or a cloud's metadata service.
     MetadataAddress,
+    /// The user's policy allows it, but the administrator's does not.
+    SystemPolicy,
 }
 
 impl<'a> Grant<'a> {
@@ -90,8 +94,22 @@ impl<'a> Grant<'a> {
             Class::Metadata if self.literal != Some(address.to_canonical()) => {
                 Err(Denial::by(self.rule, Reason::MetadataAddress))
             }
-            _ => Ok(()),
+            _ => match self.ceilings.iter().find(|ceiling| ceiling.check_address(address).is_err()) {
+                Some(ceiling) => Err(Denial::by(ceiling.rule, Reason::SystemPolicy)),
+                None => Ok(()),
+            },
         }
+    }
+
+    /// This grant, held to `ceiling`, which is the grant of the system policy `file` for the same request.
+    pub(crate) fn within(mut self, ceiling: Self, file: &'a str) -> Self {
+        // The ceiling permits the request only by way of its own upstream, and only as a registry's.
+        if ceiling.upstream.is_some() {
+            (self.upstream, self.named_exactly, self.literal) = (ceiling.upstream, true, ceiling.literal);
+        }
+        self.registry = self.registry.or(ceiling.registry);
+        self.ceilings.push(Self { rule: file, ..ceiling });
+        self
     }
 
     /// `host` is the rule's own, unless that is a wildcard.
@@ -103,7 +121,7 @@ impl<'a> Grant<'a> {
     ) -> Self {
         let dialled = upstream.map(|upstream| &upstream.host).or(host);
         let literal = dialled.and_then(Host::address);
-        Self { rule, upstream, named_exactly: dialled.is_some(), registry, literal }
+        Self { rule, upstream, named_exactly: dialled.is_some(), registry, literal, ceilings: Vec::new() }
     }
 }
 
@@ -126,6 +144,7 @@ impl Reason {
             Self::PackageDenied => "package_denied",
             Self::PrivateAddress => "private_address",
             Self::MetadataAddress => "metadata_address",
+            Self::SystemPolicy => "system_policy",
         }
     }
 }

@@ -19,6 +19,9 @@ pub enum Error {
     /// A valid request that this version cannot enforce, shown with its place and line.
     #[error("{0}")]
     Unsupported(String),
+    /// The policy grants more than the system policy permits.
+    #[error("{0}")]
+    Forbidden(String),
     /// A mistake in an `--allow` value.
     #[error("--allow `{value}`: {problem}")]
     Allow {

@@ -8,11 +8,13 @@ use std::path::{Component, Path, PathBuf};
 use toml::value::Datetime;
 use toml::{Spanned, Value};
 
+use crate::ceiling::System;
 use crate::error::{line_number, render, unknown};
 use crate::glob::{Effect, PathGlob};
 use crate::host::HostPattern;
+use crate::ownership::account_home;
 use crate::policy::is_jdk;
-use crate::registry::PackagePattern;
+use crate::registry::{PackagePattern, UrlSource};
 use crate::rule::{Rule, WEB_PORTS, parse_method};
 use crate::schema::{self, List, Text};
 use crate::{
@@ -30,6 +32,8 @@ pub(crate) struct Document<'a> {
     pub(crate) name: &'a str,
     pub(crate) text: &'a str,
     pub(crate) origin: Origin<'a>,
+    /// Whether it is part of the system policy.
+    pub(crate) ceiling: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -41,7 +45,7 @@ pub(crate) enum Origin<'a> {
 
 impl Document<'_> {
     /// The document's `extends`, and what it says itself.
-    pub(crate) fn read(&self) -> Result<(Vec<Text>, Policy), Error> {
+    pub(crate) fn read(&self) -> Result<(Vec<Text>, Policy, System), Error> {
         let file = self.deserialize()?;
         let mut policy = Policy {
             filesystem: Filesystem {
@@ -51,7 +55,7 @@ impl Document<'_> {
                 devices: self.each(&file.filesystem.devices, |path| {
                     device(self.host_path(path)?).map_err(String::from)
                 })?,
-                hide: self.each(&file.filesystem.hide, |path| hidden_path(path))?,
+                hide: self.each(&file.filesystem.hide, |path| hidden_path(self.expand(path)?))?,
             },
             environment: self.environment(&file.environment)?,
             limits: self.limits(&file.limits)?,
@@ -77,7 +81,8 @@ impl Document<'_> {
             let advice = "remove it, and keep the answer out with `hide` and `deny_packages`";
             policy.unsupported.push(self.unsupported(leak.span(), "`[leak]`", advice));
         }
-        Ok((file.extends, policy))
+        let system = file.system.as_ref().map(|raw| self.system(raw)).transpose()?;
+        Ok((file.extends, policy, system.unwrap_or_default()))
     }
 
     pub(crate) fn invalid(&self, span: Range<usize>, problem: impl Display) -> Error {
@@ -86,11 +91,35 @@ impl Document<'_> {
 
     /// An absolute path of the host.
     pub(crate) fn host_path(&self, text: &str) -> Result<PathBuf, String> {
-        match (expand(text)?, self.origin) {
+        match (self.expand(text)?, self.origin) {
             (path, _) if path.is_absolute() => Ok(path),
             (path, Origin::File { folder }) => Ok(folder.join(path).components().collect()),
             _ => Err("this policy has no folder to resolve a relative path against: make it absolute".into()),
         }
+    }
+
+    /// A user can set `HOME`, so the system policy does not go by it.
+    fn expand(&self, text: &str) -> Result<PathBuf, String> {
+        match self.ceiling {
+            true => {
+                expand(text, account_home, "`~` needs this user to have a home folder in the user database")
+            }
+            false => expand(text, env::home_dir, "`~` needs HOME to be set to an absolute path"),
+        }
+    }
+
+    fn system(&self, table: &Spanned<schema::System>) -> Result<System, Error> {
+        if !self.ceiling {
+            let problem = "`[system]` belongs only in the administrator's system policy: remove it";
+            return Err(self.invalid(table.span(), problem));
+        }
+        let raw = table.get_ref();
+        Ok(System {
+            forbids_in_place: raw.in_place == Some(false),
+            without: self.each(&raw.without, |name| {
+                variable(name).map_err(|_| "expected the name of one protection, such as `landlock`")
+            })?,
+        })
     }
 
     fn deserialize(&self) -> Result<schema::File, Error> {
@@ -125,7 +154,8 @@ impl Document<'_> {
         let ports =
             Ports { host: self.each(&raw.host, port_map)?, publish: self.each(&raw.publish, port_map)? };
         match (ports.conflict(), raw.publish.last().or(raw.host.last())) {
-            (Some(conflict), Some(last)) => Err(self.invalid(last.span(), conflict)),
+            // A ceiling lists what may be asked for, not what holds at once.
+            (Some(conflict), Some(last)) if !self.ceiling => Err(self.invalid(last.span(), conflict)),
             _ => Ok(ports),
         }
     }
@@ -217,6 +247,7 @@ impl Document<'_> {
             upstream: self.optional(&raw.upstream, |upstream| Upstream::parse(upstream))?,
             denied,
             enforced: kind == RegistryKind::Maven && raw.as_of.is_none(),
+            source: if raw.url.is_some() { UrlSource::Written } else { UrlSource::Configured },
         });
         Ok(())
     }
@@ -287,7 +318,7 @@ impl Document<'_> {
     }
 }
 
-fn expand(text: &str) -> Result<PathBuf, String> {
+fn expand(text: &str, home: fn() -> Option<PathBuf>, homeless: &str) -> Result<PathBuf, String> {
     if text.is_empty() || text.contains('\0') {
         return Err("a path cannot be empty or contain NUL".into());
     }
@@ -296,17 +327,17 @@ fn expand(text: &str) -> Result<PathBuf, String> {
         return Err("globs and variables are not expanded here: write out each file or folder".into());
     }
     match Path::new(text).strip_prefix("~") {
-        Ok(below) => match env::home_dir().filter(|home| home.is_absolute()) {
+        Ok(below) => match home().filter(|home| home.is_absolute()) {
             Some(home) => Ok(home.join(below).components().collect()),
-            None => Err("`~` needs HOME to be set to an absolute path".into()),
+            None => Err(homeless.into()),
         },
         Err(_) if text.starts_with('~') => Err("only `~/` is expanded: write this path in full".into()),
         Err(_) => Ok(Path::new(text).components().collect()),
     }
 }
 
-fn hidden_path(text: &str) -> Result<PathBuf, String> {
-    let path: PathBuf = expand(text)?.components().filter(|part| *part != Component::CurDir).collect();
+fn hidden_path(path: PathBuf) -> Result<PathBuf, String> {
+    let path: PathBuf = path.components().filter(|part| *part != Component::CurDir).collect();
     match path.file_name().is_none() || path.components().any(|part| part == Component::ParentDir) {
         true => Err("name a file or folder inside the workspace, or an absolute one, with no `..`".into()),
         false => Ok(path),

@@ -6,6 +6,7 @@
 #![forbid(unsafe_code)]
 
 mod address;
+mod ceiling;
 mod decision;
 mod endpoint;
 mod error;
@@ -14,6 +15,7 @@ mod glob;
 mod host;
 mod load;
 mod network;
+mod ownership;
 mod path;
 mod policy;
 mod ports;
@@ -22,6 +24,7 @@ mod rule;
 mod schema;
 mod units;
 
+pub use ceiling::Ceiling;
 pub use decision::{Decision, Denial, Grant, Reason, Request};
 pub use endpoint::{RegistryUrl, Upstream, UrlError};
 pub use error::{Error, printable, toml_error};

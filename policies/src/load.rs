@@ -5,12 +5,21 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+use crate::ceiling::System;
 use crate::error::unknown;
 use crate::file::{Document, Origin};
+use crate::ownership::Administrator;
+use crate::policy::add_new;
 use crate::{Error, Policy, printable};
 
-const PRESETS: [(&str, &str); 2] =
-    [("java", include_str!("../presets/java.toml")), ("offline", include_str!("../presets/offline.toml"))];
+const PRESETS: [(&str, &str); 6] = [
+    ("go", include_str!("../presets/go.toml")),
+    ("java", include_str!("../presets/java.toml")),
+    ("node", include_str!("../presets/node.toml")),
+    ("offline", include_str!("../presets/offline.toml")),
+    ("python", include_str!("../presets/python.toml")),
+    ("rust", include_str!("../presets/rust.toml")),
+];
 
 const MAX_BYTES: usize = 256 * 1024;
 const MAX_DEPTH: usize = 16;
@@ -23,9 +32,18 @@ pub(crate) struct Loader {
     seen: HashSet<PathBuf>,
     /// The files whose `extends` are being followed.
     open: Vec<PathBuf>,
+    /// For a system policy, who must own its files.
+    administrator: Option<Administrator>,
+    system: System,
+    /// Every toolchain that was named: in a system policy, one JDK does not replace another.
+    toolchains: Vec<String>,
 }
 
 impl Loader {
+    pub(crate) fn of_ceiling(administrator: Administrator) -> Self {
+        Self { administrator: Some(administrator), ..Self::default() }
+    }
+
     pub(crate) fn add_source(&mut self, source: &str) -> Result<(), Error> {
         match preset(source) {
             Some(text) => self.add_preset(source, text),
@@ -39,7 +57,7 @@ impl Loader {
         if text.len() > MAX_BYTES {
             return Err(Error::Source(printable(&too_large(name)).into()));
         }
-        self.add(&Document { name, text, origin: Origin::Text })
+        self.add(name, text, Origin::Text)
     }
 
     pub(crate) fn finish(self) -> Result<Policy, Error> {
@@ -47,8 +65,13 @@ impl Loader {
         Ok(self.policy)
     }
 
-    fn add(&mut self, document: &Document) -> Result<(), Error> {
-        let (extends, mut own) = document.read()?;
+    pub(crate) fn finish_ceiling(self) -> (Policy, System) {
+        (Policy { toolchains: self.toolchains, ..self.policy }, self.system)
+    }
+
+    fn add(&mut self, name: &str, text: &str, origin: Origin) -> Result<(), Error> {
+        let document = Document { name, text, origin, ceiling: self.administrator.is_some() };
+        let (extends, mut own, system) = document.read()?;
         for entry in &extends {
             let source = entry.get_ref();
             let blame = |problem| document.invalid(entry.span(), problem);
@@ -66,12 +89,15 @@ impl Loader {
             own.preset_toolchains =
                 own.toolchains.iter().map(|name| (name.clone(), document.name.into())).collect();
         }
+        self.system.forbids_in_place |= system.forbids_in_place;
+        add_new(&mut self.system.without, system.without);
+        add_new(&mut self.toolchains, own.toolchains.iter().cloned());
         self.policy.merge(own);
         Ok(())
     }
 
     fn add_preset(&mut self, name: &str, text: &str) -> Result<(), Error> {
-        self.add(&Document { name: &format!("preset {name}"), text, origin: Origin::Preset })
+        self.add(&format!("preset {name}"), text, Origin::Preset)
     }
 
     /// `blame` ties a problem with the file as a whole to the place that named it.
@@ -79,6 +105,10 @@ impl Loader {
         let name = path.to_string_lossy();
         if is_bare(source) && !path.is_file() {
             return Err(blame(unknown_preset(source)));
+        }
+        if let Some(administrator) = &self.administrator {
+            let refuse = |error| blame(format!("cannot use the system policy {name}: {error}"));
+            administrator.vouch_for(path).map_err(refuse)?;
         }
         let real = fs::canonicalize(path).map_err(|error| blame(unreadable(&name, &error)))?;
         if self.open.contains(&real) {
@@ -93,7 +123,7 @@ impl Loader {
         let text = read_text(&name, &real).map_err(blame)?;
         let folder = real.parent().unwrap_or(&real);
         self.open.push(real.clone());
-        self.add(&Document { name: &name, text: &text, origin: Origin::File { folder } })?;
+        self.add(&name, &text, Origin::File { folder })?;
         self.open.pop();
         Ok(())
     }

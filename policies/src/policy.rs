@@ -129,6 +129,7 @@ impl Policy {
         later.network.registries.retain(|registry| !self.presets.contains(&registry.rule));
         add_new(&mut self.network.registries, later.network.registries);
         add_new(&mut self.network.rules, later.network.rules);
+        add_new(&mut self.network.caps, later.network.caps);
         self.unsupported.extend(later.unsupported);
         self.presets.extend(later.presets);
     }
@@ -181,6 +182,22 @@ impl Policy {
 }
 
 impl Limits {
+    /// The smaller of each pair of limits. One that only one side sets applies as it is.
+    #[must_use]
+    pub fn capped(&self, ceiling: &Self) -> Self {
+        fn smaller<T: PartialOrd + Copy>(own: Option<T>, ceiling: Option<T>) -> Option<T> {
+            own.filter(|own| ceiling.is_none_or(|ceiling| *own < ceiling)).or(ceiling)
+        }
+        Self {
+            memory: smaller(self.memory, ceiling.memory),
+            processes: smaller(self.processes, ceiling.processes),
+            cpus: smaller(self.cpus, ceiling.cpus),
+            disk: smaller(self.disk, ceiling.disk),
+            output: smaller(self.output, ceiling.output),
+            time: smaller(self.time, ceiling.time),
+        }
+    }
+
     fn or(self, earlier: &Self) -> Self {
         Self {
             memory: self.memory.or(earlier.memory),
@@ -198,7 +215,7 @@ pub(crate) fn is_jdk(toolchain: &str) -> bool {
     toolchain == "jdk" || (!number.starts_with(['0', '+']) && number.parse::<u8>().is_ok())
 }
 
-fn add_new<T: PartialEq>(list: &mut Vec<T>, items: impl IntoIterator<Item = T>) {
+pub(crate) fn add_new<T: PartialEq>(list: &mut Vec<T>, items: impl IntoIterator<Item = T>) {
     for item in items {
         if !list.contains(&item) {
             list.push(item);

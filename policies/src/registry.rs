@@ -21,6 +21,18 @@ pub struct Registry {
     pub(crate) denied: Vec<PackagePattern>,
     /// False if it asks for something that this version cannot enforce. It then grants nothing.
     pub(crate) enforced: bool,
+    pub(crate) source: UrlSource,
+}
+
+/// Who chose a registry's URL.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum UrlSource {
+    /// The policy's author wrote it.
+    Written,
+    /// The policy's author left it to their own package manager.
+    Configured,
+    /// The administrator left it to a user, so it vouches for no address.
+    User,
 }
 
 /// The protocols of the file format. Only Maven's is enforced.
@@ -97,7 +109,19 @@ impl Registry {
     }
 
     pub(crate) fn grant(&self) -> Grant<'_> {
-        Grant::new(&self.rule, self.url.as_ref().map(RegistryUrl::host), self.upstream.as_ref(), Some(self))
+        let url = self.url.as_ref().filter(|_| self.source != UrlSource::User);
+        Grant::new(&self.rule, url.map(RegistryUrl::host), self.upstream.as_ref(), Some(self))
+    }
+
+    /// This rule of a ceiling, which has no URL, at the URL of a user's rule. Its denied packages hold there
+    /// in any case, but it permits the user's rule only if that was written with no URL too.
+    pub(crate) fn stand_for(&self, users: &Self) -> Self {
+        Self {
+            url: users.url.clone(),
+            enforced: self.enforced && users.source == UrlSource::Configured,
+            source: UrlSource::User,
+            ..self.clone()
+        }
     }
 
     fn enforced_url(&self) -> Option<&RegistryUrl> {

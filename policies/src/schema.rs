@@ -28,6 +28,7 @@ pub(crate) struct File {
     pub(crate) network: Network,
     pub(crate) ports: Ports,
     pub(crate) audit: Audit,
+    pub(crate) system: Option<Spanned<System>>,
     pub(crate) leak: Option<Spanned<Leak>>,
 }
 
@@ -52,6 +53,13 @@ pub(crate) struct Ports {
 #[serde(default, deny_unknown_fields, expecting = "a table")]
 pub(crate) struct Audit {
     pub(crate) opens: bool,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+pub(crate) struct System {
+    pub(crate) in_place: Option<bool>,
+    pub(crate) without: Vec<Text>,
 }
 
 #[derive(Deserialize, Default)]

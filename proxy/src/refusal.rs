@@ -93,6 +93,7 @@ impl From<Denial> for Refusal {
             Reason::PackageDenied => "the policy denies this package",
             Reason::PrivateAddress => "the host's address is not public, and no rule names the host exactly",
             Reason::MetadataAddress => "the host's address is link-local or a metadata service",
+            Reason::SystemPolicy => "the administrator's system policy does not allow this",
         };
         Refusal {
             status: StatusCode::FORBIDDEN,
