@@ -3,8 +3,10 @@
 #![cfg(test)]
 
 mod addresses;
+mod ceilings;
 mod decisions;
 mod files;
+mod grants;
 mod hosts;
 mod paths;
 mod registries;

@@ -48,7 +48,7 @@ impl Order {
         Ok(Self { name: name.as_normalized().into(), spec, without: None })
     }
 
-    /// Leaves out one dependency, and all that only it needs.
+    /// Leaves out the dependencies whose names begin with this, and all that only they need.
     pub(crate) fn without(self, dependency: &'static str) -> Self {
         Self { without: Some(dependency), ..self }
     }
@@ -106,7 +106,7 @@ impl Order {
         if let Some(unwanted) = self.without {
             query = query.with_record_patch(move |record| {
                 let mut record = record.clone();
-                record.package_record.depends.retain(|spec| spec.split(' ').next() != Some(unwanted));
+                record.package_record.depends.retain(|spec| !spec.starts_with(unwanted));
                 Some(record)
             });
         }

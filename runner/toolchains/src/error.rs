@@ -7,7 +7,10 @@ use std::path::{Path, PathBuf};
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// The name is no toolchain's.
-    #[error("unknown toolchain {name:?}: the names are `maven` and `jdk-N`, such as `jdk-17`")]
+    #[error(
+        "unknown toolchain {name:?}: the names are `python`, `uv`, `node`, `rust`, `go`, `maven`, `gradle`, \
+         `jdk` and `jdk-N`, such as `jdk-17`"
+    )]
     UnknownName {
         /// What was asked for.
         name: String,

@@ -7,7 +7,10 @@
 mod cache;
 mod conda;
 mod error;
+mod files;
 mod inspect;
+mod kind;
+mod managers;
 mod search;
 mod settings;
 
@@ -18,19 +21,19 @@ use serde::Serialize;
 use crate::cache::Slot;
 use crate::conda::Order;
 pub use crate::error::Error;
-use crate::inspect::Kind;
+use crate::kind::Kind;
 pub use crate::search::Search;
 
-/// A JDK or a Maven that is ready to run.
+/// A toolchain that is ready to run.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct Toolchain {
     /// The name that it was asked for by, such as `jdk-17`.
     pub name: String,
-    /// Its full version.
+    /// Its full version, or `unknown` if its files do not state one.
     pub version: String,
-    /// `JAVA_HOME`, or Maven's home.
+    /// The folder that it is installed in, such as `JAVA_HOME`.
     pub home: PathBuf,
-    /// Canonical folders that a room must see read-only, besides the system's own, for it to run.
+    /// Folders and files that a room must see read-only, besides the system's own, for it to run.
     pub grants: Vec<PathBuf>,
     /// The folder to put on `PATH`.
     pub bin: PathBuf,
@@ -60,27 +63,37 @@ impl Toolchains {
         Self { search, ..self }
     }
 
-    /// Gets `maven` or `jdk-N` from the host, else from the cache, else by installing it. `progress` is
-    /// called only if there is something to wait for.
+    /// Gets each of `names`, with Gradle beside a JDK and uv beside Python if the host has them. The order
+    /// is the one for `PATH`.
+    pub fn resolve(&self, names: &[String], progress: &dyn Fn(&str)) -> Result<Vec<Toolchain>, Error> {
+        let mut all =
+            names.iter().map(|name| self.find_or_install(name, progress)).collect::<Result<Vec<_>, _>>()?;
+        for companion in names.iter().filter_map(|name| Kind::parse(name)?.companion()) {
+            if all.iter().all(|own| own.name != companion.name()) {
+                all.extend(self.search.find(companion));
+            }
+        }
+        // These folders hold other languages' programs too, which must not come before the user's own.
+        all.sort_by_key(|own| {
+            ["/usr/local/bin", "/usr/bin"].iter().position(|shared| own.bin == Path::new(shared))
+        });
+        Ok(all)
+    }
+
+    /// Gets a toolchain from the host, else from the cache, else by installing it. `progress` is called only
+    /// if there is something to wait for.
     pub fn find_or_install(&self, name: &str, progress: &dyn Fn(&str)) -> Result<Toolchain, Error> {
         let kind = Kind::parse(name).ok_or_else(|| Error::UnknownName { name: name.into() })?;
         if let Some(found) = self.search.find(kind) {
             return Ok(found);
         }
-        let (order, advice) = match kind {
-            Kind::Jdk(major) => (
-                Order::parse(&format!("openjdk {major}.*"))?,
-                format!("install JDK {major} and set JAVA_HOME_{major} to it"),
-            ),
-            // The package depends on any JDK, but the policy chooses which one runs it.
-            Kind::Maven => (
-                Order::parse("maven >=3.6.3,<4.0a0")?.without("openjdk"),
-                "install Maven 3.6.3 or a later 3.x and put `mvn` on PATH".into(),
-            ),
-        };
-        let prefix = self.install(&Slot::named(&self.cache, name), name, &order, &advice, progress)?;
+        let pinned = kind.pinned().name();
+        let slot = Slot::named(&self.cache, &pinned);
+        let prefix = self.install(&slot, &pinned, &kind.order()?, &kind.advice(), progress)?;
+        let program = prefix.join("bin").join(kind.program()).canonicalize().ok();
+        let linked = program.and_then(|program| Some(program.parent()?.parent()?.to_owned()));
         let homes = [prefix.join("lib/jvm"), prefix.join("opt/maven"), prefix.clone()];
-        match homes.iter().find_map(|home| kind.inspect(home)) {
+        match homes.iter().chain(&linked).find_map(|home| kind.inspect(home)) {
             Some(toolchain) => Ok(Toolchain { grants: vec![prefix], installed: true, ..toolchain }),
             None => Err(Error::Damaged { name: name.into(), prefix }),
         }

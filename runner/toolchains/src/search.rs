@@ -2,15 +2,19 @@
 
 use std::collections::BTreeMap;
 use std::env;
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use crate::Toolchain;
-use crate::inspect::{Kind, version_numbers};
+use crate::files::children;
+use crate::inspect::version_numbers;
+use crate::kind::Kind;
+use crate::managers::Manager;
 
 const SYSTEM_FOLDERS: [&str; 6] =
     ["/usr/lib/jvm", "/usr/lib64/jvm", "/usr/java", "/opt", "/opt/java", "/usr/local"];
-const HOME_FOLDERS: [&str; 3] = [".sdkman/candidates/java", ".sdkman/candidates/maven", ".jdks"];
+/// Where IDEs and Go's own downloader put toolchains.
+const HOME_FOLDERS: [&str; 2] = [".jdks", "sdk"];
+const CONDA_FOLDERS: [&str; 5] = ["anaconda3", "mambaforge", "micromamba", "miniconda3", "miniforge3"];
 
 /// Where to look for toolchains and for the operator's settings. The default looks nowhere.
 #[derive(Clone, Default)]
@@ -29,12 +33,22 @@ impl Search {
         Self { variables: text.collect(), folders: SYSTEM_FOLDERS.map(PathBuf::from).into() }
     }
 
-    /// What the operator pointed at comes first. Failing that, the newest in the usual folders.
+    /// What the operator pointed at comes first, then what their shell would run, then a version manager's
+    /// default. Failing that, the newest in the usual folders.
     pub(crate) fn find(&self, kind: Kind) -> Option<Toolchain> {
-        self.chosen_homes(kind).iter().find_map(|home| kind.inspect(home)).or_else(|| {
-            let found = self.listed_homes().into_iter().filter_map(|home| kind.inspect(&home));
-            found.max_by_key(|toolchain| (version_numbers(&toolchain.version), toolchain.home.clone()))
-        })
+        let managers = self.managers(kind);
+        let inspect = |home: PathBuf| kind.inspect(&home).filter(|found| self.stands_alone(found));
+        let on_path = self.path_folders().flat_map(|folder| behind(&folder, kind, &managers));
+        let defaults = managers.iter().flat_map(Manager::chosen);
+        let found =
+            self.named_homes(kind).chain(on_path).chain(defaults).find_map(inspect).or_else(|| {
+                let listed =
+                    self.listed_homes(kind).into_iter().chain(managers.iter().flat_map(Manager::all));
+                listed
+                    .filter_map(inspect)
+                    .max_by_key(|found| (version_numbers(&found.version), found.home.clone()))
+            })?;
+        Some(if kind == Kind::Python { self.through_home(found) } else { found })
     }
 
     pub(crate) fn variable(&self, name: &str) -> Option<&str> {
@@ -46,30 +60,78 @@ impl Search {
         self.variable(variable).map(Path::new).filter(|path| path.is_absolute())
     }
 
-    fn chosen_homes(&self, kind: Kind) -> Vec<PathBuf> {
-        let variables: Vec<&str> = match kind {
-            Kind::Maven => vec!["MAVEN_HOME", "M2_HOME"],
-            Kind::Jdk(_) => {
-                let numbered = self.variables.keys().filter(|name| name.starts_with("JAVA_HOME_"));
-                ["JAVA_HOME"].into_iter().chain(numbered.map(String::as_str).filter(is_native)).collect()
-            }
-        };
-        let on_path = env::split_paths(self.variable("PATH").unwrap_or_default())
-            .filter(|folder| folder.is_absolute())
-            .filter_map(|folder| {
-                Some(folder.join(kind.program()).canonicalize().ok()?.parent()?.parent()?.into())
-            });
-        variables.into_iter().filter_map(|name| self.path(name)).map(PathBuf::from).chain(on_path).collect()
+    /// The folders of `PATH`, without those that belong to a project.
+    pub(crate) fn path_folders(&self) -> impl Iterator<Item = PathBuf> {
+        env::split_paths(self.variable("PATH").unwrap_or_default()).filter(|folder| {
+            let in_venv = || folder.with_file_name("pyvenv.cfg").exists();
+            folder.is_absolute() && !folder.ends_with("node_modules/.bin") && !in_venv()
+        })
     }
 
-    fn listed_homes(&self) -> Vec<PathBuf> {
-        let mut folders = self.folders.clone();
-        folders.extend(self.path("HOME").iter().flat_map(|home| HOME_FOLDERS.map(|below| home.join(below))));
-        if let Some(sdkman) = self.path("SDKMAN_DIR") {
-            folders.extend(["candidates/java", "candidates/maven"].map(|below| sdkman.join(below)));
+    fn named_homes(&self, kind: Kind) -> impl Iterator<Item = PathBuf> {
+        let variables: Vec<&str> = match kind {
+            Kind::Maven => vec!["MAVEN_HOME", "M2_HOME"],
+            Kind::Gradle => vec!["GRADLE_HOME"],
+            Kind::Go => vec!["GOROOT"],
+            Kind::Jdk(None) => vec!["JAVA_HOME"],
+            Kind::Jdk(Some(_)) => ["JAVA_HOME"].into_iter().chain(self.numbered_jdks()).collect(),
+            Kind::Python | Kind::Uv | Kind::Node | Kind::Rust => Vec::new(),
+        };
+        variables.into_iter().filter_map(|name| self.path(name)).map(PathBuf::from)
+    }
+
+    fn numbered_jdks(&self) -> impl Iterator<Item = &str> {
+        self.variables
+            .keys()
+            .map(String::as_str)
+            .filter(|name| name.starts_with("JAVA_HOME_"))
+            .filter(is_native)
+    }
+
+    fn listed_homes(&self, kind: Kind) -> Vec<PathBuf> {
+        let in_home = |below: &&str| Some(self.path("HOME")?.join(below));
+        let folders = self.folders.iter().cloned().chain(HOME_FOLDERS.iter().filter_map(in_home));
+        let mut homes: Vec<_> = folders.flat_map(|folder| children(&folder)).collect();
+        match kind {
+            Kind::Jdk(_) => {
+                homes.extend(self.numbered_jdks().filter_map(|name| self.path(name)).map(PathBuf::from))
+            }
+            Kind::Python => homes.extend(CONDA_FOLDERS.iter().filter_map(in_home)),
+            Kind::Uv => homes.extend(self.shared_prefixes()),
+            _ => {}
         }
-        let entries = folders.iter().filter_map(|folder| fs::read_dir(folder).ok()).flatten();
-        entries.flatten().map(|entry| entry.path()).collect()
+        homes
+    }
+
+    /// The user's folders into which many programs install.
+    fn shared_prefixes(&self) -> impl Iterator<Item = PathBuf> {
+        let home = self.path("HOME");
+        let places = [
+            home.map(PathBuf::from),
+            home.map(|home| home.join(".local")),
+            self.folder("CARGO_HOME", ".cargo"),
+        ];
+        places.into_iter().flatten().filter_map(|place| place.canonicalize().ok())
+    }
+
+    /// Whether it can be granted without the user's other files and programs.
+    fn stands_alone(&self, found: &Toolchain) -> bool {
+        found.grants.iter().all(|grant| grant.is_file())
+            || !self.shared_prefixes().any(|shared| shared.starts_with(&found.home))
+    }
+
+    /// Python's scripts name their interpreter by way of `HOME`, which may be a link, so the grants are
+    /// given under that name too.
+    fn through_home(&self, mut found: Toolchain) -> Toolchain {
+        let Some(home) = self.path("HOME") else { return found };
+        if let Some(real) = home.canonicalize().ok().filter(|real| real != home) {
+            for grant in &mut found.grants {
+                if let Ok(below) = grant.strip_prefix(&real) {
+                    *grant = home.join(below);
+                }
+            }
+        }
+        found
     }
 }
 
@@ -78,6 +140,18 @@ impl std::fmt::Debug for Search {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Search").field("folders", &self.folders).finish_non_exhaustive()
     }
+}
+
+/// Where the toolchain may be that `folder`, on `PATH`, leads to.
+fn behind(folder: &Path, kind: Kind, managers: &[Manager]) -> Vec<PathBuf> {
+    let Ok(program) = folder.join(kind.program()).canonicalize() else { return Vec::new() };
+    let real = folder.canonicalize().ok();
+    let shimmed =
+        |manager: &&Manager| manager.shims.as_ref().is_some_and(|shims| shims.canonicalize().ok() == real);
+    let mut homes: Vec<_> = managers.iter().filter(shimmed).flat_map(Manager::chosen).collect();
+    let levels = if kind == Kind::Uv { 1 } else { 2 };
+    homes.extend(program.ancestors().nth(levels).map(PathBuf::from));
+    homes
 }
 
 /// CI images name the architecture, as in `JAVA_HOME_17_X64`, and may hold a JDK for another one.

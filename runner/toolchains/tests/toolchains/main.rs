@@ -4,6 +4,7 @@
 
 mod finding;
 mod installing;
+mod languages;
 mod settings;
 
 use std::fs::{self, File, Permissions};
