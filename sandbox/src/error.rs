@@ -1,11 +1,13 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use crate::Waiver;
+
 /// Why a room could not be started, used or stopped.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// A protection could not be applied, or did not hold when it was read back.
-    #[error("cannot seal the room: {step}: {cause}{}", fix.as_ref().map(|fix| format!("\n{fix}")).unwrap_or_default())]
+    #[error("cannot seal the room: {step}: {cause}{}", advice(fix.as_deref(), *waiver))]
     Unsealed {
         /// The step that failed.
         step: String,
@@ -13,6 +15,8 @@ pub enum Error {
         cause: String,
         /// What the operator can do about it.
         fix: Option<String>,
+        /// What the operator could give up instead.
+        waiver: Option<Waiver>,
     },
     /// The room was asked to show something that it must not, or cannot.
     #[error("cannot put {} in the room: {why}", path.display())]
@@ -60,6 +64,11 @@ impl From<examroom_trees::Error> for Error {
             other => Self::Tree(other),
         }
     }
+}
+
+fn advice(fix: Option<&str>, waiver: Option<Waiver>) -> String {
+    let instead = waiver.map(|waiver| format!("Or pass `--without {waiver}`: then {}.", waiver.cost()));
+    [fix, instead.as_deref()].into_iter().flatten().map(|line| format!("\n{line}")).collect()
 }
 
 fn disk_advice(cause: &io::Error) -> &'static str {

@@ -58,6 +58,7 @@ impl Identity {
                 fix: Some(
                     "Run examroom as an ordinary user, or in a namespace that also maps id 65534.".into(),
                 ),
+                waiver: None,
             }),
         }
     }

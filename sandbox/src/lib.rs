@@ -5,6 +5,7 @@
 //! [`Workspace::freeze`] demands.
 
 mod error;
+mod event;
 mod identity;
 pub mod interrupt;
 pub mod native;
@@ -13,11 +14,16 @@ mod site;
 mod spec;
 #[allow(unsafe_code)]
 mod sys;
-mod workspace;
+mod waiver;
+pub mod workspace;
 
 pub use error::Error;
+pub use event::{Event, FileAccess, Observer, Process};
 pub use examroom_trees as trees;
-pub use room::{Command, Ending, Input, Limit, Output, Protection, Protections, Room, Stopped, Stream};
+pub use room::{
+    Command, Ending, Input, Limit, Output, Protection, Protections, Room, Stopped, Stream, Usage,
+};
 pub use site::Site;
-pub use spec::{HOME, Mount, RoomSpec, SYSTEM_FOLDERS, SYSTEM_PATH};
+pub use spec::{HOME, Layers, Mount, RoomSpec, SYSTEM_FOLDERS, SYSTEM_PATH};
+pub use waiver::Waiver;
 pub use workspace::Workspace;

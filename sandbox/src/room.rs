@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
 use std::{fmt, io};
 
 use serde::{Deserialize, Serialize};
@@ -48,6 +50,9 @@ pub enum Input {
     Empty,
     /// This process's standard input, copied through a pipe: the room never holds a host descriptor.
     Relayed,
+    /// A terminal of the room's own, for all three streams, joined to this process's terminal,
+    /// on which the room draws the output itself.
+    Terminal,
 }
 
 /// One of a command's two output streams.
@@ -63,6 +68,11 @@ pub enum Stream {
 pub trait Output {
     /// Takes the next bytes. `BrokenPipe` closes that stream for the command; any other error ends the run.
     fn receive(&mut self, stream: Stream, bytes: &[u8]) -> io::Result<()>;
+
+    /// The command's terminal has this size from now on.
+    fn resized(&mut self, _rows: u16, _columns: u16) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 impl<F: FnMut(Stream, &[u8]) -> io::Result<()>> Output for F {
@@ -134,13 +144,21 @@ impl fmt::Display for Ending {
 }
 
 /// A limit that can end a room.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Limit {
     /// Wall-clock time.
     Time,
     /// Bytes printed.
     Output,
+    /// Memory.
+    Memory,
+    /// Processes and threads.
+    Processes,
+    /// Processors. It slows a room down and never ends one.
+    Cpus,
+    /// Bytes on disk.
+    Disk,
 }
 
 impl Limit {
@@ -149,6 +167,10 @@ impl Limit {
         match self {
             Self::Time => "time",
             Self::Output => "output",
+            Self::Memory => "memory",
+            Self::Processes => "processes",
+            Self::Cpus => "cpus",
+            Self::Disk => "disk",
         }
     }
 }
@@ -175,4 +197,20 @@ pub struct Stopped {
     pub protections: Protections,
     /// The limit that ended the room, if one did.
     pub limit_reached: Option<Limit>,
+    /// Each limit that was set, and how near the room came to it.
+    pub limits: BTreeMap<Limit, Usage>,
+    /// The workspace as the room saw it, if that was an overlay.
+    #[serde(skip)]
+    pub(crate) merged: Option<Arc<OwnedFd>>,
+}
+
+/// One limit and its use: seconds for time, bytes for sizes, and counts otherwise.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Usage {
+    /// The limit.
+    pub limit: f64,
+    /// What enforced it.
+    pub mechanism: String,
+    /// The most that was seen in use.
+    pub peak: Option<f64>,
 }

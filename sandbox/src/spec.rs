@@ -1,9 +1,12 @@
 //! What a room is given.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use examroom_policies::Limits;
+use examroom_policies::{Limits, Ports};
+use serde::{Deserialize, Serialize};
+
+use crate::Waiver;
 
 /// The private home folder, as seen in the room.
 pub const HOME: &str = "/home/agent";
@@ -22,16 +25,54 @@ pub struct RoomSpec {
     pub workdir: PathBuf,
     /// Host paths that are readable under the same name.
     pub grants: Vec<PathBuf>,
+    /// Host paths that are writable under the same name. What the room makes there belongs to their owner.
+    pub writes: Vec<PathBuf>,
+    /// Unix sockets of the host that the room may connect to.
+    pub sockets: Vec<PathBuf>,
+    /// Device nodes of the host, or folders of them.
+    pub devices: Vec<PathBuf>,
+    /// Ports that cross between the room's loopback and the host's.
+    pub ports: Ports,
+    /// Host paths that are readable under another name, as pairs of source and target. They are not masked.
+    pub borrowed: Vec<(PathBuf, PathBuf)>,
+    /// An overlay on a host folder, shown at the working directory.
+    pub layers: Option<Layers>,
     /// Folders of the room's [`Site`](crate::Site), and where they appear.
     pub mounts: Vec<Mount>,
     /// Host paths that appear empty wherever a system folder or a grant would show them.
     pub masks: Vec<PathBuf>,
+    /// Paths in the room, within its mounts, that are covered with something empty and read-only.
+    pub hidden: Vec<PathBuf>,
+    /// Paths that are not in the room at all, and that it is worth noticing an interest in.
+    pub forbidden: Vec<PathBuf>,
     /// Read-only files, by their path in the room.
     pub files: BTreeMap<PathBuf, Vec<u8>>,
     /// Variables on top of `PATH`, `HOME`, `USER`, `LOGNAME` and `LANG`. Nothing is inherited.
     pub env: BTreeMap<String, String>,
     /// Limits on the room as a whole.
     pub limits: Limits,
+    /// Whether to log every open, which is slow.
+    pub watch_opens: bool,
+    /// What the operator chose to run without.
+    pub waived: BTreeSet<Waiver>,
+}
+
+impl RoomSpec {
+    /// Whether the room's system calls will be watched.
+    pub fn is_watched(&self) -> bool {
+        !self.waived.contains(&Waiver::Watcher) && !self.waived.contains(&Waiver::Seccomp)
+    }
+}
+
+/// The folders of an overlay. Root's rooms see the files of `lower`'s owner as their own.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Layers {
+    /// The host folder, which is never written.
+    pub lower: PathBuf,
+    /// The site's folder that takes the changes.
+    pub upper: PathBuf,
+    /// An empty folder of the site, for the kernel.
+    pub work: PathBuf,
 }
 
 /// A folder that was made for this room.

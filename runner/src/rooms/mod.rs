@@ -83,13 +83,14 @@ impl ProxiedRooms<'_> {
             files,
             env: env.clone(),
             limits,
+            ..RoomSpec::default()
         }
     }
 
     fn start_proxy(
         &self,
         authority: Authority,
-        Capture { tcp, dns, udp_taps }: Capture,
+        Capture { tcp, dns, udp_taps, .. }: Capture,
     ) -> Result<Proxy, Fault> {
         let config = ProxyConfig {
             policy: Arc::new(match self.role {

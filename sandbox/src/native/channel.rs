@@ -15,7 +15,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 const MAX_MESSAGE_BYTES: usize = 32 << 20;
-const MAX_DESCRIPTORS: usize = 16;
+const MAX_DESCRIPTORS: usize = 250;
 
 /// One end of a socket pair. A message is its length, then JSON.
 #[derive(Debug)]
@@ -69,6 +69,10 @@ impl Channel {
         let mut body = vec![0; length];
         (&self.0).read_exact(&mut body)?;
         Ok(Some((serde_json::from_slice(&body)?, descriptors)))
+    }
+
+    pub(super) fn try_clone(&self) -> io::Result<Self> {
+        self.0.try_clone().map(Self)
     }
 
     /// Gives the other end an end of file, and keeps its replies readable.

@@ -7,26 +7,38 @@
 
 mod channel;
 mod inside;
+mod launch;
+mod limits;
 mod message;
 mod plan;
+mod ports;
 mod relay;
+mod syscalls;
+mod terminal;
+mod watch;
 
-use std::ffi::OsStr;
+use std::collections::BTreeMap;
 use std::io;
 use std::net::{Ipv4Addr, TcpListener, UdpSocket};
 use std::os::fd::OwnedFd;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::net::UnixStream;
-use std::os::unix::process::CommandExt;
-use std::process::{Child, Stdio};
+use std::process::Child;
+use std::sync::Arc;
+use std::time::Instant;
+
+use examroom_policies::Limits;
 
 use self::channel::Channel;
 pub(crate) use self::inside::monitor_main;
-use self::message::{Ended, FromInit, Socket};
-use self::plan::Plan;
+use self::limits::Limiter;
+use self::message::{FromInit, FromMonitor, ToInit};
+use self::ports::Forwarder;
 use self::relay::{Relay, Stop};
+pub use self::terminal::Screen;
+use self::terminal::Terminal;
+pub use self::watch::Connections;
+use self::watch::Watcher;
 use crate::identity::Identity;
-use crate::{Command, Ending, Error, Limit, Output, Protections, Room, RoomSpec, Site, Stopped, sys};
+use crate::{Command, Ending, Error, Input, Limit, Observer, Output, Protections, Room, Stopped, Usage};
 
 /// The one port that a room's own servers cannot use. It lies above the ephemeral range.
 pub const CAPTURE_PORT: u16 = 61999;
@@ -45,54 +57,36 @@ pub struct Capture {
     pub dns: Vec<UdpSocket>,
     /// Raw sockets that see a copy of all other outgoing UDP, which the kernel refuses.
     pub udp_taps: Vec<OwnedFd>,
+    /// Which process made which connection.
+    pub connections: Connections,
 }
 
 /// A running native room.
-#[derive(Debug)]
 pub struct NativeRoom {
     monitor: Child,
     lifeline: Channel,
     init: Channel,
     identity: Identity,
     protections: Protections,
+    limits: Limits,
+    limiter: Limiter,
+    watcher: Watcher,
+    forwarder: Option<Forwarder>,
+    merged: Option<Arc<OwnedFd>>,
+    started: Instant,
     output_left: u64,
     ended: Option<Ended>,
 }
 
+struct Ended {
+    limit: Option<Limit>,
+    usage: BTreeMap<Limit, Usage>,
+}
+
 impl NativeRoom {
-    /// Starts a room, and returns once every protection has been applied and read back.
-    pub fn start(spec: &RoomSpec, site: &Site) -> Result<(Self, Capture), Error> {
-        let plan = Plan::new(spec, site)?;
-        let (init, their_init) = UnixStream::pair().map_err(Error::Lost)?;
-        let (lifeline, their_lifeline) = UnixStream::pair().map_err(Error::Lost)?;
-        let monitor = std::process::Command::new("/proc/self/exe")
-            .arg0(OsStr::from_bytes(sys::ROOM_ARGV0.to_bytes()))
-            .env_clear()
-            .current_dir("/")
-            .stdin(OwnedFd::from(their_init))
-            .stdout(OwnedFd::from(their_lifeline))
-            .stderr(Stdio::null())
-            .process_group(0)
-            .spawn()
-            .map_err(Error::file("start", "/proc/self/exe".as_ref()))?;
-        let mut room = Self {
-            monitor,
-            lifeline: Channel::new(lifeline),
-            init: Channel::new(init),
-            identity: site.identity(),
-            protections: Protections::new(),
-            output_left: spec.limits.output.unwrap_or(u64::MAX),
-            ended: None,
-        };
-        room.init.send(&plan, &[]).map_err(Error::Lost)?;
-        match room.init.receive().map_err(Error::Lost)? {
-            Some((FromInit::Ready { protections, sockets }, descriptors)) => {
-                room.protections = protections;
-                Ok((room, Capture::sort(&sockets, descriptors)))
-            }
-            Some((FromInit::Failed(fault), _)) => Err(fault.into()),
-            _ => Err(Error::Lost(io::Error::other("it ended before it was ready"))),
-        }
+    /// Sends what the room does from now on to `observer`.
+    pub fn observe(&self, observer: Observer) {
+        self.watcher.events().connect(observer);
     }
 
     /// Has the monitor kill the room, if it has not already, and waits until the last process is gone.
@@ -101,13 +95,25 @@ impl NativeRoom {
             Some(ended) => ended,
             None => {
                 self.lifeline.hang_up();
-                let report = self.lifeline.receive();
+                let last_word = self.last_word();
                 self.monitor.wait().map_err(Error::Lost)?;
-                let missing = || Error::Lost(io::Error::other("its monitor was killed"));
-                report.map_err(Error::Lost)?.ok_or_else(missing)?.0
+                self.forwarder = None;
+                self.watcher.finish();
+                let (limit, usage) = self.limiter.finish();
+                Ended { limit: last_word.map_err(Error::Lost)?.or(limit), usage }
             }
         };
         Ok(self.ended.insert(ended))
+    }
+
+    fn last_word(&self) -> io::Result<Option<Limit>> {
+        loop {
+            match self.lifeline.receive()? {
+                Some((FromMonitor::Ended(limit), _)) => return Ok(limit),
+                Some((FromMonitor::Started(_), _)) => {}
+                None => return Err(io::Error::other("its monitor was killed")),
+            }
+        }
     }
 
     /// The ending of a command whose room died under it.
@@ -116,23 +122,47 @@ impl NativeRoom {
         let killed = Ending::Signalled { signal: libc::SIGKILL };
         Ok(self.end()?.limit.map_or(killed, |limit| Ending::Limit { limit }))
     }
+
+    /// Starts the command. `None` if the room is dead.
+    fn start_command(&mut self, command: &Command) -> Result<Option<Relay>, Error> {
+        if self.ended.is_some() {
+            return Ok(None);
+        }
+        let (relay, their_ends) = if command.input == Input::Terminal {
+            let reply = self.init.send(&ToInit::OpenTerminal, &[]).and_then(|()| self.init.receive());
+            let Ok(Some((FromInit::Terminal, ends))) = reply else { return Ok(None) };
+            Terminal::join(ends).and_then(|(terminal, theirs)| Ok((Relay::on_terminal(terminal)?, theirs)))
+        } else {
+            Relay::on_pipes(command.input, self.identity)
+        }
+        .map_err(Error::Lost)?;
+        Ok(self.init.send(&ToInit::Run(command.clone()), &their_ends).ok().map(|()| relay))
+    }
+
+    fn await_ending(&mut self, relay: &mut Relay, output: &mut dyn Output) -> Result<Ending, Error> {
+        loop {
+            match relay.pump(&self.init, output, &mut self.output_left)? {
+                Stop::Interrupted => return self.end().map(|_| Ending::Interrupted),
+                Stop::OutputLimit => return Ok(Ending::Limit { limit: Limit::Output }),
+                Stop::Reply => match self.init.receive() {
+                    Ok(Some((FromInit::Finished(ending), _))) => return Ok(ending),
+                    Ok(Some((FromInit::Suspended, _))) => {
+                        relay.drain(output, &mut self.output_left)?;
+                        relay.suspend().map_err(Error::Lost)?;
+                        // If the room has died meanwhile, the next turn finds out.
+                        let _ = self.init.send(&ToInit::Resume, &[]);
+                    }
+                    _ => return self.death(),
+                },
+            }
+        }
+    }
 }
 
 impl Room for NativeRoom {
     fn run(&mut self, command: &Command, output: &mut dyn Output) -> Result<Ending, Error> {
-        let (mut relay, their_ends) = Relay::new(command.input, self.identity).map_err(Error::Lost)?;
-        if self.ended.is_some() || self.init.send(command, &their_ends).is_err() {
-            return self.death();
-        }
-        drop(their_ends);
-        let ending = match relay.pump(&self.init, output, &mut self.output_left)? {
-            Stop::Reply => match self.init.receive() {
-                Ok(Some((FromInit::Finished(ending), _))) => ending,
-                _ => self.death()?,
-            },
-            Stop::Interrupted => self.end().map(|_| Ending::Interrupted)?,
-            Stop::OutputLimit => Ending::Limit { limit: Limit::Output },
-        };
+        let Some(mut relay) = self.start_command(command)? else { return self.death() };
+        let ending = self.await_ending(&mut relay, output)?;
         if relay.drain(output, &mut self.output_left)? {
             return Ok(ending);
         }
@@ -141,12 +171,18 @@ impl Room for NativeRoom {
     }
 
     fn stop(mut self: Box<Self>) -> Result<Stopped, Error> {
-        let limit_reached = self.end()?.limit;
-        Ok(Stopped {
-            backend: "native".into(),
-            protections: std::mem::take(&mut self.protections),
-            limit_reached,
-        })
+        let ended = self.end()?;
+        let (limit_reached, mut limits) = (ended.limit, std::mem::take(&mut ended.usage));
+        let usage =
+            |limit, mechanism: &str, peak| Usage { limit, mechanism: mechanism.into(), peak: Some(peak) };
+        let elapsed = self.started.elapsed().as_secs_f64();
+        limits.extend(
+            self.limits.time.map(|time| (Limit::Time, usage(time.as_secs_f64(), "monitor", elapsed))),
+        );
+        let printed = |limit: u64| usage(limit as f64, "relay", (limit - self.output_left) as f64);
+        limits.extend(self.limits.output.map(|limit| (Limit::Output, printed(limit))));
+        let (protections, merged) = (std::mem::take(&mut self.protections), self.merged.take());
+        Ok(Stopped { backend: "native".into(), protections, limit_reached, limits, merged })
     }
 }
 
@@ -155,19 +191,5 @@ impl Drop for NativeRoom {
         // A monitor that is still waiting for its plan ends when this channel does.
         self.init.hang_up();
         let _ = self.end();
-    }
-}
-
-impl Capture {
-    fn sort(kinds: &[Socket], descriptors: Vec<OwnedFd>) -> Self {
-        let mut capture = Self::default();
-        for (kind, descriptor) in kinds.iter().zip(descriptors) {
-            match kind {
-                Socket::Tcp => capture.tcp.push(descriptor.into()),
-                Socket::Dns => capture.dns.push(descriptor.into()),
-                Socket::UdpTap => capture.udp_taps.push(descriptor),
-            }
-        }
-        capture
     }
 }

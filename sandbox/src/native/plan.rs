@@ -1,16 +1,18 @@
 //! Turns a [`RoomSpec`] into the exact list of things that the room's root is made of.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
+use std::os::unix::fs::FileTypeExt;
 use std::path::{Component, Path, PathBuf};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::limits::Confinement;
 use super::{HOSTNAME, NAME_SERVER};
 use crate::identity::Identity;
 use crate::site::HOME_FOLDER;
-use crate::{Error, HOME, RoomSpec, SYSTEM_FOLDERS, SYSTEM_PATH, Site};
+use crate::{Error, HOME, Layers, RoomSpec, SYSTEM_FOLDERS, SYSTEM_PATH, Site, Waiver};
 
 /// Runtimes size their thread pools from this, and it is all that the room sees of `/sys`.
 const CPU_INFO: &str = "/sys/devices/system/cpu";
@@ -27,7 +29,14 @@ pub(super) struct Plan {
     pub(super) env: BTreeMap<String, String>,
     /// By path in the room. Sorted paths put every parent before its children.
     pub(super) root: BTreeMap<PathBuf, Piece>,
+    /// The site, where root mounts what it prepares, unseen by the host.
+    pub(super) staging: PathBuf,
+    /// Ports of the room, each with the port of the host that it leads to.
+    pub(super) host_ports: Vec<(u16, u16)>,
     pub(super) time: Option<Duration>,
+    pub(super) confinement: Confinement,
+    pub(super) watch_opens: bool,
+    pub(super) waived: BTreeSet<Waiver>,
 }
 
 /// What stands at one path of the room's root.
@@ -35,44 +44,72 @@ pub(super) struct Plan {
 pub(super) enum Piece {
     Bind {
         source: PathBuf,
-        writable: bool,
+        access: Access,
     },
+    Overlay(Layers),
     Link(PathBuf),
-    File(Vec<u8>),
+    File(#[serde(with = "text_bytes")] Vec<u8>),
     /// An empty, read-only cover over something that a bind would show.
-    Mask {
-        folder: bool,
-    },
+    Mask,
+}
+
+/// What the room may do with a bound path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Access {
+    Read,
+    /// Write to a folder of the site.
+    Private,
+    /// Write to the host's own files.
+    Shared,
+    Socket,
+    Device,
 }
 
 impl Plan {
-    pub(super) fn new(spec: &RoomSpec, site: &Site) -> Result<Self, Error> {
-        refuse_unenforced_limits(spec)?;
+    pub(super) fn new(spec: &RoomSpec, site: &Site, confinement: Confinement) -> Result<Self, Error> {
         let identity = site.identity();
         let mut root = system_folders();
         for (name, target) in PRIVATE_FOLDERS {
-            root.insert(target.into(), Piece::Bind { source: site.folder(name)?, writable: true });
+            root.insert(target.into(), Piece::Bind { source: site.folder(name)?, access: Access::Private });
         }
         let masks: Vec<_> = spec.masks.iter().filter_map(|mask| mask.canonicalize().ok()).collect();
-        for grant in &spec.grants {
-            add_grant(&mut root, grant, &masks)?;
+        for (paths, access) in
+            [(&spec.grants, Access::Read), (&spec.writes, Access::Shared), (&spec.sockets, Access::Socket)]
+        {
+            paths.iter().try_for_each(|path| add_grant(&mut root, path, access, &masks))?;
         }
+        spec.devices.iter().try_for_each(|path| add_device(&mut root, path))?;
         root.extend(covers(&root, &masks));
         root.extend(
             identity_files(identity).map(|(path, text)| (path.into(), Piece::File(text.into_bytes()))),
         );
         root.extend(spec.files.iter().map(|(path, bytes)| (path.clone(), Piece::File(bytes.clone()))));
-        for mount in &spec.mounts {
-            check_target(&mount.target)?;
-            // A cover or file planned below this point belongs to the folder that the mount replaces.
+
+        let bind = |source: &PathBuf, access| Piece::Bind { source: source.clone(), access };
+        let own = spec.mounts.iter().map(|mount| {
+            (&mount.target, bind(&mount.source, if mount.writable { Access::Private } else { Access::Read }))
+        });
+        let borrowed = spec.borrowed.iter().map(|(source, target)| (target, bind(source, Access::Read)));
+        let overlay = spec.layers.clone().map(|layers| (&spec.workdir, Piece::Overlay(layers)));
+        for (target, piece) in own.chain(overlay).chain(borrowed) {
+            check_target(target)?;
+            // A cover or a file below this point belongs to the folder that the mount replaces, unless a
+            // grant shows that folder again.
+            let is_granted = |path: &Path| {
+                spec.grants
+                    .iter()
+                    .chain(&spec.writes)
+                    .any(|grant| grant.starts_with(target) && grant != target && path.starts_with(grant))
+            };
             root.retain(|path, piece| {
-                matches!(piece, Piece::Bind { .. }) || !shadowed(path, &mount.target, spec)
+                matches!(piece, Piece::Bind { .. } | Piece::Overlay(_))
+                    || !path.starts_with(target)
+                    || is_granted(path)
             });
-            root.insert(
-                mount.target.clone(),
-                Piece::Bind { source: mount.source.clone(), writable: mount.writable },
-            );
+            root.insert(target.clone(), piece);
         }
+        root.extend(spec.hidden.iter().map(|path| (path.clone(), Piece::Mask)));
+
         let defaults =
             [("PATH", SYSTEM_PATH), ("HOME", HOME), ("USER", USER), ("LOGNAME", USER), ("LANG", "C.UTF-8")];
         let env = defaults
@@ -80,64 +117,105 @@ impl Plan {
             .into_iter()
             .chain(spec.env.clone())
             .collect();
-        Ok(Self { identity, workdir: spec.workdir.clone(), env, root, time: spec.limits.time })
+        let mut waived = spec.waived.clone();
+        waived.extend((!spec.is_watched()).then_some(Waiver::Watcher));
+        Ok(Self {
+            identity,
+            workdir: spec.workdir.clone(),
+            env,
+            root,
+            staging: site.path().to_owned(),
+            host_ports: spec.ports.host.iter().map(|map| (map.room, map.host)).collect(),
+            time: spec.limits.time,
+            confinement,
+            watch_opens: spec.watch_opens && spec.is_watched(),
+            waived,
+        })
+    }
+
+    /// The paths in the room that are covered.
+    pub(super) fn masked(&self) -> impl Iterator<Item = &Path> {
+        self.root.iter().filter(|(_, piece)| matches!(piece, Piece::Mask)).map(|(path, _)| path.as_path())
+    }
+
+    pub(super) fn has(&self, wanted: impl Fn(&Piece) -> bool) -> bool {
+        self.root.values().any(wanted)
     }
 }
 
-fn shadowed(path: &Path, mount: &Path, spec: &RoomSpec) -> bool {
-    path.starts_with(mount)
-        && !spec.grants.iter().any(|grant| grant.starts_with(mount) && path.starts_with(grant))
-}
+/// JSON would spell each byte as a number, which makes the plan slow to write and to read.
+mod text_bytes {
+    use serde::{Deserialize, Deserializer, Serializer};
 
-fn refuse_unenforced_limits(spec: &RoomSpec) -> Result<(), Error> {
-    let limits = &spec.limits;
-    let asked = [
-        ("memory", limits.memory.is_some()),
-        ("processes", limits.processes.is_some()),
-        ("cpus", limits.cpus.is_some()),
-        ("disk", limits.disk.is_some()),
-    ];
-    match asked.into_iter().find(|(_, asked)| *asked) {
-        None => Ok(()),
-        Some((name, _)) => Err(Error::Unsealed {
-            step: format!("limit {name}"),
-            cause: "this version limits only time and output".into(),
-            fix: Some(format!("Remove `{name}` from the policy's [limits].")),
-        }),
+    pub(super) fn serialize<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&bytes.iter().copied().map(char::from).collect::<String>())
+    }
+
+    pub(super) fn deserialize<'a, D: Deserializer<'a>>(deserializer: D) -> Result<Vec<u8>, D::Error> {
+        Ok(String::deserialize(deserializer)?.chars().map(|character| character as u8).collect())
     }
 }
 
 fn system_folders() -> BTreeMap<PathBuf, Piece> {
     let piece = |path: &Path| match fs::read_link(path) {
         Ok(target) => Some(Piece::Link(target)),
-        Err(_) => path.is_dir().then(|| Piece::Bind { source: path.into(), writable: false }),
+        Err(_) => path.is_dir().then(|| Piece::Bind { source: path.into(), access: Access::Read }),
     };
     let paths = SYSTEM_FOLDERS.iter().chain([&CPU_INFO]).map(Path::new);
     paths.filter_map(|path| Some((path.to_owned(), piece(path)?))).collect()
 }
 
-fn add_grant(root: &mut BTreeMap<PathBuf, Piece>, grant: &Path, masks: &[PathBuf]) -> Result<(), Error> {
+fn add_grant(
+    root: &mut BTreeMap<PathBuf, Piece>,
+    grant: &Path,
+    access: Access,
+    masks: &[PathBuf],
+) -> Result<(), Error> {
     let refuse = |why: String| Error::BadMount { path: grant.to_owned(), why };
-    let source =
-        grant.canonicalize().map_err(|cause| refuse(format!("{cause}; correct or remove this grant")))?;
+    let found = grant.canonicalize().and_then(|source| Ok((source.metadata()?.file_type(), source)));
+    let (kind, source) = found.map_err(|cause| refuse(format!("{cause}; correct or remove this grant")))?;
     if let Some(mask) = masks.iter().find(|mask| source.starts_with(mask)) {
         return Err(refuse(format!("{} is hidden from rooms; remove this grant", mask.display())));
     }
-    if !source.is_dir() && !source.is_file() {
-        return Err(refuse("only files and folders can be granted".into()));
+    match (access == Access::Socket, kind.is_socket(), kind.is_dir() || kind.is_file()) {
+        (true, true, _) | (false, _, true) => {}
+        (true, ..) => return Err(refuse("it is not a socket".into())),
+        (false, ..) => {
+            return Err(refuse("it is neither a file nor a folder; use `sockets` or `devices`".into()));
+        }
     }
     // Programs reach a linked folder under both of its names.
     let as_written = grant.is_absolute() && grant.components().all(|part| part != Component::ParentDir);
     for target in [Some(source.as_path()), as_written.then_some(grant)].into_iter().flatten() {
-        if SYSTEM_FOLDERS.iter().any(|system| target.starts_with(system)) {
+        let in_system = SYSTEM_FOLDERS.iter().any(|system| target.starts_with(system));
+        if in_system && (access == Access::Read || target != source) {
             continue;
         }
         check_target(target)?;
         if PRIVATE_FOLDERS.iter().any(|(_, private)| target == Path::new(private)) {
             return Err(refuse("the room has a private folder of that name; grant a folder below it".into()));
         }
-        root.insert(target.to_owned(), Piece::Bind { source: source.clone(), writable: false });
+        root.insert(target.to_owned(), Piece::Bind { source: source.clone(), access });
     }
+    Ok(())
+}
+
+/// Grants a device node, or each one directly in a folder.
+fn add_device(root: &mut BTreeMap<PathBuf, Piece>, path: &Path) -> Result<(), Error> {
+    let listed = fs::read_dir(path).map(|entries| entries.flatten().map(|entry| entry.path()).collect());
+    let mut nodes: Vec<PathBuf> = listed.unwrap_or_else(|_| vec![path.to_owned()]);
+    nodes.retain(|node| {
+        node.metadata()
+            .is_ok_and(|meta| meta.file_type().is_char_device() || meta.file_type().is_block_device())
+    });
+    if nodes.is_empty() || !path.starts_with("/dev") || path.starts_with("/dev/pts") {
+        let why =
+            "it is not a device node under /dev, or a folder of them; correct or remove this grant".into();
+        return Err(Error::BadMount { path: path.to_owned(), why });
+    }
+    root.extend(
+        nodes.into_iter().map(|node| (node.clone(), Piece::Bind { source: node, access: Access::Device })),
+    );
     Ok(())
 }
 
@@ -156,18 +234,14 @@ fn check_target(target: &Path) -> Result<(), Error> {
     Err(Error::BadMount { path: target.to_owned(), why: why.into() })
 }
 
-/// One cover for each place at which a read-only bind would show a masked path.
+/// One cover for each place at which a bind of the host's files would show a masked path.
 fn covers(root: &BTreeMap<PathBuf, Piece>, masks: &[PathBuf]) -> Vec<(PathBuf, Piece)> {
-    let outermost =
-        masks.iter().filter(|mask| !masks.iter().any(|other| other != *mask && mask.starts_with(other)));
     let mut covers = Vec::new();
-    for mask in outermost {
-        for (target, piece) in root {
-            let Piece::Bind { source, writable: false } = piece else { continue };
-            if let Ok(rest) = mask.strip_prefix(source) {
-                covers.push((target.join(rest), Piece::Mask { folder: mask.is_dir() }));
-            }
-        }
+    for (target, piece) in root {
+        let Piece::Bind { source, access: Access::Read | Access::Shared } = piece else { continue };
+        covers.extend(
+            masks.iter().filter_map(|mask| Some((target.join(mask.strip_prefix(source).ok()?), Piece::Mask))),
+        );
     }
     covers
 }

@@ -5,24 +5,28 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{Gid, OFlags, Uid, fchown, fcntl_setfl};
-use rustix::io::{Errno, ioctl_fionread, read, write};
+use rustix::io::{Errno, read, retry_on_intr, write};
 use rustix::pipe::{PipeFlags, pipe_with};
 
 use super::channel::Channel;
+use super::terminal::Terminal;
 use crate::identity::Identity;
 use crate::{Error, Input, Output, Stream, interrupt};
 
 const CHUNK: usize = 64 << 10;
+/// The most that a pipe can be made to hold. Whatever follows was written after the command ended.
+const MAX_QUEUED: u64 = 1 << 20;
 /// How long an interrupt that another thread received can go unnoticed.
 const TICK: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
 
-/// examroom's ends of one command's three pipes.
+/// examroom's ends of one command's three pipes, or of its terminal.
 pub(super) struct Relay {
     input: Option<OwnedFd>,
     unsent: Vec<u8>,
     outputs: [(Stream, Option<OwnedFd>); 2],
     buffer: Vec<u8>,
     overflowed: bool,
+    terminal: Option<Terminal>,
 }
 
 /// Why pumping stopped.
@@ -34,7 +38,7 @@ pub(super) enum Stop {
 
 impl Relay {
     /// Also returns the command's ends, in descriptor order.
-    pub(super) fn new(input: Input, identity: Identity) -> io::Result<(Self, [OwnedFd; 3])> {
+    pub(super) fn on_pipes(input: Input, identity: Identity) -> io::Result<(Self, [OwnedFd; 3])> {
         let pipe = || -> io::Result<_> {
             let (reader, writer) = pipe_with(PipeFlags::CLOEXEC)?;
             // Opening /dev/stdout checks the pipe's owner.
@@ -47,14 +51,22 @@ impl Relay {
         for ours in [&our_in, &our_out, &our_err] {
             fcntl_setfl(ours, OFlags::NONBLOCK)?;
         }
-        let relay = Self {
-            input: (input == Input::Relayed).then_some(our_in),
-            unsent: Vec::new(),
-            outputs: [(Stream::Out, Some(our_out)), (Stream::Err, Some(our_err))],
-            buffer: vec![0; CHUNK],
-            overflowed: false,
-        };
+        let relay = Self::new((input == Input::Relayed).then_some(our_in), our_out, Some(our_err), None);
         Ok((relay, [their_in, their_out, their_err]))
+    }
+
+    pub(super) fn on_terminal(terminal: Terminal) -> io::Result<Self> {
+        Ok(Self::new(Some(terminal.master.try_clone()?), terminal.master.try_clone()?, None, Some(terminal)))
+    }
+
+    fn new(input: Option<OwnedFd>, out: OwnedFd, err: Option<OwnedFd>, terminal: Option<Terminal>) -> Self {
+        let outputs = [(Stream::Out, Some(out)), (Stream::Err, err)];
+        Self { input, unsent: Vec::new(), outputs, buffer: vec![0; CHUNK], overflowed: false, terminal }
+    }
+
+    /// Follows the command into suspension, and returns when examroom is continued.
+    pub(super) fn suspend(&mut self) -> io::Result<()> {
+        self.terminal.as_mut().map_or(Ok(()), Terminal::suspend)
     }
 
     /// Copies in both directions until init has something to say. `allowance` is the output still allowed.
@@ -68,6 +80,9 @@ impl Relay {
         loop {
             if interrupt::requested() {
                 return Ok(Stop::Interrupted);
+            }
+            if let Some((rows, columns)) = self.terminal.as_ref().and_then(Terminal::follow_size) {
+                output.resized(rows, columns).map_err(Error::Output)?;
             }
             let input = match &self.input {
                 Some(pipe) if !self.unsent.is_empty() => Some((pipe.as_fd(), PollFlags::OUT)),
@@ -97,33 +112,40 @@ impl Relay {
     /// Returns whether the output stayed within its allowance.
     pub(super) fn drain(&mut self, output: &mut dyn Output, allowance: &mut u64) -> Result<bool, Error> {
         for index in 0..self.outputs.len() {
-            let queued = self.outputs[index].1.as_ref().and_then(|pipe| ioctl_fionread(pipe).ok());
-            for _ in 0..queued.unwrap_or(0).div_ceil(CHUNK as u64) {
-                self.copy_out(index, output, allowance)?;
+            let mut drained = 0;
+            while drained < MAX_QUEUED && !self.overflowed {
+                match self.copy_out(index, output, allowance)? {
+                    0 => break,
+                    count => drained += count,
+                }
             }
         }
         Ok(!self.overflowed)
     }
 
-    fn copy_out(&mut self, index: usize, output: &mut dyn Output, allowance: &mut u64) -> Result<(), Error> {
+    /// Returns how many bytes there were.
+    fn copy_out(&mut self, index: usize, output: &mut dyn Output, allowance: &mut u64) -> Result<u64, Error> {
         let (stream, slot) = &mut self.outputs[index];
-        let Some(pipe) = slot else { return Ok(()) };
-        let count = match read(pipe, &mut self.buffer[..]) {
-            Err(Errno::AGAIN | Errno::INTR) => return Ok(()),
+        let Some(pipe) = slot else { return Ok(0) };
+        let count = match retry_on_intr(|| read(&*pipe, &mut self.buffer[..])) {
+            Err(Errno::AGAIN) => return Ok(0),
             Ok(0) | Err(_) => {
                 *slot = None;
-                return Ok(());
+                return Ok(0);
             }
             Ok(count) => count as u64,
         };
         let allowed = count.min(*allowance);
         *allowance -= allowed;
         self.overflowed |= allowed < count;
-        match output.receive(*stream, &self.buffer[..allowed as usize]) {
+        let bytes = &self.buffer[..allowed as usize];
+        match output.receive(*stream, bytes) {
             Err(error) if error.kind() == io::ErrorKind::BrokenPipe => *slot = None,
             other => other.map_err(Error::Output)?,
         }
-        Ok(())
+        // A terminal that has hung up sends SIGHUP, which ends the run in good order.
+        let _ = self.terminal.as_mut().map(|terminal| terminal.show(bytes));
+        Ok(count)
     }
 
     fn copy_in(&mut self, stdin: BorrowedFd) {
@@ -134,6 +156,8 @@ impl Relay {
             write(pipe, &self.unsent).inspect(|count| drop(self.unsent.drain(..*count)))
         };
         if !matches!(moved, Ok(1..) | Err(Errno::AGAIN | Errno::INTR)) {
+            // A terminal has no end to close, and takes Ctrl-D for it.
+            let _ = self.terminal.as_ref().filter(|_| !stdin.is_terminal()).map(|_| write(pipe, b"\x04"));
             self.input = None;
         }
     }

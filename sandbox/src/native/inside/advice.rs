@@ -6,6 +6,9 @@ pub(super) const LANDLOCK: &str = "examroom needs Linux 5.19 or later with Landl
     CONFIG_SECURITY_LANDLOCK and add `landlock` to the `lsm=` boot parameter.";
 pub(super) const SECCOMP: &str = "examroom needs a kernel built with CONFIG_SECCOMP_FILTER, and an outer \
     sandbox that lets it install a filter.";
+pub(super) const WATCHER: &str = "A process can have one seccomp listener, and examroom's parent already holds it. \
+    WSL 2 does so with mirrored networking: set `networkingMode=nat` in .wslconfig. Rooms do not nest.";
+pub(super) const OVERLAY: &str = "This file system cannot carry an overlay. Pass `--workspace-mode copy`.";
 pub(super) const NFTABLES: &str = "examroom captures the room's network with nftables. As root, run \
     `modprobe -a nf_tables nft_chain_nat nft_redir`.";
 pub(super) const PROC: &str = "The kernel mounts a new /proc only where the outer one is wholly visible, and \

@@ -11,8 +11,9 @@ use landlock::{
 };
 
 use super::{Checks, advice};
+use crate::Waiver;
 use crate::native::message::Fault;
-use crate::native::plan::{Piece, Plan};
+use crate::native::plan::{self, Piece, Plan};
 
 /// A file that its permissions let the room read, and no rule does.
 pub(super) const CANARY: &str = "/.landlock-check";
@@ -22,7 +23,12 @@ const REQUIRED: ABI = ABI::V2;
 const WANTED: ABI = ABI::V9;
 
 pub(super) fn restrict(plan: &Plan, checks: &mut Checks) -> Result<(), Fault> {
-    let status = apply(plan).map_err(|cause| Fault::new("apply Landlock", cause).fix(advice::LANDLOCK))?;
+    if checks.waives(plan, Waiver::Landlock) {
+        return Ok(());
+    }
+    let status = apply(plan).map_err(|cause| {
+        Fault::new("apply Landlock", cause).fix(advice::LANDLOCK).unless(Waiver::Landlock)
+    })?;
     let abi = match status {
         LandlockStatus::Available { effective_abi, .. } => effective_abi as i32,
         _ => 0,
@@ -33,15 +39,15 @@ pub(super) fn restrict(plan: &Plan, checks: &mut Checks) -> Result<(), Fault> {
 
 fn apply(plan: &Plan) -> Result<LandlockStatus, Box<dyn Error>> {
     let (all, read) = (AccessFs::from_all(WANTED), AccessFs::from_read(WANTED));
-    let mut rules: Vec<(&Path, BitFlags<AccessFs>)> = vec![
-        ("/".as_ref(), AccessFs::ReadDir.into()),
-        ("/proc".as_ref(), read | AccessFs::WriteFile | AccessFs::Truncate),
-        ("/dev".as_ref(), all),
-    ];
+    let mut rules: Vec<(&Path, BitFlags<AccessFs>)> =
+        vec![("/".as_ref(), AccessFs::ReadDir.into()), ("/dev".as_ref(), all)];
+    if !plan.waived.contains(&Waiver::Proc) {
+        rules.push(("/proc".as_ref(), read | AccessFs::WriteFile | AccessFs::Truncate));
+    }
     rules.extend(plan.root.iter().filter_map(|(target, piece)| match piece {
-        Piece::Bind { writable: true, .. } => Some((target.as_path(), all)),
-        Piece::Bind { writable: false, .. } | Piece::File(_) => Some((target.as_path(), read)),
-        Piece::Link(_) | Piece::Mask { .. } => None,
+        Piece::Bind { access: plan::Access::Read, .. } | Piece::File(_) => Some((target.as_path(), read)),
+        Piece::Bind { .. } | Piece::Overlay(_) => Some((target.as_path(), all)),
+        Piece::Link(_) | Piece::Mask => None,
     }));
 
     let mut ruleset = Ruleset::default()

@@ -3,21 +3,23 @@
 mod advice;
 mod bpf;
 mod init;
+mod jobs;
 mod landlock;
 mod monitor;
 mod netlink;
 mod network;
 mod privileges;
+mod proc;
 mod redirect;
 mod root;
 mod seccomp;
 mod sources;
-mod syscalls;
 
 pub(crate) use monitor::monitor_main;
 
 use super::message::Fault;
-use crate::{Protection, Protections};
+use super::plan::Plan;
+use crate::{Protection, Protections, Waiver};
 
 /// The protections that have been read back so far.
 #[derive(Default)]
@@ -32,5 +34,19 @@ impl Checks {
         }
         self.0.insert(name.into(), Protection { enforced: true, detail });
         Ok(())
+    }
+
+    /// Records a protection that is not in force.
+    fn note_absent(&mut self, name: &str, detail: String) {
+        self.0.insert(name.into(), Protection { enforced: false, detail });
+    }
+
+    /// Whether the operator gave this up, in which case the record says so.
+    fn waives(&mut self, plan: &Plan, waiver: Waiver) -> bool {
+        let waived = plan.waived.contains(&waiver);
+        if waived {
+            self.note_absent(waiver.name(), format!("given up with --without: {}", waiver.cost()));
+        }
+        waived
     }
 }

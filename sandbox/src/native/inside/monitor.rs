@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{Errno, retry_on_intr};
+use rustix::net::{AddressFamily, SocketType, socket};
 use rustix::process::{
     DumpableBehavior, Pid, PidfdFlags, Signal, WaitOptions, kill_process, pidfd_open, set_dumpable_behavior,
     waitpid,
@@ -15,12 +16,12 @@ use rustix::process::{
 use rustix::stdio;
 use rustix::thread::UnshareFlags;
 
-use super::sources::Sources;
+use super::sources::{Sources, detach_mounts};
 use super::{Checks, advice, init, privileges};
 use crate::Limit;
 use crate::identity::Identity;
 use crate::native::channel::Channel;
-use crate::native::message::{Ended, Fault, FromInit, Step};
+use crate::native::message::{Fault, FromInit, FromMonitor, NewSocket, Step};
 use crate::native::plan::Plan;
 use crate::sys::{self, SingleThreaded};
 
@@ -41,26 +42,27 @@ pub(crate) fn monitor_main(alone: SingleThreaded) -> ! {
     let closed = sys::close_inherited(alone);
     let Ok((channel, lifeline)) = take_channels() else { sys::exit(1) };
     let launched = closed.step("close inherited descriptors").and_then(|()| launch(alone, &channel));
-    let ended = match launched {
+    let limit = match launched {
         Ok(Role::Init(start)) => {
             drop(lifeline);
-            init::init_main(start, &channel)
+            init::init_main(*start, &channel)
         }
-        Ok(Role::Monitor { init, time }) => {
+        Ok(Role::Monitor { init, time, dialler }) => {
             drop(channel);
-            supervise(init, &lifeline, time)
+            let _ = lifeline.send(&FromMonitor::Started(init.as_raw_pid().unsigned_abs()), &[]);
+            supervise(init, &lifeline, dialler, time)
         }
         Err(fault) => {
             let _ = channel.send(&FromInit::Failed(fault), &[]);
-            Ended::default()
+            None
         }
     };
-    let _ = lifeline.send(&ended, &[]);
+    let _ = lifeline.send(&FromMonitor::Ended(limit), &[]);
     sys::exit(0)
 }
 
 enum Role {
-    Monitor { init: Pid, time: Option<Duration> },
+    Monitor { init: Pid, time: Option<Duration>, dialler: Option<Channel> },
     Init(Box<init::Start>),
 }
 
@@ -75,9 +77,9 @@ fn take_channels() -> io::Result<(Channel, Channel)> {
 
 fn launch(alone: SingleThreaded, channel: &Channel) -> Result<Role, Fault> {
     let received = channel.receive::<Plan>().step("read the plan")?;
-    let (plan, _) = received.ok_or("examroom hung up").step("read the plan")?;
+    let (plan, mut attached) = received.ok_or("examroom hung up").step("read the plan")?;
+    let dialler = attached.pop().map(|socket| Channel::new(socket.into()));
     let outer = namespace_ids()?;
-    let advice = advice::namespaces();
 
     // Root's rooms run as a user who cannot walk the paths, so root opens them first. Anyone else may
     // clone mounts only inside a namespace of their own.
@@ -86,14 +88,16 @@ fn launch(alone: SingleThreaded, channel: &Channel) -> Result<Role, Fault> {
         sources = Some(Sources::open(alone, &plan)?);
         privileges::leave_root(plan.identity)?;
     }
-    enter_namespaces(alone, plan.identity).map_err(|fault| fault.fix(advice))?;
+    enter_namespaces(alone, plan.identity).map_err(|fault| fault.fix(advice::namespaces()))?;
     let sources = sources.map_or_else(|| Sources::open(alone, &plan), Ok)?;
 
     if let Some(init) = sys::fork(alone).step("start the room's init")? {
-        return Ok(Role::Monitor { init, time: plan.time });
+        return Ok(Role::Monitor { init, time: plan.time, dialler });
     }
     // Should the monitor die before this, init ends when examroom closes the channel.
     rustix::process::set_parent_process_death_signal(Some(Signal::KILL)).step("tie init to the monitor")?;
+    rustix::thread::set_name(c"examroom-init").step("name init")?;
+    plan.confinement.apply(attached)?;
     let mut checks = Checks::default();
     let all_new = namespace_ids()?.iter().zip(outer).all(|(inner, outer)| *inner != outer);
     checks.confirm(
@@ -127,33 +131,56 @@ fn enter_namespaces(alone: SingleThreaded, identity: Identity) -> Result<(), Fau
     // From here on, no process of the room's user can trace init or open its descriptors.
     set_dumpable_behavior(DumpableBehavior::NotDumpable).step("protect init from tracing")?;
     // The first use of the new capabilities, which is where AppArmor refuses.
-    rustix::system::sethostname(crate::native::HOSTNAME.as_bytes()).step("use the new namespaces")
+    rustix::system::sethostname(crate::native::HOSTNAME.as_bytes()).step("use the new namespaces")?;
+    detach_mounts().step("detach from the host's mounts")
 }
 
-fn supervise(init: Pid, lifeline: &Channel, time: Option<Duration>) -> Ended {
+fn supervise(
+    init: Pid,
+    lifeline: &Channel,
+    dialler: Option<Channel>,
+    time: Option<Duration>,
+) -> Option<Limit> {
     let deadline = time.and_then(|time| Instant::now().checked_add(time));
-    let limit =
-        pidfd_open(init, PidfdFlags::empty()).ok().and_then(|exited| watch(&exited, lifeline, deadline));
+    let limit = pidfd_open(init, PidfdFlags::empty())
+        .ok()
+        .and_then(|exited| watch(&exited, lifeline, dialler, deadline));
     let _ = kill_process(init, Signal::KILL);
     // The kernel lets init be reaped only after every other process of its namespace is gone.
     if retry_on_intr(|| waitpid(Some(init), WaitOptions::empty())).is_err() {
         sys::exit(1);
     }
-    Ended { limit }
+    limit
 }
 
-/// Waits for a reason to end the room.
-fn watch(exited: &OwnedFd, lifeline: &Channel, deadline: Option<Instant>) -> Option<Limit> {
+/// Waits for a reason to end the room, and meanwhile makes sockets for its published ports.
+fn watch(
+    exited: &OwnedFd,
+    lifeline: &Channel,
+    mut dialler: Option<Channel>,
+    deadline: Option<Instant>,
+) -> Option<Limit> {
     loop {
-        let left =
-            deadline.and_then(|at| Timespec::try_from(at.saturating_duration_since(Instant::now())).ok());
-        match poll(
-            &mut [PollFd::new(exited, PollFlags::IN), PollFd::new(lifeline, PollFlags::IN)],
-            left.as_ref(),
-        ) {
-            Ok(0) => return Some(Limit::Time),
-            Err(Errno::INTR) => {}
+        let left = deadline.map(|at| at.saturating_duration_since(Instant::now()));
+        if left.is_some_and(|left| left.is_zero()) {
+            return Some(Limit::Time);
+        }
+        let mut polled = vec![PollFd::new(exited, PollFlags::IN), PollFd::new(lifeline, PollFlags::IN)];
+        polled.extend(dialler.as_ref().map(|dialler| PollFd::new(dialler, PollFlags::IN)));
+        match poll(&mut polled, left.and_then(|left| Timespec::try_from(left).ok()).as_ref()) {
+            Ok(0) | Err(Errno::INTR) => {}
+            Ok(_) if polled[..2].iter().all(|fd| fd.revents().is_empty()) => {
+                dialler = dialler.filter(make_socket)
+            }
             _ => return None,
         }
     }
+}
+
+/// Returns whether more may be asked for.
+fn make_socket(dialler: &Channel) -> bool {
+    let Ok(Some((NewSocket { ipv6 }, _))) = dialler.receive() else { return false };
+    let made =
+        socket(if ipv6 { AddressFamily::INET6 } else { AddressFamily::INET }, SocketType::STREAM, None);
+    dialler.send(&(), &Vec::from_iter(made)).is_ok()
 }

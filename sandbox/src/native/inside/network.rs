@@ -1,6 +1,5 @@
 //! A network in which every address is local and leads to the capture sockets.
 
-use std::fs;
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddrV4, TcpListener, TcpStream, UdpSocket};
 use std::os::fd::{AsFd, OwnedFd};
@@ -10,40 +9,57 @@ use rustix::net::{AddressFamily, SocketFlags, SocketType, ipproto, socket_with, 
 
 use super::bpf::{answer, if_equal, load_byte, load_word};
 use super::netlink::{Batch, attribute};
+use super::proc::Proc;
 use super::{Checks, advice, redirect};
-use crate::native::message::{Fault, Socket, Step};
+use crate::native::message::{Fault, Handle, Step};
+use crate::native::plan::Plan;
 use crate::native::{CAPTURE_PORT, NAME_SERVER, ROOM_ADDRESS};
-use crate::sys;
+use crate::{Waiver, sys};
 
 /// Loopback is the first interface of every namespace.
 const LOOPBACK: [u8; 4] = 1u32.to_ne_bytes();
 /// A tap keeps this much of a datagram: its headers.
 const TAP_BYTES: u32 = 128;
 
-pub(super) fn capture(checks: &mut Checks) -> Result<Vec<(Socket, OwnedFd)>, Fault> {
-    route_ipv4().step("set up the room's addresses")?;
-    fs::write("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0").step("open the room's low ports")?;
-    redirect::install().map_err(|cause| Fault::new("capture the network", cause).fix(advice::NFTABLES))?;
+/// Returns the sockets that examroom serves.
+pub(super) fn set_up(plan: &Plan, proc: &Proc, checks: &mut Checks) -> Result<Vec<(Handle, OwnedFd)>, Fault> {
+    let captures = !checks.waives(plan, Waiver::Capture);
+    route_ipv4(captures).step("set up the room's addresses")?;
+    proc.set("net/ipv4/ip_unprivileged_port_start", "0")?;
+    let mut sockets = if captures { capture(checks)? } else { Vec::new() };
+    for &(room, host) in &plan.host_ports {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, room))
+            .step(format_args!("open port {room} in the room"))?;
+        let listeners = [listener].into_iter().chain(TcpListener::bind((Ipv6Addr::LOCALHOST, room)));
+        sockets.extend(listeners.map(|listener| (Handle::HostPort(host), listener.into())));
+    }
+    Ok(sockets)
+}
+
+fn capture(checks: &mut Checks) -> Result<Vec<(Handle, OwnedFd)>, Fault> {
+    let uncaptured =
+        |cause| Fault::new("capture the network", cause).fix(advice::NFTABLES).unless(Waiver::Capture);
+    redirect::install().map_err(uncaptured)?;
 
     let (listener, dns) = listen(Ipv4Addr::LOCALHOST.into()).step("open the capture port")?;
-    let captured = is_captured(&listener).step("try the capture")?;
-    let mut sockets = vec![(Socket::Tcp, listener.into()), (Socket::Dns, dns.into())];
-    sockets.push((Socket::UdpTap, tap_ipv4().step("watch UDP")?));
+    let captured = is_captured(&listener).map_err(uncaptured)?;
+    let mut sockets = vec![(Handle::Tcp, listener.into()), (Handle::Dns, dns.into())];
+    sockets.push((Handle::UdpTap, tap_ipv4().step("watch UDP")?));
     // On a host with IPv6 switched off, the room has none either.
     if let Ok((listener, dns)) = listen(Ipv6Addr::LOCALHOST.into()) {
         route_ipv6().step("set up the room's IPv6 route")?;
-        sockets.extend([(Socket::Tcp, listener.into()), (Socket::Dns, dns.into())]);
-        sockets.push((Socket::UdpTap, tap_ipv6().step("watch UDP")?));
+        sockets.extend([(Handle::Tcp, listener.into()), (Handle::Dns, dns.into())]);
+        sockets.push((Handle::UdpTap, tap_ipv6().step("watch UDP")?));
     }
     checks.confirm(
-        "network",
+        "capture",
         captured,
         "no link; a connection to another address arrived at the proxy's socket",
     )?;
     Ok(sockets)
 }
 
-fn route_ipv4() -> io::Result<()> {
+fn route_ipv4(captures: bool) -> io::Result<()> {
     let mut batch = Batch::default();
     // struct ifinfomsg: family and type, index, flags, the flags to change.
     let up = (libc::IFF_UP as u32).to_ne_bytes();
@@ -57,7 +73,9 @@ fn route_ipv4() -> io::Result<()> {
         &[address, attribute(libc::IFA_LOCAL, &ROOM_ADDRESS.octets())],
     );
     let source = attribute(libc::RTA_PREFSRC, &ROOM_ADDRESS.octets());
-    batch.request(libc::RTM_NEWROUTE, NLM_F_CREATE, &[everything_is_local(AF_INET), source]);
+    if captures {
+        batch.request(libc::RTM_NEWROUTE, NLM_F_CREATE, &[everything_is_local(AF_INET), source]);
+    }
     batch.send(None)
 }
 

@@ -1,12 +1,11 @@
 //! Giving up root, capabilities and the ways to regain them.
 
-use std::fs;
-
 use caps::CapSet;
 use rustix::process::{Gid, Uid, getgroups};
 use rustix::thread::{set_no_new_privs, set_thread_groups, set_thread_res_gid, set_thread_res_uid};
 
 use super::Checks;
+use super::proc::Proc;
 use crate::identity::Identity;
 use crate::native::message::{Fault, Step};
 
@@ -21,14 +20,20 @@ pub(super) fn leave_root(identity: Identity) -> Result<(), Fault> {
 }
 
 /// A nested user namespace would hand out capabilities again. The limit is the room's own, not the host's.
-pub(super) fn forbid_user_namespaces(checks: &mut Checks) -> Result<(), Fault> {
-    const LIMIT: &str = "/proc/sys/user/max_user_namespaces";
-    fs::write(LIMIT, "0").step("forbid nested user namespaces")?;
-    let limit = fs::read_to_string(LIMIT).step("forbid nested user namespaces")?;
-    checks.confirm("no_nested_user_namespaces", limit.trim() == "0", "user.max_user_namespaces is 0")
+pub(super) fn forbid_user_namespaces(proc: &Proc, checks: &mut Checks) -> Result<(), Fault> {
+    const NAME: &str = "no_nested_user_namespaces";
+    if !proc.set("user/max_user_namespaces", "0")? {
+        checks.note_absent(NAME, "with no /proc, only seccomp refuses them".into());
+        return Ok(());
+    }
+    checks.confirm(
+        NAME,
+        proc.read("sys/user/max_user_namespaces")?.trim() == "0",
+        "user.max_user_namespaces is 0",
+    )
 }
 
-pub(super) fn drop_all(identity: Identity, checks: &mut Checks) -> Result<(), Fault> {
+pub(super) fn drop_all(identity: Identity, proc: &Proc, checks: &mut Checks) -> Result<(), Fault> {
     set_no_new_privs(true).step("set no_new_privs")?;
     // Emptying the bounding set takes a capability, so it goes first. The crate drops only those that it
     // knows by name; the check below would catch a newer one.
@@ -36,27 +41,16 @@ pub(super) fn drop_all(identity: Identity, checks: &mut Checks) -> Result<(), Fa
         caps::clear(None, set).step("drop capabilities")?;
     }
 
-    let status = Status::read()?;
-    let empty = |name: &&str| status.field(name).is_some_and(|bits| bits.bytes().all(|digit| digit == b'0'));
+    let status = proc.read("self/status")?;
+    let field =
+        |name: &str| status.lines().find_map(|line| Some(line.strip_prefix(name)?.strip_prefix(':')?.trim()));
+    let empty = |name: &&str| field(name).is_some_and(|bits| bits.bytes().all(|digit| digit == b'0'));
     let none = ["CapInh", "CapPrm", "CapEff", "CapBnd", "CapAmb"].iter().all(empty);
     checks.confirm("no_capabilities", none, "all five capability sets are empty")?;
-    checks.confirm("no_new_privileges", status.field("NoNewPrivs") == Some("1"), "NoNewPrivs is 1")?;
+    checks.confirm("no_new_privileges", field("NoNewPrivs") == Some("1"), "NoNewPrivs is 1")?;
 
-    let map = fs::read_to_string("/proc/self/uid_map").step("read uid_map")?;
+    let map = proc.read("self/uid_map")?;
     let expected = [identity.uid, identity.host_uid, 1].map(|number| number.to_string());
     let detail = format!("uid {} in the room, {} outside", identity.uid, identity.host_uid);
     checks.confirm("unprivileged_user", map.split_whitespace().eq(expected.iter()), detail)
-}
-
-/// This process's `/proc/self/status`.
-pub(super) struct Status(String);
-
-impl Status {
-    pub(super) fn read() -> Result<Self, Fault> {
-        fs::read_to_string("/proc/self/status").map(Self).step("read /proc/self/status")
-    }
-
-    pub(super) fn field(&self, name: &str) -> Option<&str> {
-        self.0.lines().find_map(|line| Some(line.strip_prefix(name)?.strip_prefix(':')?.trim()))
-    }
 }

@@ -14,15 +14,16 @@ use rustix::fs::{
 };
 use rustix::io::Errno;
 use rustix::mount::{
-    FsMountFlags, FsOpenFlags, MountAttrFlags, MountPropagationFlags, MoveMountFlags, UnmountFlags,
-    fsconfig_create, fsconfig_set_string, fsmount, fsopen, mount_change, move_mount, open_tree, unmount,
+    FsMountFlags, FsOpenFlags, MountAttrFlags, MoveMountFlags, UnmountFlags, fsconfig_create,
+    fsconfig_set_flag, fsconfig_set_string, fsmount, fsopen, move_mount, open_tree, unmount,
 };
 use rustix::process::{chdir, fchdir, pivot_root};
 
+use super::proc::Proc;
 use super::sources::{CLONE, Sources};
-use super::{Checks, advice, landlock};
+use super::{Checks, landlock};
 use crate::native::message::{Fault, Step};
-use crate::native::plan::{Piece, Plan};
+use crate::native::plan::{Access, Piece, Plan};
 use crate::sys;
 
 const DEVICES: [&str; 6] = ["null", "zero", "full", "random", "urandom", "tty"];
@@ -33,14 +34,18 @@ const DEVICE_LINKS: [(&str, &str); 5] = [
     ("/dev/stderr", "/proc/self/fd/2"),
     ("/dev/ptmx", "pts/ptmx"),
 ];
-/// Where the originals of generated files live, on the root's own tmpfs.
-const ORIGINALS: &str = "/run/examroom/.files";
+const ORIGINALS: &str = ".examroom";
+const BOTH_HANDLES: MoveMountFlags =
+    MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH.union(MoveMountFlags::MOVE_MOUNT_T_EMPTY_PATH);
 
-pub(super) fn enter(plan: &Plan, mut sources: Sources, checks: &mut Checks) -> Result<(), Fault> {
-    mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)
-        .step("detach from the host's mounts")?;
+pub(super) fn enter(
+    plan: &Plan,
+    mut sources: Sources,
+    proc: &Proc,
+    checks: &mut Checks,
+) -> Result<(), Fault> {
     let mut root = Root::new().step("make the new root")?;
-    root.add_proc().map_err(|cause| Fault::new("mount /proc", cause).fix(advice::PROC))?;
+    proc.fresh.iter().try_for_each(|proc| root.add_proc(proc)).step("mount /proc")?;
     root.add_devices().step("make /dev")?;
     root.write(landlock::CANARY.as_ref(), b"").step("make the new root")?;
     for (target, piece) in &plan.root {
@@ -48,15 +53,14 @@ pub(super) fn enter(plan: &Plan, mut sources: Sources, checks: &mut Checks) -> R
     }
     root.switch().step("switch to the new root")?;
 
-    let mut read_only = vec![Path::new("/")];
-    read_only.extend(plan.root.iter().filter_map(|(target, piece)| {
-        matches!(piece, Piece::Bind { writable: false, .. }).then_some(target.as_path())
-    }));
-    let holds = read_only
-        .iter()
-        .all(|path| statvfs(*path).is_ok_and(|fs| fs.f_flag.contains(StatVfsMountFlags::RDONLY)));
-    let detail = format!("a new root; it and {} host paths are read-only", read_only.len() - 1);
-    checks.confirm("root", holds && Path::new(landlock::CANARY).exists(), detail)
+    let is_read_only = |(_, piece): &(_, &Piece)| matches!(piece, Piece::Bind { access: Access::Read, .. });
+    let read_only: Vec<_> =
+        plan.root.iter().filter(is_read_only).map(|(target, _)| target.as_path()).collect();
+    let refuses_writes =
+        |path: &&Path| statvfs(*path).is_ok_and(|fs| fs.f_flag.contains(StatVfsMountFlags::RDONLY));
+    let holds =
+        read_only.iter().chain([&Path::new("/")]).all(refuses_writes) && Path::new(landlock::CANARY).exists();
+    checks.confirm("root", holds, format!("a new root; it and {} host paths are read-only", read_only.len()))
 }
 
 /// The new root while it is being built. Every path is resolved as if it were already the root.
@@ -64,7 +68,9 @@ struct Root {
     top: OwnedFd,
     /// File systems that stay writable until the switch.
     drafts: Vec<OwnedFd>,
-    originals: usize,
+    /// A folder for the files that are mounted over others, and how many it holds.
+    originals: OwnedFd,
+    made: usize,
 }
 
 impl Root {
@@ -72,36 +78,38 @@ impl Root {
         let top = tmpfs("755")?;
         // Any folder will do: the sources are open already, and only this namespace sees it.
         move_mount(&top, "", CWD, "/etc", MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)?;
-        Ok(Self { drafts: vec![top.try_clone()?], top, originals: 0 })
+        mkdirat(&top, ORIGINALS, Mode::from_raw_mode(0o700))?;
+        let originals = openat(&top, ORIGINALS, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
+        Ok(Self { drafts: vec![top.try_clone()?], top, originals, made: 0 })
     }
 
     fn add(&mut self, target: &Path, piece: &Piece, sources: &mut Sources) -> io::Result<()> {
         match piece {
-            Piece::Bind { .. } => self.attach(&sources.take(target)?, target),
+            Piece::Bind { .. } | Piece::Overlay(_) => self.attach(&sources.take(target)?, target),
             Piece::Link(destination) => self.link(target, destination),
             Piece::File(bytes) => self.overlay_file(target, bytes),
-            // What init cannot reach, nothing in the room can.
-            Piece::Mask { .. } if matches!(self.open(target), Err(Errno::ACCESS | Errno::NOENT)) => Ok(()),
-            Piece::Mask { folder: false } => self.overlay_file(target, b""),
-            Piece::Mask { folder: true } => {
-                let cover = tmpfs("755")?;
-                self.attach(&cover, target)?;
-                self.drafts.push(cover);
-                Ok(())
-            }
+            Piece::Mask => self.mask(target),
         }
     }
 
-    fn add_proc(&mut self) -> io::Result<()> {
-        let flags = MountAttrFlags::MOUNT_ATTR_NODEV | MountAttrFlags::MOUNT_ATTR_NOEXEC;
-        let proc = file_system("proc", &[], flags)?;
-        self.attach(&proc, "/proc".as_ref())?;
-        self.attach(&read_only(open_tree(&proc, "sys", CLONE)?)?, "/proc/sys".as_ref())?;
-        // Keyrings have no namespace, and this lists the operator's.
-        if statat(&proc, "keys", AtFlags::empty()).is_ok() {
-            self.overlay_file("/proc/keys".as_ref(), b"")?;
-        }
+    fn mask(&mut self, target: &Path) -> io::Result<()> {
+        let hidden = match self.open(target) {
+            // What init cannot reach, nothing in the room can.
+            Err(Errno::ACCESS | Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => return Ok(()),
+            other => other?,
+        };
+        let is_folder = FileType::from_raw_mode(fstat(&hidden)?.st_mode).is_dir();
+        let cover = if is_folder { tmpfs("755")? } else { self.original(b"")? };
+        move_mount(&cover, "", hidden, "", BOTH_HANDLES)?;
+        self.drafts.push(cover);
         Ok(())
+    }
+
+    fn add_proc(&mut self, proc: &OwnedFd) -> io::Result<()> {
+        self.attach(proc, "/proc".as_ref())?;
+        self.attach(&read_only(open_tree(proc, "sys", CLONE)?)?, "/proc/sys".as_ref())?;
+        // Keyrings have no namespace, and this lists the operator's.
+        self.mask("/proc/keys".as_ref())
     }
 
     fn add_devices(&mut self) -> io::Result<()> {
@@ -144,18 +152,11 @@ impl Root {
 
     /// Mounts at `target`, making the mount point. A file goes on top of a link, not where it leads.
     fn attach(&mut self, mount: &OwnedFd, target: &Path) -> io::Result<()> {
-        let from = MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH;
         if FileType::from_raw_mode(fstat(mount)?.st_mode).is_dir() {
-            return Ok(move_mount(
-                mount,
-                "",
-                self.folder(target)?,
-                "",
-                from | MoveMountFlags::MOVE_MOUNT_T_EMPTY_PATH,
-            )?);
+            return Ok(move_mount(mount, "", self.folder(target)?, "", BOTH_HANDLES)?);
         }
         let (parent, name) = self.create(target, |parent, name| new_file(parent, name).map(drop))?;
-        Ok(move_mount(mount, "", parent, name, from)?)
+        Ok(move_mount(mount, "", parent, name, MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)?)
     }
 
     fn folder(&mut self, path: &Path) -> io::Result<OwnedFd> {
@@ -175,12 +176,16 @@ impl Root {
     }
 
     fn overlay_file(&mut self, target: &Path, bytes: &[u8]) -> io::Result<()> {
-        self.originals += 1;
-        let original = Path::new(ORIGINALS).join(self.originals.to_string());
-        self.write(&original, bytes)?;
-        let mount =
-            open_tree(self.open(&original)?, "", CLONE | rustix::mount::OpenTreeFlags::AT_EMPTY_PATH)?;
-        self.attach(&read_only(mount)?, target)
+        let mount = self.original(bytes)?;
+        self.attach(&mount, target)
+    }
+
+    /// A read-only mount of a new file.
+    fn original(&mut self, bytes: &[u8]) -> io::Result<OwnedFd> {
+        let name = self.made.to_string();
+        self.made += 1;
+        File::from(new_file(&self.originals, name.as_ref())?).write_all(bytes)?;
+        read_only(open_tree(&self.originals, name, CLONE)?)
     }
 
     /// Makes an entry unless there is one, even in a folder that is read-only. Returns its folder and name.
@@ -213,8 +218,7 @@ impl Root {
             }
         }
         let cover = tmpfs("755")?;
-        let both_empty = MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_EMPTY_PATH;
-        move_mount(&cover, "", folder, "", both_empty)?;
+        move_mount(&cover, "", folder, "", BOTH_HANDLES)?;
         // The handle still leads to the folder underneath the cover.
         for name in entries {
             if let Ok(destination) = readlinkat(folder, &name, Vec::new()) {
@@ -254,10 +258,17 @@ fn tmpfs(mode: &str) -> io::Result<OwnedFd> {
     file_system("tmpfs", &[("mode", mode)], MountAttrFlags::MOUNT_ATTR_NODEV)
 }
 
-fn file_system(kind: &str, options: &[(&str, &str)], flags: MountAttrFlags) -> io::Result<OwnedFd> {
+pub(super) fn file_system(
+    kind: &str,
+    options: &[(&str, &str)],
+    flags: MountAttrFlags,
+) -> io::Result<OwnedFd> {
     let context = fsopen(kind, FsOpenFlags::FSOPEN_CLOEXEC)?;
     for (key, value) in [("source", kind)].iter().chain(options) {
-        fsconfig_set_string(&context, *key, *value)?;
+        match *value {
+            "" => fsconfig_set_flag(&context, *key)?,
+            value => fsconfig_set_string(&context, *key, value)?,
+        }
     }
     fsconfig_create(&context)?;
     Ok(fsmount(&context, FsMountFlags::FSMOUNT_CLOEXEC, flags | MountAttrFlags::MOUNT_ATTR_NOSUID)?)

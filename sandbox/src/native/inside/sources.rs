@@ -1,50 +1,56 @@
 //! Detached copies of the host folders that the room will show.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, btree_map};
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::unix::fs::{MetadataExt, chown};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 
 use libc::{MOUNT_ATTR_NODEV, MOUNT_ATTR_NOSUID, MOUNT_ATTR_RDONLY};
-use rustix::fs::{CWD, FileType, fstat};
-use rustix::mount::{OpenTreeFlags, open_tree};
+use rustix::fs::{CWD, FileType, Mode, OFlags, fstat, mknodat};
+use rustix::mount::{
+    MountAttrFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags, mount_change, move_mount, open_tree,
+};
 use rustix::process::{WaitOptions, waitpid};
 use rustix::thread::UnshareFlags;
 
 use super::advice;
+use super::root::file_system;
+use crate::Layers;
 use crate::identity::Identity;
 use crate::native::message::{Fault, Step};
-use crate::native::plan::{Piece, Plan};
+use crate::native::plan::{Access, Piece, Plan};
 use crate::sys::{self, SingleThreaded};
 
 pub(super) const CLONE: OpenTreeFlags =
     OpenTreeFlags::OPEN_TREE_CLONE.union(OpenTreeFlags::OPEN_TREE_CLOEXEC).union(OpenTreeFlags::AT_RECURSIVE);
 
-/// One detached mount for each bind of the plan, by its path in the room.
+/// One detached mount for each bind and overlay of the plan, by its path in the room.
 pub(super) struct Sources(BTreeMap<PathBuf, OwnedFd>);
+
+/// Opens sources, either as root or inside the room's new namespaces.
+struct Opener<'a> {
+    alone: SingleThreaded,
+    plan: &'a Plan,
+    /// By the owner that they map to the room's user.
+    mappings: BTreeMap<(u32, u32), File>,
+    staged: usize,
+}
 
 impl Sources {
     pub(super) fn open(alone: SingleThreaded, plan: &Plan) -> Result<Self, Fault> {
+        let mut opener = Opener { alone, plan, mappings: BTreeMap::new(), staged: 0 };
         let mut mounts = BTreeMap::new();
         for (target, piece) in &plan.root {
-            let Piece::Bind { source, writable } = piece else { continue };
-            let step = format!("open {}", source.display());
-            let mount = open_tree(CWD, source, CLONE).map_err(|error| match error {
-                rustix::io::Errno::PERM if plan.identity.switched => {
-                    Fault::new(&step, error).fix(advice::ROOT_WITHOUT_ADMIN)
-                }
-                _ => Fault::new(&step, error),
-            })?;
-            let flags = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | if *writable { 0 } else { MOUNT_ATTR_RDONLY };
-            sys::set_mount_flags(mount.as_fd(), flags, true).step(&step)?;
-            if plan.identity.switched && !writable {
-                lend_if_private(alone, &mount, plan.identity).map_err(|cause| {
-                    Fault::new(&step, cause)
-                        .fix("Only its owner may read it. Make it readable by others, or remove the grant.")
-                })?;
-            }
+            let mount = match piece {
+                Piece::Bind { source, access } => opener.bind(source, *access)?,
+                Piece::Overlay(layers) => opener
+                    .overlay(layers)
+                    .map_err(|cause| Fault::new("mount the workspace", cause).fix(advice::OVERLAY))?,
+                _ => continue,
+            };
             mounts.insert(target.clone(), mount);
         }
         Ok(Self(mounts))
@@ -55,16 +61,114 @@ impl Sources {
     }
 }
 
-/// A grant that only its owner can open would be of no use to the stranger that root's rooms run as, so
-/// that owner's files are shown as the room's. Folders open to all keep their private files private.
-fn lend_if_private(alone: SingleThreaded, mount: &OwnedFd, identity: Identity) -> io::Result<()> {
-    let stat = fstat(mount)?;
-    let needed = if FileType::from_raw_mode(stat.st_mode).is_dir() { 0o005 } else { 0o004 };
-    if stat.st_mode & needed == needed || stat.st_uid == identity.host_uid {
-        return Ok(());
+/// Keeps this namespace's mounts and the host's from reaching each other.
+pub(super) fn detach_mounts() -> io::Result<()> {
+    Ok(mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)?)
+}
+
+impl Opener<'_> {
+    fn bind(&mut self, source: &Path, access: Access) -> Result<OwnedFd, Fault> {
+        let (step, as_root) = (format!("open {}", source.display()), self.plan.identity.switched);
+        let source =
+            if as_root && access == Access::Device { &self.copy_device(source).step(&step)? } else { source };
+        let mount = open_tree(CWD, source, CLONE).map_err(|error| match error {
+            rustix::io::Errno::PERM if as_root => Fault::new(&step, error).fix(advice::ROOT_WITHOUT_ADMIN),
+            _ => Fault::new(&step, error),
+        })?;
+        let flags = match access {
+            Access::Private | Access::Shared => MOUNT_ATTR_NODEV,
+            Access::Read | Access::Socket => MOUNT_ATTR_NODEV | MOUNT_ATTR_RDONLY,
+            Access::Device => MOUNT_ATTR_RDONLY,
+        };
+        sys::set_mount_flags(mount.as_fd(), flags | MOUNT_ATTR_NOSUID, true).step(&step)?;
+        if as_root && self.is_closed_to_strangers(&mount, access).step(&step)? {
+            self.lend(&mount).map_err(|cause| {
+                let fix = "Root's rooms run as another user, and this file system cannot map its owner to that user. \
+                           Move it to one that can, such as ext4 or tmpfs, or run examroom as its owner.";
+                Fault::new(&step, cause).fix(fix)
+            })?;
+        }
+        Ok(mount)
     }
-    let namespace = mapping_namespace(alone, (stat.st_uid, stat.st_gid), identity)?;
-    sys::map_mount_ids(mount.as_fd(), namespace.as_fd())
+
+    /// Root's rooms run as a stranger, to whom such a grant would be of no use. A folder that all may read
+    /// keeps its private files private.
+    fn is_closed_to_strangers(&self, mount: &OwnedFd, access: Access) -> io::Result<bool> {
+        let stat = fstat(mount)?;
+        let others_may = |bits| stat.st_mode & bits == bits;
+        Ok(stat.st_uid != self.plan.identity.host_uid
+            && match access {
+                Access::Read => {
+                    !others_may(if FileType::from_raw_mode(stat.st_mode).is_dir() { 0o005 } else { 0o004 })
+                }
+                Access::Socket => !others_may(0o002),
+                Access::Shared => true,
+                Access::Private | Access::Device => false,
+            })
+    }
+
+    /// Shows the files of the mount's owner as the room's user's.
+    fn lend(&mut self, mount: &OwnedFd) -> io::Result<()> {
+        let stat = fstat(mount)?;
+        let namespace = match self.mappings.entry((stat.st_uid, stat.st_gid)) {
+            btree_map::Entry::Occupied(known) => known.into_mut(),
+            btree_map::Entry::Vacant(new) => {
+                let namespace = mapping_namespace(self.alone, *new.key(), self.plan.identity)?;
+                new.insert(namespace)
+            }
+        };
+        sys::map_mount_ids(mount.as_fd(), namespace.as_fd())
+    }
+
+    /// devtmpfs cannot map owners, so the room gets a node of its own for the same device.
+    fn copy_device(&mut self, device: &Path) -> io::Result<PathBuf> {
+        let Identity { host_uid, host_gid, .. } = self.plan.identity;
+        let node = self.stage(&file_system("tmpfs", &[], MountAttrFlags::empty())?)?.join("node");
+        let original = device.metadata()?;
+        mknodat(
+            CWD,
+            &node,
+            FileType::from_raw_mode(original.mode()),
+            Mode::RUSR | Mode::WUSR,
+            original.rdev(),
+        )?;
+        chown(&node, Some(host_uid), Some(host_gid)).map(|()| node)
+    }
+
+    fn overlay(&mut self, layers: &Layers) -> io::Result<OwnedFd> {
+        let mut lower = layers.lower.clone();
+        // Only root's overlay may record the rename of a folder.
+        let mut renames = ("userxattr", "");
+        if self.plan.identity.switched {
+            let mount = open_tree(CWD, &lower, CLONE)?;
+            if fstat(&mount)?.st_uid != self.plan.identity.host_uid {
+                self.lend(&mount)?;
+            }
+            (lower, renames) = (self.stage(&mount)?, ("redirect_dir", "on"));
+        }
+        // Options cannot hold every path, and the room can read them.
+        let open = |path| rustix::fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty());
+        let folders = [open(&lower)?, open(&layers.upper)?, open(&layers.work)?];
+        let [lower, upper, work] =
+            folders.each_ref().map(|folder| format!("/proc/self/fd/{}", folder.as_raw_fd()));
+        // Without `volatile`, unmounting syncs the whole disk. The other two keep the upper layer plain to read.
+        let fixed = [("volatile", ""), ("index", "off"), ("metacopy", "off"), renames];
+        let options =
+            [&[("lowerdir", &lower[..]), ("upperdir", &upper), ("workdir", &work)][..], &fixed].concat();
+        file_system("overlay", &options, MountAttrFlags::MOUNT_ATTR_NODEV)
+    }
+
+    /// Gives a detached mount a path, in a mount namespace that only root's monitor is in.
+    fn stage(&mut self, mount: &OwnedFd) -> io::Result<PathBuf> {
+        if self.staged == 0 {
+            sys::unshare(self.alone, UnshareFlags::NEWNS).and_then(|()| detach_mounts())?;
+        }
+        self.staged += 1;
+        let point = self.plan.staging.join(format!("staged-{}", self.staged));
+        fs::create_dir_all(&point)?;
+        move_mount(mount, "", CWD, &point, MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)?;
+        Ok(point)
+    }
 }
 
 /// A user namespace whose only use is its map, from a file owner to the room's user.

@@ -1,10 +1,13 @@
 //! A room's private copy of a tree, and the patch that it becomes.
 
+mod rename;
+
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use examroom_trees::{CopyOptions, FreezeLimits, FreezeOptions, Frozen, Snapshot, Tracked, freeze};
 
+pub(crate) use self::rename::Renamer;
 use crate::{Error, Mount, Site, Stopped};
 
 /// A private copy of a base tree. The base is never written.

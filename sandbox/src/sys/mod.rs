@@ -1,5 +1,7 @@
 //! The system calls that have no safe wrapper. All of the project's `unsafe` is here.
 
+pub(crate) mod notify;
+
 use std::ffi::{CStr, c_char, c_int};
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::os::unix::process::CommandExt;
@@ -89,14 +91,34 @@ pub(crate) fn child_signals() -> io::Result<OwnedFd> {
     }
 }
 
-/// Makes `command` start in a session of its own, with no signal blocked.
-pub(crate) fn detach(command: &mut std::process::Command) {
-    // SAFETY: between fork and exec the closure makes two async-signal-safe calls and allocates nothing.
+/// Makes `command` start with no signal blocked: in a session of its own, or else as the foreground job of
+/// this session's terminal, which must be its standard input.
+pub(crate) fn detach(command: &mut std::process::Command, as_job: bool) {
+    // SAFETY: between fork and exec the closure makes only async-signal-safe calls, on a set that lives on
+    // its stack, and allocates nothing.
     unsafe {
-        command.pre_exec(|| {
-            libc::sigprocmask(libc::SIG_SETMASK, &mem::zeroed(), ptr::null_mut());
-            check(libc::setsid()).map(drop)
+        command.pre_exec(move || {
+            let mut signals = mem::zeroed();
+            if as_job {
+                // A background job that takes the terminal is stopped, unless it blocks this.
+                libc::sigaddset(&mut signals, libc::SIGTTOU);
+                libc::sigprocmask(libc::SIG_BLOCK, &signals, ptr::null_mut());
+                check(libc::setpgid(0, 0))?;
+                check(libc::tcsetpgrp(0, libc::getpid()))?;
+            } else {
+                check(libc::setsid())?;
+            }
+            libc::sigemptyset(&mut signals);
+            check(libc::sigprocmask(libc::SIG_SETMASK, &signals, ptr::null_mut())).map(drop)
         });
+    }
+}
+
+/// Sends a signal to every process of this PID namespace but its init, which must be the caller.
+pub(crate) fn signal_namespace(signal: c_int) {
+    if rustix::process::getpid().is_init() {
+        // SAFETY: `kill` touches no memory.
+        unsafe { libc::kill(-1, signal) };
     }
 }
 

@@ -1,0 +1,95 @@
+//! The sealed init's work: it starts commands and reaps orphans.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::os::fd::OwnedFd;
+
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::io::retry_on_intr;
+use rustix::process::{Pid, WaitOptions, ioctl_tiocsctty, wait};
+use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
+
+use crate::native::channel::Channel;
+use crate::native::message::{FromInit, ToInit};
+use crate::{Command, Ending, Input, sys};
+
+/// The command that is running.
+#[derive(Clone, Copy)]
+struct Job {
+    pid: Pid,
+    has_terminal: bool,
+}
+
+/// Returns when examroom closes the channel.
+pub(super) fn serve(channel: &Channel, env: &BTreeMap<String, String>) -> io::Result<()> {
+    let children = sys::child_signals()?;
+    let mut job = None;
+    loop {
+        let mut polled = [PollFd::new(channel, PollFlags::IN), PollFd::new(&children, PollFlags::IN)];
+        retry_on_intr(|| poll(&mut polled, None))?;
+        if !polled[0].revents().is_empty() {
+            match channel.receive()? {
+                None => return Ok(()),
+                Some((ToInit::OpenTerminal, _)) => {
+                    channel.send(&FromInit::Terminal, &open_terminal().unwrap_or_default())?
+                }
+                Some((ToInit::Resume, _)) => sys::signal_namespace(libc::SIGCONT),
+                Some((ToInit::Run(command), streams)) => match spawn(&command, env, streams) {
+                    Ok(started) => job = started,
+                    Err(error) => {
+                        let (missing, cause) = (error.kind() == io::ErrorKind::NotFound, error.to_string());
+                        channel.send(&FromInit::Finished(Ending::NotStarted { missing, cause }), &[])?;
+                    }
+                },
+            }
+        }
+        let _ = rustix::io::read(&children, &mut [0; 128]);
+        reap(&mut job, channel)?;
+    }
+}
+
+fn reap(job: &mut Option<Job>, channel: &Channel) -> io::Result<()> {
+    while let Ok(Some((pid, status))) = wait(WaitOptions::NOHANG | WaitOptions::UNTRACED) {
+        let Some(Job { has_terminal, .. }) = job.filter(|job| job.pid == pid) else { continue };
+        let exited = status.exit_status().map(|code| Ending::Exited { code });
+        if let Some(ending) =
+            exited.or(status.terminating_signal().map(|signal| Ending::Signalled { signal }))
+        {
+            *job = None;
+            channel.send(&FromInit::Finished(ending), &[])?;
+        } else if has_terminal {
+            // examroom is about to stop too, and nothing should run while it cannot watch.
+            sys::signal_namespace(libc::SIGSTOP);
+            channel.send(&FromInit::Suspended, &[])?;
+        }
+    }
+    Ok(())
+}
+
+/// The terminal is init's controlling one, and the command a job under it. Ctrl-Z would not stop a command
+/// that led the session itself.
+fn open_terminal() -> io::Result<Vec<OwnedFd>> {
+    let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
+    let master = openpt(flags)?;
+    unlockpt(&master)?;
+    let slave = ioctl_tiocgptpeer(&master, flags)?;
+    ioctl_tiocsctty(&slave)?;
+    Ok(vec![master, slave])
+}
+
+fn spawn(
+    command: &Command,
+    env: &BTreeMap<String, String>,
+    streams: Vec<OwnedFd>,
+) -> io::Result<Option<Job>> {
+    let (Some((program, arguments)), Ok([stdin, stdout, stderr])) =
+        (command.argv.split_first(), <[OwnedFd; 3]>::try_from(streams))
+    else {
+        return Err(io::Error::other("no program or no streams were given"));
+    };
+    let has_terminal = command.input == Input::Terminal;
+    let mut process = std::process::Command::new(program);
+    process.args(arguments).envs(env).envs(&command.env).stdin(stdin).stdout(stdout).stderr(stderr);
+    sys::detach(&mut process, has_terminal);
+    Ok(Pid::from_raw(process.spawn()?.id() as i32).map(|pid| Job { pid, has_terminal }))
+}

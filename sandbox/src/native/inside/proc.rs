@@ -1,0 +1,69 @@
+//! The room's `/proc`, and init's view of itself before and without it.
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::fd::OwnedFd;
+
+use rustix::fs::{CWD, Dir, Mode, OFlags, openat};
+use rustix::mount::MountAttrFlags;
+
+use super::root::file_system;
+use super::{Checks, advice};
+use crate::Waiver;
+use crate::native::message::{Fault, Step};
+use crate::native::plan::Plan;
+
+/// Dropping it closes init's last handle on the host's `/proc`.
+pub(super) struct Proc {
+    /// The room's own, not yet mounted anywhere.
+    pub(super) fresh: Option<OwnedFd>,
+    outer: OwnedFd,
+}
+
+impl Proc {
+    pub(super) fn new(plan: &Plan, checks: &mut Checks) -> Result<Self, Fault> {
+        let outer = openat(CWD, "/proc", OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).step("open /proc")?;
+        if checks.waives(plan, Waiver::Proc) {
+            return Ok(Self { fresh: None, outer });
+        }
+        let fresh =
+            file_system("proc", &[], MountAttrFlags::MOUNT_ATTR_NODEV | MountAttrFlags::MOUNT_ATTR_NOEXEC);
+        let fresh =
+            fresh.map_err(|cause| Fault::new("mount /proc", cause).fix(advice::PROC).unless(Waiver::Proc))?;
+        Ok(Self { fresh: Some(fresh), outer })
+    }
+
+    /// Sets a sysctl of the room's own namespaces. Returns whether that was possible: where the room can have
+    /// no `/proc`, the outer one's `sys` is often read-only.
+    pub(super) fn set(&self, name: &str, value: &str) -> Result<bool, Fault> {
+        match self
+            .open(&format!("sys/{name}"), OFlags::WRONLY)
+            .and_then(|mut file| file.write_all(value.as_bytes()))
+        {
+            Err(_) if self.fresh.is_none() => Ok(false),
+            written => written.map(|()| true).step(format_args!("set {name}")),
+        }
+    }
+
+    pub(super) fn read(&self, path: &str) -> Result<String, Fault> {
+        let mut text = String::new();
+        self.open(path, OFlags::RDONLY)
+            .and_then(|mut file| file.read_to_string(&mut text))
+            .step(format_args!("read /proc/{path}"))?;
+        Ok(text)
+    }
+
+    /// The numbers of init's open descriptors.
+    pub(super) fn descriptors(&self) -> Result<Vec<i32>, Fault> {
+        let entries = self
+            .open("self/fd", OFlags::DIRECTORY)
+            .and_then(|folder| Ok(Dir::new(folder)?))
+            .step("list descriptors")?;
+        Ok(entries.flatten().filter_map(|entry| entry.file_name().to_str().ok()?.parse().ok()).collect())
+    }
+
+    fn open(&self, path: &str, flags: OFlags) -> io::Result<File> {
+        Ok(openat(self.fresh.as_ref().unwrap_or(&self.outer), path, flags | OFlags::CLOEXEC, Mode::empty())?
+            .into())
+    }
+}

@@ -1,0 +1,113 @@
+//! Watches what a room does, for the audit log.
+//!
+//! No protection depends on it. A refused call waits in the kernel, which fails it if the watcher is gone,
+//! and the watcher has no way to let one through. What it reads from a process can be changed by another
+//! thread of that process, so its records are evidence and not proof.
+
+mod caller;
+mod calls;
+mod connections;
+mod hidden;
+
+use std::io::{self, PipeReader, PipeWriter};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+use std::thread::{self, JoinHandle};
+
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::io::retry_on_intr;
+
+use self::calls::Calls;
+pub use self::connections::Connections;
+use self::hidden::HiddenPaths;
+use super::plan::Plan;
+use crate::workspace::Renamer;
+use crate::{Error, Event, Layers, Observer, RoomSpec};
+
+/// Where a room's events go. Until an observer is connected there is only init, whose checks are not news.
+#[derive(Clone, Default)]
+pub(super) struct Events(Arc<OnceLock<Observer>>);
+
+impl Events {
+    pub(super) fn connect(&self, observer: Observer) {
+        let _ = self.0.set(observer);
+    }
+
+    pub(super) fn send(&self, event: Event) {
+        if let Some(observer) = self.0.get() {
+            observer(event);
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Watcher {
+    calls: Calls,
+    /// Closing these ends the threads.
+    stops: Vec<PipeWriter>,
+    threads: Vec<JoinHandle<()>>,
+}
+
+impl Watcher {
+    pub(super) fn configure(&mut self, spec: &RoomSpec, plan: &Plan) {
+        self.calls.hidden =
+            Arc::new(HiddenPaths::new(plan.masked().map(Path::to_owned).collect(), spec.forbidden.clone()));
+        self.calls.logs_opens = spec.watch_opens;
+    }
+
+    pub(super) fn events(&self) -> Events {
+        self.calls.events.clone()
+    }
+
+    pub(super) fn connections(&self) -> Connections {
+        self.calls.connections.clone()
+    }
+
+    /// Answers the room's system calls.
+    pub(super) fn watch_calls(&mut self, listener: OwnedFd) -> io::Result<()> {
+        let calls = self.calls.clone();
+        crate::sys::notify::wake_synchronously(listener.as_fd());
+        self.spawn(listener, move |listener| calls.answer_next(listener))
+    }
+
+    /// Reports opens of the covers over hidden paths.
+    pub(super) fn watch_hidden(&mut self, inotify: OwnedFd, watches: Vec<(i32, PathBuf)>) -> io::Result<()> {
+        let events = self.events();
+        self.spawn(inotify, move |inotify| hidden::report_opens(inotify, &watches, &events))
+    }
+
+    /// Makes renames of folders work on an overlay that the kernel will not do them on.
+    pub(super) fn help_renames(
+        &self,
+        layers: &Layers,
+        workdir: &Path,
+        merged: &Arc<OwnedFd>,
+    ) -> Result<(), Error> {
+        let _ = self.calls.renamer.set(Renamer::new(layers, workdir, Arc::clone(merged))?);
+        Ok(())
+    }
+
+    /// Reports what is still queued, and ends the threads. The room must be dead.
+    pub(super) fn finish(&mut self) {
+        self.stops.clear();
+        self.threads.drain(..).for_each(|thread| drop(thread.join()));
+    }
+
+    fn spawn(&mut self, source: OwnedFd, handle: impl Fn(BorrowedFd) + Send + 'static) -> io::Result<()> {
+        let (stopped, stop) = io::pipe()?;
+        self.stops.push(stop);
+        self.threads.push(thread::Builder::new().name("examroom-watch".into()).spawn(move || {
+            while is_readable(&source, &stopped) {
+                handle(source.as_fd());
+            }
+        })?);
+        Ok(())
+    }
+}
+
+/// False once there is nothing to read and no more can come.
+fn is_readable(source: &OwnedFd, stopped: &PipeReader) -> bool {
+    let mut polled = [PollFd::new(source, PollFlags::IN), PollFd::new(stopped, PollFlags::IN)];
+    retry_on_intr(|| poll(&mut polled, None)).is_ok() && polled[0].revents().contains(PollFlags::IN)
+}
