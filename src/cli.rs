@@ -45,6 +45,18 @@ pub(crate) enum Action {
     Grade(GradeFlags),
     /// Check that a task's base is green, its reference passes and its controls fail
     Validate(ValidateFlags),
+    /// Draft a policy from a project's build files
+    Init {
+        /// The project's folder
+        #[arg(default_value = ".")]
+        dir: PathBuf,
+        /// Where to write the draft, or - to print it [default: DIR/examroom.toml]
+        #[arg(long, value_name = "FILE")]
+        output: Option<PathBuf>,
+        /// Replace the file if it exists
+        #[arg(long)]
+        force: bool,
+    },
 }
 
 /// The flags of every command that starts a room.

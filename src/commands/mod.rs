@@ -4,6 +4,7 @@ mod audit;
 mod demo;
 mod eval;
 mod grade;
+mod init;
 mod patch;
 mod progress;
 mod run;
@@ -32,6 +33,7 @@ pub(crate) fn dispatch(invocation: Invocation) -> Result<u8, Fault> {
         Invocation::Core(Action::Eval(flags)) => eval::eval(flags),
         Invocation::Core(Action::Grade(flags)) => grade::grade(flags),
         Invocation::Core(Action::Validate(flags)) => grade::validate(&flags),
+        Invocation::Core(Action::Init { dir, output, force }) => init::init(&dir, output.as_deref(), force),
         Invocation::Suite(suite, arguments, room) => {
             suite.run(&arguments, &SuiteHost::new(&harness(&room)?)?).map(|()| DONE)
         }
