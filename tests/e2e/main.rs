@@ -5,4 +5,18 @@
 
 mod kit;
 
+mod bad_host;
+mod bad_input;
+mod cheating;
+mod clients;
 mod demo;
+mod eval;
+mod freezing;
+mod grade;
+mod lookups;
+mod network;
+mod protections;
+mod records;
+mod run;
+mod store;
+mod visibility;

@@ -8,13 +8,14 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use examroom_sandbox::SYSTEM_PATH;
+use rustix::process::geteuid;
 use tempfile::TempDir;
 
 use super::origin::Authority;
 use super::{Invoke, Origin, Ran, Record, Reply, Task, marker, shared_cache, tool, write};
 
-/// What examroom needs of the tester's environment to find toolchains and to reach registries.
-const KEPT: [&str; 4] = ["PATH", "SSL_CERT_FILE", "SSL_CERT_DIR", "CONDA_CHANNEL_ALIAS"];
+/// What examroom needs of the tester's environment to reach registries.
+const KEPT: [&str; 3] = ["SSL_CERT_FILE", "SSL_CERT_DIR", "CONDA_CHANNEL_ALIAS"];
 /// The tester's files that name mirrors.
 const MIRROR_SETTINGS: [&str; 2] = [".m2/settings.xml", ".condarc"];
 const ROOM_COMMANDS: [&str; 6] = ["demo", "run", "eval", "grade", "validate", "java"];
@@ -23,6 +24,8 @@ pub(crate) struct Desk {
     root: PathBuf,
     /// Given to every command that starts a room.
     room_flags: Vec<String>,
+    /// The start of `PATH`, for the tools.
+    bins: String,
     authority: Option<Authority>,
     _scratch: TempDir,
 }
@@ -36,7 +39,7 @@ impl Desk {
         for folder in ["home/.cache/examroom", "project"] {
             fs::create_dir_all(root.join(folder)).unwrap();
         }
-        Self { root, room_flags: Vec::new(), authority: None, _scratch: scratch }
+        Self { root, room_flags: Vec::new(), bins: String::new(), authority: None, _scratch: scratch }
     }
 
     /// Uses the toolchains that all tests share, and the tester's mirrors.
@@ -58,11 +61,12 @@ impl Desk {
         self
     }
 
-    /// Grants these tools to every room. Its `PATH` is then theirs and the system's, with no toolchain.
-    pub(crate) fn with_tools(self, names: &[&str]) -> Self {
+    /// Puts these tools on `PATH`, on the host and in every room. A room's `PATH` then has no toolchain.
+    pub(crate) fn with_tools(mut self, names: &[&str]) -> Self {
         let mut prefixes: Vec<_> = names.iter().map(|name| tool(name)).collect();
         prefixes.retain(|prefix| prefix != Path::new("/usr"));
         let bins: String = prefixes.iter().map(|prefix| format!("{}/bin:", prefix.display())).collect();
+        self.bins.clone_from(&bins);
         self.with_policy(&format!(
             "filesystem.read = {prefixes:?}\nenvironment.set.PATH = \"{bins}{SYSTEM_PATH}\""
         ))
@@ -119,6 +123,7 @@ impl Desk {
         let mut command = Command::new(program);
         command.current_dir(self.path("project")).stdin(Stdio::null()).env_clear();
         command.envs(KEPT.iter().filter_map(|name| Some((name, env::var_os(name)?))));
+        command.env("PATH", self.bins.clone() + &env::var("PATH").unwrap());
         command.env("HOME", self.path("home"));
         if self.authority.is_some() {
             command.env("SSL_CERT_FILE", self.path("roots.pem")).env_remove("SSL_CERT_DIR");
@@ -138,6 +143,12 @@ impl Desk {
         let mut command = self.program(wrapper[0]);
         command.args(&wrapper[1..]).arg(Self::binary()).args(self.arguments(args));
         command
+    }
+
+    /// examroom as the `"$@"` of a script that is root in new namespaces, given as flags of `unshare`.
+    pub(crate) fn command_in_namespaces(&self, kinds: &[&str], script: &str, args: &[&str]) -> Command {
+        let user: &[&str] = if geteuid().is_root() { &[] } else { &["--map-root-user"] };
+        self.command_under(&[&["unshare"], user, kinds, &["sh", "-ec", script, "sh"]].concat(), args)
     }
 
     /// Runs examroom to its end.

@@ -70,6 +70,18 @@ impl Running {
         kill_process_group(Pid::from_child(&self.child), Signal::INT).unwrap();
     }
 
+    /// The ids of the processes that it has started, at any depth.
+    pub(crate) fn descendants(&self) -> Vec<String> {
+        let parents: Vec<_> =
+            names("/proc").into_iter().filter_map(|id| Some((parent_of(&id)?, id))).collect();
+        let (mut found, mut next) = (vec![self.child.id().to_string()], 0);
+        while let Some(known) = found.get(next).cloned() {
+            found.extend(parents.iter().filter(|(parent, _)| *parent == known).map(|(_, id)| id.clone()));
+            next += 1;
+        }
+        found.split_off(1)
+    }
+
     pub(crate) fn finish(mut self) -> Ran {
         wait_for(&self.shown, || self.child.try_wait().unwrap().is_some());
         let status = self.child.wait().unwrap();
@@ -130,6 +142,13 @@ pub(crate) fn processes_with(word: &str) -> Vec<String> {
     let ids = names("/proc").into_iter().filter(|name| name.parse::<u32>().is_ok());
     let lines = ids.filter_map(|id| fs::read_to_string(format!("/proc/{id}/cmdline")).ok());
     lines.filter(|line| line.contains(word)).map(|line| line.replace('\0', " ")).collect()
+}
+
+/// `None` for a process that has ended.
+pub(crate) fn parent_of(id: &str) -> Option<String> {
+    let stat = fs::read_to_string(format!("/proc/{}/stat", id.parse::<u32>().ok()?)).ok()?;
+    let mut fields = stat.rsplit_once(") ")?.1.split(' ');
+    fields.next().filter(|state| *state != "Z").and(fields.next()).map(str::to_owned)
 }
 
 /// Reads by offset, since the file's position is shared with the writer.
