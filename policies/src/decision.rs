@@ -3,10 +3,11 @@
 use std::fmt;
 use std::net::IpAddr;
 
+use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
 use crate::address::{Class, classify};
-use crate::{Host, Registry, Upstream, UrlPath};
+use crate::{Host, Inject, Quota, Registry, Tunnel, Upstream, UrlPath};
 
 /// An HTTP request, as it would be forwarded.
 #[derive(Debug, Clone, Copy)]
@@ -44,6 +45,17 @@ pub struct Grant<'a> {
     pub named_exactly: bool,
     /// The registry, if a registry rule allows it.
     pub registry: Option<&'a Registry>,
+    /// The credential to add.
+    pub inject: Option<&'a Inject>,
+    /// What the rule lets through unread. Only [`Policy::decide_tunnel`](crate::Policy::decide_tunnel) says
+    /// whether it may.
+    pub tunnel: Option<Tunnel>,
+    /// All that it counts against: the quota of each rule that matches, the room's, and the system policy's.
+    pub quotas: Vec<&'a Quota>,
+    /// The ranges that the matching rules grant.
+    pub(crate) ranges: Vec<IpNet>,
+    /// The ranges that deny rules name, with their labels.
+    pub(crate) barred: Vec<(IpNet, &'a str)>,
     /// The address to dial, if the operator wrote it as a literal.
     literal: Option<IpAddr>,
     /// The system policy's own grant, labelled with its file. An address must pass that too.
@@ -83,14 +95,22 @@ pub enum Reason {
     MetadataAddress,
     /// The user's policy allows it, but the administrator's does not.
     SystemPolicy,
+    /// A tunnel would hide requests that another rule must see.
+    NeedsInspection,
 }
 
 impl<'a> Grant<'a> {
     /// The address guard. Call it for each address that the host, or the upstream, resolves to, and dial
     /// only one that passed.
     pub fn check_address(&self, address: IpAddr) -> Result<(), Denial> {
+        let within = |range: &IpNet| range.contains(&address.to_canonical());
+        if let Some((_, rule)) = self.barred.iter().find(|(range, _)| within(range)) {
+            return Err(Denial::by(rule, Reason::DenyRule));
+        }
         match classify(address) {
-            Class::Private if !self.named_exactly => Err(Denial::by(self.rule, Reason::PrivateAddress)),
+            Class::Private if !self.named_exactly && !self.ranges.iter().any(within) => {
+                Err(Denial::by(self.rule, Reason::PrivateAddress))
+            }
             Class::Metadata if self.literal != Some(address.to_canonical()) => {
                 Err(Denial::by(self.rule, Reason::MetadataAddress))
             }
@@ -102,12 +122,13 @@ impl<'a> Grant<'a> {
     }
 
     /// This grant, held to `ceiling`, which is the grant of the system policy `file` for the same request.
-    pub(crate) fn within(mut self, ceiling: Self, file: &'a str) -> Self {
+    pub(crate) fn within(mut self, mut ceiling: Self, file: &'a str) -> Self {
         // The ceiling permits the request only by way of its own upstream, and only as a registry's.
         if ceiling.upstream.is_some() {
             (self.upstream, self.named_exactly, self.literal) = (ceiling.upstream, true, ceiling.literal);
         }
         self.registry = self.registry.or(ceiling.registry);
+        self.quotas.append(&mut ceiling.quotas);
         self.ceilings.push(Self { rule: file, ..ceiling });
         self
     }
@@ -121,7 +142,19 @@ impl<'a> Grant<'a> {
     ) -> Self {
         let dialled = upstream.map(|upstream| &upstream.host).or(host);
         let literal = dialled.and_then(Host::address);
-        Self { rule, upstream, named_exactly: dialled.is_some(), registry, literal, ceilings: Vec::new() }
+        Self {
+            rule,
+            upstream,
+            named_exactly: dialled.is_some(),
+            registry,
+            inject: None,
+            tunnel: None,
+            quotas: Vec::new(),
+            ranges: Vec::new(),
+            barred: Vec::new(),
+            literal,
+            ceilings: Vec::new(),
+        }
     }
 }
 
@@ -145,6 +178,7 @@ impl Reason {
             Self::PrivateAddress => "private_address",
             Self::MetadataAddress => "metadata_address",
             Self::SystemPolicy => "system_policy",
+            Self::NeedsInspection => "needs_inspection",
         }
     }
 }

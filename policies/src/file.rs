@@ -1,5 +1,7 @@
 //! Turns the text of one policy into a `Policy`, checking every value.
 
+mod network;
+
 use std::env;
 use std::fmt::Display;
 use std::ops::Range;
@@ -10,12 +12,9 @@ use toml::{Spanned, Value};
 
 use crate::ceiling::System;
 use crate::error::{line_number, render, unknown};
-use crate::glob::{Effect, PathGlob};
-use crate::host::HostPattern;
 use crate::ownership::account_home;
 use crate::policy::is_jdk;
 use crate::registry::{PackagePattern, UrlSource};
-use crate::rule::{Rule, WEB_PORTS, parse_method};
 use crate::schema::{self, List, Text};
 use crate::{
     Audit, Environment, Error, Filesystem, Limits, Policy, PortError, PortMap, Ports, Registry, RegistryKind,
@@ -64,11 +63,7 @@ impl Document<'_> {
             audit: Audit { opens: file.audit.opens },
             ..Policy::default()
         };
-        for (rules, effect) in [(&file.network.allow, Effect::Allow), (&file.network.deny, Effect::Deny)] {
-            for rule in rules {
-                self.add_rule(rule, effect, &mut policy)?;
-            }
-        }
+        self.add_network(&file.network, &mut policy)?;
         for registry in &file.network.registry {
             self.add_registry(registry, &mut policy)?;
         }
@@ -178,49 +173,6 @@ impl Document<'_> {
         })
     }
 
-    fn add_rule(
-        &self,
-        table: &Spanned<schema::Rule>,
-        effect: Effect,
-        policy: &mut Policy,
-    ) -> Result<(), Error> {
-        let raw = table.get_ref();
-        let ports =
-            self.list(&raw.ports, |port| positive(port).ok_or("a port is a number from 1 to 65535"))?;
-        let (host, ports) = match effect {
-            Effect::Allow => (
-                self.one(&raw.host, |host| HostPattern::parse_allowed(host))?,
-                ports.or(Some(WEB_PORTS.into())),
-            ),
-            Effect::Deny => (self.one(&raw.host, |host| HostPattern::parse(host))?, ports),
-        };
-        let grant_only = raw.upstream.as_ref().map(Spanned::span).or(raw.inject.as_ref().map(Spanned::span));
-        if let (Effect::Deny, Some(span)) = (effect, grant_only) {
-            return Err(
-                self.invalid(span, "a deny rule sends nothing, so it takes no `upstream` or `inject`")
-            );
-        }
-        let rule = Rule {
-            label: self.label(table.span()),
-            effect,
-            host,
-            ports,
-            tls: None,
-            methods: self.list(&raw.methods, |method| parse_method(method))?,
-            paths: self.list(&raw.paths, |path| PathGlob::parse(path, effect))?,
-            upstream: self.optional(&raw.upstream, |upstream| Upstream::parse(upstream))?,
-        };
-        match &raw.inject {
-            None => policy.network.rules.push(rule),
-            Some(inject) => {
-                self.one(&inject.get_ref().from_env, |name| variable(name))?;
-                let advice = "remove it; `[environment] pass` gives the room the key itself";
-                policy.unsupported.push(self.unsupported(inject.span(), "`inject`", advice));
-            }
-        }
-        Ok(())
-    }
-
     fn add_registry(&self, table: &Spanned<schema::Registry>, policy: &mut Policy) -> Result<(), Error> {
         let raw = table.get_ref();
         let kind = *raw.kind.get_ref();
@@ -245,6 +197,7 @@ impl Document<'_> {
             url: self.optional(&raw.url, |url| RegistryUrl::parse(url))?,
             rule: self.label(table.span()),
             upstream: self.optional(&raw.upstream, |upstream| Upstream::parse(upstream))?,
+            quota: self.quota(&raw.quota, Some(table.span()))?,
             denied,
             enforced: kind == RegistryKind::Maven && raw.as_of.is_none(),
             source: if raw.url.is_some() { UrlSource::Written } else { UrlSource::Configured },

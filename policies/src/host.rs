@@ -3,6 +3,8 @@
 use std::fmt;
 use std::net::{IpAddr, Ipv6Addr};
 
+use ipnet::IpNet;
+
 const MAX_NAME: usize = 253;
 const MAX_LABEL: usize = 63;
 /// A Unicode spelling takes up to four bytes for each character of the name.
@@ -70,6 +72,14 @@ impl Host {
         }
     }
 
+    /// Whether it surely means this machine.
+    pub(crate) fn is_loopback(&self) -> bool {
+        match self {
+            Self::Name(name) => name.0 == "localhost",
+            Self::Ip(address) => address.to_canonical().is_loopback(),
+        }
+    }
+
     /// Equality that also holds for an IPv4-mapped `Host::Ip` that did not come from `parse`.
     pub(crate) fn is(&self, other: &Self) -> bool {
         self == other || self.address().is_some_and(|address| other.address() == Some(address))
@@ -119,6 +129,8 @@ pub(crate) enum HostPattern {
     Exact(Host),
     /// Names under this one at any depth, but not the name itself.
     Under(Name),
+    /// Address literals in this range.
+    Range(IpNet),
     Any,
 }
 
@@ -126,6 +138,9 @@ impl HostPattern {
     pub(crate) fn parse(text: &str) -> Result<Self, String> {
         if text == "*" {
             return Ok(Self::Any);
+        }
+        if text.split_once('/').is_some_and(|(address, _)| address.parse::<IpAddr>().is_ok()) {
+            return parse_range(text).map(Self::Range);
         }
         let suffix = text.strip_prefix("*.");
         match (Host::parse(suffix.unwrap_or(text)), suffix) {
@@ -146,6 +161,9 @@ impl HostPattern {
     pub(crate) fn parse_allowed(text: &str) -> Result<Self, String> {
         match Self::parse(text)? {
             Self::Any => Err("`*` would allow every host: name one, or write `*.example.test`".into()),
+            Self::Range(range) if range.prefix_len() == 0 => {
+                Err("this range would allow every address: name a narrower one".into())
+            }
             pattern => Ok(pattern),
         }
     }
@@ -158,7 +176,19 @@ impl HostPattern {
                 name.0.strip_suffix(&suffix.0).is_some_and(|front| front.ends_with('.'))
             }
             (Self::Under(_), Host::Ip(_)) => false,
+            (Self::Range(range), _) => host.address().is_some_and(|address| range.contains(&address)),
         }
+    }
+}
+
+pub(crate) fn parse_range(text: &str) -> Result<IpNet, String> {
+    let range: IpNet = text.parse().map_err(|_| "expected a range of addresses, such as \"10.0.0.0/8\"")?;
+    if range.addr().to_canonical() != range.addr() {
+        return Err("write an IPv4 range in the dotted form".into());
+    }
+    match range.trunc() {
+        whole if whole == range => Ok(range),
+        whole => Err(format!("the address has bits beyond the prefix; did you mean `{whole}`?")),
     }
 }
 

@@ -1,15 +1,24 @@
 //! Weighs all of a policy's network rules, and then the system policy's, against one request.
 
+use std::path::PathBuf;
+
 use crate::glob::Effect;
+use crate::host::HostPattern;
+use crate::policy::add_new;
 use crate::rule::Rule;
-use crate::{Decision, Denial, Grant, Host, Reason, Registry, Request};
+use crate::{Decision, Denial, Grant, Host, ParentProxy, Quota, Reason, Registry, Request};
 
 /// What a room may reach. With no rule, that is nothing.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Network {
     /// The registry rules.
     pub registries: Vec<Registry>,
+    /// The proxy that connections go through.
+    pub proxy: Option<ParentProxy>,
+    /// PEM files of authorities that are trusted beside the system's.
+    pub ca_files: Vec<PathBuf>,
     pub(crate) rules: Vec<Rule>,
+    pub(crate) quota: Option<Quota>,
     /// The ceilings that were applied. Each must allow a request too.
     pub(crate) caps: Vec<Cap>,
 }
@@ -19,6 +28,8 @@ pub struct Network {
 pub(crate) struct Cap {
     file: String,
     network: Network,
+    /// Variables that a room may be given, and so may be injected anywhere.
+    passed: Vec<String>,
 }
 
 /// A rule's grant, and whether the rule matched.
@@ -28,9 +39,35 @@ type Outcome<'a> = (Grant<'a>, Result<(), Reason>);
 enum Question<'a> {
     Request(&'a Request<'a>),
     Connection(&'a Host, u16),
+    Tunnel(&'a Host, u16),
 }
 
 impl Network {
+    /// The operator's variables that the proxy reads. No room may be given their values.
+    pub fn secrets(&self) -> impl Iterator<Item = &str> {
+        let injected = self.rules.iter().filter_map(|rule| Some(rule.inject.as_ref()?.from_env.as_str()));
+        injected.chain(self.proxy.iter().filter_map(|proxy| Some(proxy.login.as_ref()?.1.as_str())))
+    }
+
+    /// Whether some rule gives this host a credential, which any of its replies could then hold.
+    pub fn injects_at(&self, host: &Host) -> bool {
+        self.rules.iter().any(|rule| rule.inject.is_some() && rule.host.matches(host))
+    }
+
+    /// Whether some rule has a tunnel, through which a room sees an origin's own certificate.
+    pub fn has_tunnels(&self) -> bool {
+        self.rules.iter().any(|rule| rule.tunnel.is_some())
+    }
+
+    pub(crate) fn decide_tunnel(&self, host: &Host, port: u16) -> Option<Decision<'_>> {
+        self.rules.iter().find(|rule| rule.tunnel.is_some() && rule.match_connection(host, port).is_ok())?;
+        let question = Question::Tunnel(host, port);
+        Some(match self.answer(question, |_| true) {
+            Decision::Allow(grant) => self.capped(grant, question),
+            denied => denied,
+        })
+    }
+
     pub(crate) fn decide(&self, request: &Request) -> Decision<'_> {
         let question = Question::Request(request);
         match self.answer(question, |_| true) {
@@ -53,14 +90,57 @@ impl Network {
         }
     }
 
+    /// Rules and authorities add up. A later proxy, or limit of the room's quota, replaces an earlier one.
+    pub(crate) fn merge(&mut self, later: Self) {
+        add_new(&mut self.registries, later.registries);
+        add_new(&mut self.rules, later.rules);
+        add_new(&mut self.caps, later.caps);
+        add_new(&mut self.ca_files, later.ca_files);
+        self.proxy = later.proxy.or(self.proxy.take());
+        if let Some(quota) = later.quota {
+            self.quota = Some(quota.or(&self.quota.take().unwrap_or_default()));
+        }
+    }
+
+    /// Describes what these rules ask for beyond a system policy's, other than requests.
+    pub(crate) fn excess(&self, ceiling: &Self, passed: &[String]) -> Vec<String> {
+        let mut excess = Vec::new();
+        for (rule, inject) in self.rules.iter().filter_map(|rule| Some((rule, rule.inject.as_ref()?))) {
+            let alike = |own: &Rule| {
+                own.host == rule.host
+                    && own.inject.as_ref().is_some_and(|own| own.from_env == inject.from_env)
+            };
+            if !passed.contains(&inject.from_env) && !ceiling.rules.iter().any(alike) {
+                excess.push(format!("injecting the variable {} ({})", inject.from_env, rule.label));
+            }
+        }
+        let permitted = |proxy: &&ParentProxy| ceiling.proxy.as_ref().is_some_and(|own| own.is_at(proxy));
+        let proxies = self.proxy.iter().filter(|proxy| !permitted(proxy));
+        excess.extend(proxies.map(|proxy| format!("the proxy {}", proxy.address)));
+        let files = self.ca_files.iter().filter(|file| !ceiling.ca_files.contains(file));
+        excess.extend(files.map(|file| format!("trusting {}", file.display())));
+        excess
+    }
+
     /// Binds these rules to those of the system policy `file`.
-    pub(crate) fn cap(&mut self, file: &str, ceiling: &Self) {
+    pub(crate) fn cap(&mut self, file: &str, ceiling: &Self, passed: &[String]) {
         let mut network = ceiling.clone();
         for open in ceiling.registries.iter().filter(|registry| registry.url.is_none()) {
             let alike = self.registries.iter().filter(|own| own.kind == open.kind);
             network.registries.extend(alike.map(|own| open.stand_for(own)));
         }
-        self.caps.push(Cap { file: file.to_owned(), network });
+        let rules = network.rules.iter_mut().map(|rule| &mut rule.quota);
+        let registries = network.registries.iter_mut().map(|registry| &mut registry.quota);
+        for quota in rules.chain(registries).chain([&mut network.quota]).flatten() {
+            quota.rule = label(file, Some(&quota.rule));
+        }
+        // Of the administrator's proxy, a user chooses only the login.
+        if let Some(imposed) = ceiling.proxy.clone() {
+            let login = self.proxy.take().and_then(|own| own.login).or(imposed.login);
+            self.proxy = Some(ParentProxy { login, ..imposed });
+        }
+        add_new(&mut self.ca_files, ceiling.ca_files.iter().cloned());
+        self.caps.push(Cap { file: file.to_owned(), network, passed: passed.to_vec() });
     }
 
     fn capped<'a>(&'a self, grant: Grant<'a>, question: Question) -> Decision<'a> {
@@ -75,30 +155,65 @@ impl Network {
         if let Some(denial) = self.denial(question) {
             return Decision::Deny(denial);
         }
-        let rules = self.rules(Effect::Allow).map(|rule| match question {
-            Question::Request(request) => (rule.grant(), rule.match_request(request)),
-            Question::Connection(host, port) => (rule.grant(), rule.match_connection(host, port)),
-        });
-        let registries = self.registries.iter().map(|rule| match question {
-            Question::Request(request) => (rule.grant(), rule.match_request(request)),
-            Question::Connection(host, port) => (rule.grant(), rule.match_connection(host, port).map(drop)),
-        });
-        choose(rules.chain(registries).filter(|(grant, outcome)| outcome.is_err() || eligible(grant)))
+        let rules = self.rules(Effect::Allow).map(|rule| (rule.grant(), question.put_to_rule(rule)));
+        let registries = self.registries.iter().map(|rule| (rule.grant(), question.put_to_registry(rule)));
+        match choose(rules.chain(registries).filter(|(grant, outcome)| outcome.is_err() || eligible(grant))) {
+            Decision::Allow(grant) => Decision::Allow(self.complete(grant, question)),
+            denied => denied,
+        }
+    }
+
+    /// Adds what holds whichever rule was chosen: quotas, and ranges that are granted or denied.
+    fn complete<'a>(&'a self, mut grant: Grant<'a>, question: Question) -> Grant<'a> {
+        for rule in &self.rules {
+            if let (Effect::Deny, HostPattern::Range(range)) = (rule.effect, &rule.host) {
+                let applies = match question {
+                    Question::Request(request) => {
+                        rule.match_port(request.port).and(rule.match_content(request))
+                    }
+                    Question::Connection(_, port) | Question::Tunnel(_, port) => rule.match_port(port),
+                };
+                grant.barred.extend(applies.ok().map(|()| (*range, rule.label.as_str())));
+            } else if (rule.quota.is_some() || !rule.ranges.is_empty()) && question.put_to_rule(rule).is_ok()
+            {
+                grant.quotas.extend(&rule.quota);
+                grant.ranges.extend(&rule.ranges);
+            }
+        }
+        let metered = self.registries.iter().filter(|registry| registry.quota.is_some());
+        let matching = metered.filter(|registry| question.put_to_registry(registry).is_ok());
+        grant.quotas.extend(matching.flat_map(|registry| &registry.quota).chain(&self.quota));
+        grant
     }
 
     fn denial(&self, question: Question) -> Option<Denial> {
         let denies = |rule: &&Rule| match question {
             Question::Request(request) => rule.match_request(request).is_ok(),
-            Question::Connection(host, port) => {
+            Question::Connection(host, port) | Question::Tunnel(host, port) => {
                 rule.matches_every_request() && rule.match_connection(host, port).is_ok()
             }
         };
         if let Some(rule) = self.rules(Effect::Deny).find(denies) {
             return Some(Denial::by(&rule.label, Reason::DenyRule));
         }
-        let Question::Request(request) = question else { return None };
-        let registry = self.registries.iter().find(|registry| registry.denies_package(request))?;
-        Some(Denial::by(&registry.rule, Reason::PackageDenied))
+        match question {
+            Question::Request(request) => {
+                let registry = self.registries.iter().find(|registry| registry.denies_package(request))?;
+                Some(Denial::by(&registry.rule, Reason::PackageDenied))
+            }
+            Question::Tunnel(host, port) => {
+                Some(Denial::by(self.inspector(host, port)?, Reason::NeedsInspection))
+            }
+            Question::Connection(..) => None,
+        }
+    }
+
+    /// A rule that works only if the requests to this host and port are read.
+    fn inspector(&self, host: &Host, port: u16) -> Option<&str> {
+        let mut rules = self.rules.iter().filter(|rule| rule.effect == Effect::Deny || rule.inject.is_some());
+        let rule = rules.find(|rule| rule.match_connection(host, port).is_ok()).map(|rule| &rule.label);
+        let registry = self.registries.iter().find(|registry| registry.inspects(host, port));
+        rule.or(registry.map(|registry| &registry.rule)).map(String::as_str)
     }
 
     fn rules(&self, effect: Effect) -> impl Iterator<Item = &Rule> {
@@ -106,25 +221,50 @@ impl Network {
     }
 }
 
+impl Question<'_> {
+    fn put_to_rule(self, rule: &Rule) -> Result<(), Reason> {
+        match self {
+            Self::Request(request) => rule.match_request(request),
+            Self::Tunnel(..) if rule.tunnel.is_none() => Err(Reason::NoRule),
+            Self::Connection(host, port) | Self::Tunnel(host, port) => rule.match_connection(host, port),
+        }
+    }
+
+    fn put_to_registry(self, registry: &Registry) -> Result<(), Reason> {
+        match self {
+            Self::Request(request) => registry.match_request(request),
+            Self::Connection(host, port) => registry.match_connection(host, port).map(drop),
+            Self::Tunnel(..) => Err(Reason::NoRule),
+        }
+    }
+}
+
 impl Cap {
     fn narrow<'a>(&'a self, grant: Grant<'a>, question: Question) -> Result<Grant<'a>, Denial> {
         // An upstream decides where the bytes go, so the ceiling's rule must name the same one.
         let same_way = |own: &Grant| grant.upstream.is_none() || own.upstream == grant.upstream;
-        match self.network.answer(question, same_way) {
+        let as_wide = |own: &Grant| match (question, grant.inject) {
+            (Question::Tunnel(..), _) => own.tunnel >= grant.tunnel,
+            (Question::Request(_), Some(inject)) if !self.passed.contains(&inject.from_env) => {
+                own.inject.is_some_and(|own| own.from_env == inject.from_env)
+            }
+            _ => true,
+        };
+        match self.network.answer(question, |own| same_way(own) && as_wide(own)) {
             Decision::Allow(own) => Ok(grant.within(own, &self.file)),
-            Decision::Deny(denial) => Err(Denial::by(&self.label(denial.rule), Reason::SystemPolicy)),
+            Decision::Deny(denial) => {
+                Err(Denial::by(&label(&self.file, denial.rule.as_deref()), Reason::SystemPolicy))
+            }
         }
     }
+}
 
-    /// A bare `policy.toml:3` could be taken for the user's file.
-    fn label(&self, rule: Option<String>) -> String {
-        let Some(rule) = rule else { return self.file.clone() };
-        match rule.rsplit_once(':') {
-            Some((name, line)) if self.file.rsplit('/').next() == Some(name) => {
-                format!("{}:{line}", self.file)
-            }
-            _ => format!("{} ({rule})", self.file),
-        }
+/// Labels a rule of the system policy `file`. A bare `policy.toml:3` could be taken for the user's.
+fn label(file: &str, rule: Option<&str>) -> String {
+    let Some(rule) = rule else { return file.to_owned() };
+    match rule.rsplit_once(':') {
+        Some((name, line)) if file.rsplit('/').next() == Some(name) => format!("{file}:{line}"),
+        _ => format!("{file} ({rule})"),
     }
 }
 
@@ -138,7 +278,13 @@ fn choose<'a>(outcomes: impl Iterator<Item = Outcome<'a>>) -> Decision<'a> {
             Err(Reason::PortNotAllowed) => 1,
             Err(_) => 0,
         };
-        (nearness, grant.registry.is_some(), grant.upstream.is_some(), grant.named_exactly)
+        (
+            nearness,
+            grant.registry.is_some(),
+            grant.inject.is_some(),
+            grant.upstream.is_some(),
+            grant.named_exactly,
+        )
     });
     match best {
         Some((grant, Ok(()))) => Decision::Allow(grant),

@@ -101,6 +101,8 @@ impl Policy {
     }
 
     /// Parses a policy that has no file of its own, so it can extend only presets. `name` is for messages.
+    ///
+    /// Such a text may come from a task, so it gets no `inject`, `[network.proxy]` or `ca_files`.
     pub fn parse(name: &str, text: &str) -> Result<Self, Error> {
         let mut loader = Loader::default();
         loader.add_text(name, text)?;
@@ -127,9 +129,7 @@ impl Policy {
         }
         // A preset's registry may have had its URL filled in on one side, so equality would miss it.
         later.network.registries.retain(|registry| !self.presets.contains(&registry.rule));
-        add_new(&mut self.network.registries, later.network.registries);
-        add_new(&mut self.network.rules, later.network.rules);
-        add_new(&mut self.network.caps, later.network.caps);
+        self.network.merge(later.network);
         self.unsupported.extend(later.unsupported);
         self.presets.extend(later.presets);
     }
@@ -144,12 +144,21 @@ impl Policy {
         self.network.decide_connection(host, port)
     }
 
+    /// Whether a connection may be passed on unread. `None` if no rule asks for that. Without a grant, the
+    /// connection is intercepted as any other, and its requests are judged.
+    pub fn decide_tunnel(&self, host: &Host, port: u16) -> Option<Decision<'_>> {
+        self.network.decide_tunnel(host, port)
+    }
+
     /// The same policy with no way out but its registries. Denials and devices are kept. Writable paths,
-    /// sockets and ports go, since state could cross through them from one room to the next.
+    /// sockets and ports go, since state could cross through them from one room to the next. So do the
+    /// operator's quotas, which are the agent's budget.
     #[must_use]
     pub fn registries_only(&self) -> Self {
         let mut policy = self.clone();
         policy.network.rules.retain(|rule| rule.effect == Effect::Deny);
+        policy.network.quota = None;
+        policy.network.registries.iter_mut().for_each(|registry| registry.quota = None);
         policy.filesystem.write.clear();
         policy.filesystem.sockets.clear();
         policy.ports = Ports::default();

@@ -5,7 +5,7 @@ use std::fmt;
 use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
 
-use crate::{Grant, Host, Reason, RegistryUrl, Request, Upstream, UrlPath};
+use crate::{Grant, Host, Quota, Reason, RegistryUrl, Request, Upstream, UrlPath};
 
 /// A rule that allows reads from a package registry.
 #[derive(Debug, Clone, PartialEq)]
@@ -18,6 +18,7 @@ pub struct Registry {
     pub rule: String,
     /// Where to dial instead of the URL's host and port.
     pub upstream: Option<Upstream>,
+    pub(crate) quota: Option<Quota>,
     pub(crate) denied: Vec<PackagePattern>,
     /// False if it asks for something that this version cannot enforce. It then grants nothing.
     pub(crate) enforced: bool,
@@ -106,6 +107,12 @@ impl Registry {
             let reading = String::from_utf8_lossy(reading).to_lowercase();
             reading.strip_prefix(&prefix).is_some_and(|below| self.denied.iter().any(|d| d.covers(below)))
         })
+    }
+
+    /// Whether it must see the requests to this host and port, to filter or to deny them.
+    pub(crate) fn inspects(&self, host: &Host, port: u16) -> bool {
+        let on_host = self.url.as_ref().filter(|url| url.host().is(host));
+        on_host.is_some_and(|url| url.port() == port || !self.denied.is_empty())
     }
 
     pub(crate) fn grant(&self) -> Grant<'_> {

@@ -1,9 +1,11 @@
 //! Allow and deny rules, and the `--allow` spelling of them.
 
+use ipnet::IpNet;
+
 use crate::endpoint::{UrlParts, split_port};
 use crate::glob::{Effect, PathGlob};
 use crate::host::HostPattern;
-use crate::{Grant, Host, Reason, Request, Upstream, printable};
+use crate::{Grant, Host, Inject, Quota, Reason, Request, Tunnel, Upstream, printable};
 
 /// The ports of an allow rule that names none.
 pub(crate) const WEB_PORTS: [u16; 2] = [80, 443];
@@ -19,6 +21,11 @@ pub(crate) struct Rule {
     pub(crate) methods: Option<Vec<String>>,
     pub(crate) paths: Option<Vec<PathGlob>>,
     pub(crate) upstream: Option<Upstream>,
+    pub(crate) inject: Option<Inject>,
+    pub(crate) tunnel: Option<Tunnel>,
+    /// Addresses that are not public, and that its hosts may have all the same.
+    pub(crate) ranges: Vec<IpNet>,
+    pub(crate) quota: Option<Quota>,
 }
 
 impl Rule {
@@ -54,6 +61,10 @@ impl Rule {
             methods,
             paths,
             upstream: None,
+            inject: None,
+            tunnel: None,
+            ranges: Vec::new(),
+            quota: None,
         })
     }
 
@@ -62,14 +73,20 @@ impl Rule {
         if !self.host.matches(host) {
             return Err(Reason::NoRule);
         }
-        if !any(&self.ports, |&own| own == port) {
-            return Err(Reason::PortNotAllowed);
-        }
-        Ok(())
+        self.match_port(port)
+    }
+
+    pub(crate) fn match_port(&self, port: u16) -> Result<(), Reason> {
+        any(&self.ports, |&own| own == port).then_some(()).ok_or(Reason::PortNotAllowed)
     }
 
     pub(crate) fn match_request(&self, request: &Request) -> Result<(), Reason> {
         self.match_connection(request.host, request.port)?;
+        self.match_content(request)
+    }
+
+    /// Whether the rule covers the scheme, the path and the method.
+    pub(crate) fn match_content(&self, request: &Request) -> Result<(), Reason> {
         if self.tls.is_some_and(|tls| tls != request.tls) {
             return Err(Reason::PortNotAllowed);
         }
@@ -95,9 +112,11 @@ impl Rule {
     pub(crate) fn grant(&self) -> Grant<'_> {
         let host = match &self.host {
             HostPattern::Exact(host) => Some(host),
-            HostPattern::Under(_) | HostPattern::Any => None,
+            HostPattern::Under(_) | HostPattern::Range(_) | HostPattern::Any => None,
         };
-        Grant::new(&self.label, host, self.upstream.as_ref(), None)
+        let mut grant = Grant::new(&self.label, host, self.upstream.as_ref(), None);
+        (grant.inject, grant.tunnel) = (self.inject.as_ref(), self.tunnel);
+        grant
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use toml::{Spanned, Value};
 
-use crate::RegistryKind;
+use crate::{RegistryKind, Tunnel};
 
 pub(crate) type Text = Spanned<String>;
 pub(crate) type List<T> = Option<Spanned<Vec<Spanned<T>>>>;
@@ -87,6 +87,9 @@ pub(crate) struct Network {
     pub(crate) deny: Vec<Spanned<Rule>>,
     pub(crate) registry: Vec<Spanned<Registry>>,
     pub(crate) model: Vec<Spanned<Model>>,
+    pub(crate) quota: Option<Spanned<Quota>>,
+    pub(crate) proxy: Option<Spanned<Proxy>>,
+    pub(crate) ca_files: Vec<Text>,
 }
 
 #[derive(Deserialize)]
@@ -98,16 +101,39 @@ pub(crate) struct Rule {
     pub(crate) paths: List<String>,
     pub(crate) upstream: Option<Text>,
     pub(crate) inject: Option<Spanned<Inject>>,
+    pub(crate) tunnel: Option<Spanned<Tunnel>>,
+    pub(crate) addresses: List<String>,
+    pub(crate) quota: Option<Spanned<Quota>>,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table with a `header` and a `from_env`")]
 pub(crate) struct Inject {
-    #[serde(rename = "header")]
-    _header: String,
-    #[serde(rename = "value")]
-    _value: Option<String>,
+    pub(crate) header: Text,
+    pub(crate) value: Option<Text>,
     pub(crate) from_env: Text,
+    #[serde(default)]
+    pub(crate) plain_http: bool,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+pub(crate) struct Quota {
+    pub(crate) requests: Option<Spanned<Value>>,
+    pub(crate) rate: Option<Spanned<Value>>,
+    pub(crate) bytes_up: Option<Spanned<Value>>,
+    pub(crate) bytes_down: Option<Spanned<Value>>,
+    pub(crate) connections: Option<Spanned<Value>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table with a `url`")]
+pub(crate) struct Proxy {
+    pub(crate) url: Text,
+    pub(crate) user: Option<Text>,
+    pub(crate) password_env: Option<Text>,
+    #[serde(default)]
+    pub(crate) bypass: Vec<Text>,
 }
 
 #[derive(Deserialize)]
@@ -116,6 +142,7 @@ pub(crate) struct Registry {
     pub(crate) kind: Spanned<RegistryKind>,
     pub(crate) url: Option<Text>,
     pub(crate) upstream: Option<Text>,
+    pub(crate) quota: Option<Spanned<Quota>>,
     pub(crate) as_of: Option<Spanned<Value>>,
     #[serde(default)]
     pub(crate) deny_packages: Vec<Text>,

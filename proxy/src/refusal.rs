@@ -94,6 +94,7 @@ impl From<Denial> for Refusal {
             Reason::PrivateAddress => "the host's address is not public, and no rule names the host exactly",
             Reason::MetadataAddress => "the host's address is link-local or a metadata service",
             Reason::SystemPolicy => "the administrator's system policy does not allow this",
+            Reason::NeedsInspection => "another rule must see this host's requests, so there is no tunnel",
         };
         Refusal {
             status: StatusCode::FORBIDDEN,

@@ -5,6 +5,7 @@
 mod addresses;
 mod ceilings;
 mod decisions;
+mod egress;
 mod files;
 mod grants;
 mod hosts;
