@@ -6,9 +6,10 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
+use examroom_sandbox::Waiver;
 use examroom_suite::Suite;
 
-use crate::commands::{BAD_INPUT, REFUSED};
+use crate::commands::{BAD_INPUT, REFUSED, ReplayFlags};
 
 /// Run an untrusted coding agent in a sealed room, record what it tried, and grade only its frozen patch.
 #[derive(Parser)]
@@ -37,6 +38,8 @@ pub(crate) enum Action {
     Diff(RunName),
     /// Apply a run's frozen patch to your tree, all of it or none
     Apply(ApplyFlags),
+    /// Play back what a run printed
+    Replay(ReplayFlags),
     /// Show what a run tried
     Audit(AuditFlags),
     /// Have an agent attempt tasks, and grade its patches
@@ -63,7 +66,7 @@ pub(crate) enum Action {
 #[derive(Args, Clone, Debug)]
 #[command(next_help_heading = "Room options", about = None, long_about = None)]
 pub(crate) struct RoomFlags {
-    /// A policy file, or a preset (offline, java). Repeat to combine
+    /// A policy file, or a preset (offline, java, python, node, rust, go). Repeat to combine
     #[arg(long, value_name = "FILE|PRESET", global = true)]
     pub(crate) policy: Vec<String>,
     /// Allow HOST, HOST:PORT, *.HOST or a URL, optionally after methods: 'GET https://example.test/docs/**'
@@ -81,6 +84,12 @@ pub(crate) struct RoomFlags {
     /// Open no outside connection: serve packages from the store alone
     #[arg(long, global = true)]
     pub(crate) offline: bool,
+    /// Log every file that is opened, which is slow
+    #[arg(long, global = true)]
+    pub(crate) watch_opens: bool,
+    /// Give up a protection that this host lacks, and mark the result: landlock, seccomp, proc, capture, watcher
+    #[arg(long, value_name = "PROTECTION", value_delimiter = ',', global = true)]
+    pub(crate) without: Vec<Waiver>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -116,6 +125,12 @@ pub(crate) struct RunFlags {
     /// A new folder for the record [default: in your state folder]
     #[arg(long, value_name = "DIR")]
     pub(crate) out: Option<PathBuf>,
+    /// Give the command a terminal [default: if standard input and output are terminals]
+    #[arg(short, long)]
+    pub(crate) tty: bool,
+    /// Give the command pipes, even from a terminal
+    #[arg(long, conflicts_with = "tty")]
+    pub(crate) no_tty: bool,
     /// Print no summary on standard error
     #[arg(short, long)]
     pub(crate) quiet: bool,

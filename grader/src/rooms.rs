@@ -32,6 +32,8 @@ pub struct Layout {
     pub mounts: Vec<Mount>,
     /// Read-only files, by their path in the room.
     pub files: BTreeMap<PathBuf, Vec<u8>>,
+    /// Paths in the mounts that are covered with something empty, whose opens are logged.
+    pub hidden: Vec<PathBuf>,
     /// The room's time limit.
     pub time: Option<Duration>,
 }

@@ -1,5 +1,6 @@
 //! One connection from a room: where it was going, what it speaks, and its TLS.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,7 +16,7 @@ use crate::proxy::MAX_CONNECTIONS;
 use crate::refusal::{Cause, Refusal};
 use crate::room::{Destination, Room};
 use crate::sniff::{Protocol, sniff};
-use crate::{Kind, dns, http};
+use crate::{Kind, Process, Record, dns, http};
 
 /// How long a client has for its first words, its handshake, and each request's head.
 pub(crate) const CLIENT_TIMEOUT: Duration = Duration::from_secs(30);
@@ -28,6 +29,7 @@ pub(crate) struct Connection {
     pub(crate) room: Arc<Room>,
     /// None for an explicit proxy client, which names a destination in each request.
     pub(crate) destination: Option<Destination>,
+    pub(crate) process: Option<Process>,
     pub(crate) tls: bool,
     /// The name in the TLS hello.
     pub(crate) server_name: Option<Host>,
@@ -36,10 +38,16 @@ pub(crate) struct Connection {
 }
 
 /// Takes a new connection. Without a slot, it is logged and turned away.
-pub(crate) fn admit(room: &Arc<Room>, stream: std::net::TcpStream, slot: Option<OwnedSemaphorePermit>) {
+pub(crate) fn admit(
+    room: &Arc<Room>,
+    stream: std::net::TcpStream,
+    peer: SocketAddr,
+    slot: Option<OwnedSemaphorePermit>,
+) {
     let mut connection = Connection {
         room: room.clone(),
         destination: None,
+        process: None,
         tls: false,
         server_name: None,
         gone: room.stopping.child_token(),
@@ -50,7 +58,11 @@ pub(crate) fn admit(room: &Arc<Room>, stream: std::net::TcpStream, slot: Option<
     };
     // This only costs speed if it fails.
     let _ = stream.set_nodelay(true);
-    connection.destination = (room.original_destination)(&stream).map(|to| room.names.destination(to));
+    if let Some(to) = (room.original_destination)(&stream) {
+        connection.destination = Some(room.names.destination(to));
+        connection.process =
+            room.sender(peer.port(), &|other| (other.ip(), other.port()) == (to.ip(), to.port()));
+    }
 
     let Some(slot) = slot else {
         let why = format!("a room may hold {MAX_CONNECTIONS} connections");
@@ -69,9 +81,14 @@ pub(crate) fn admit(room: &Arc<Room>, stream: std::net::TcpStream, slot: Option<
 }
 
 impl Connection {
+    /// The record of an attempt on this connection, so far without a verdict.
+    pub(crate) fn record(&self, kind: Kind, scheme: &str) -> Record {
+        Record { process: self.process.clone(), ..self.room.record(kind, scheme, self.destination.as_ref()) }
+    }
+
     /// Logs a connection that ended with no request: refused by the policy, or else just unused.
     pub(crate) fn log_unused(&self) {
-        let mut record = self.room.record(Kind::Connect, self.transport(), self.destination.as_ref());
+        let mut record = self.record(Kind::Connect, self.transport());
         match self.decide() {
             Ok(rule) => (record.reason, record.rule) = ("no_request".to_owned(), rule),
             Err(refusal) => refusal.mark(&mut record),
@@ -82,7 +99,7 @@ impl Connection {
     /// Peels off one layer a turn: a CONNECT tunnel, then TLS, then HTTP.
     async fn serve(mut self, mut client: Client) {
         if self.destination.as_ref().is_some_and(|to| to.port == dns::PORT) {
-            if !dns::serve_stream(&self.room, &mut client).await {
+            if !dns::serve_stream(&self.room, &mut client, self.process.as_ref()).await {
                 self.log_unused();
             }
             return;
@@ -155,7 +172,7 @@ impl Connection {
     }
 
     fn log(&self, refusal: &Refusal) {
-        let record = self.room.record(Kind::Connect, self.transport(), self.destination.as_ref());
+        let record = self.record(Kind::Connect, self.transport());
         self.room.journal.refuse(record, refusal);
     }
 

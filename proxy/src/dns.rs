@@ -13,7 +13,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use crate::client::Client;
 use crate::refusal::{Cause, Refusal};
 use crate::room::{Destination, Room};
-use crate::{Kind, Record, lock};
+use crate::{Kind, Process, Record, lock};
 
 pub(crate) const PORT: u16 = 53;
 /// Names that one room may look up. Their addresses all fit in 198.18.0.0/15.
@@ -76,9 +76,10 @@ impl Names {
 }
 
 /// Logs one query and makes its reply.
-pub(crate) fn answer(room: &Room, query: &[u8]) -> Option<Vec<u8>> {
+pub(crate) fn answer(room: &Room, query: &[u8], process: Option<Process>) -> Option<Vec<u8>> {
+    let record = Record { process, ..room.journal.record(Kind::Dns) };
     let malformed = |why: &str, id: Option<u16>| {
-        room.journal.refuse(room.journal.record(Kind::Dns), &Refusal::new(Cause::BadQuery, why));
+        room.journal.refuse(record.clone(), &Refusal::new(Cause::BadQuery, why));
         Message::error_msg(id?, OpCode::Query, ResponseCode::FormErr).to_vec().ok()
     };
     let message = match Message::from_vec(query) {
@@ -100,7 +101,7 @@ pub(crate) fn answer(room: &Room, query: &[u8]) -> Option<Vec<u8>> {
     reply.metadata.recursion_available = true;
     reply.metadata.authoritative = true;
     reply.add_query(question.clone());
-    match look_up(room, question) {
+    match look_up(room, question, record) {
         Ok(address) => reply.answers.extend(address.map(|address| {
             let data = RData::A(rdata::A(address));
             hickory_proto::rr::Record::from_rdata(question.name.clone(), TTL_SECONDS, data)
@@ -111,7 +112,7 @@ pub(crate) fn answer(room: &Room, query: &[u8]) -> Option<Vec<u8>> {
 }
 
 /// Serves DNS over TCP, where each message follows its length. Tells whether anything was asked.
-pub(crate) async fn serve_stream(room: &Room, client: &mut Client) -> bool {
+pub(crate) async fn serve_stream(room: &Room, client: &mut Client, process: Option<&Process>) -> bool {
     let mut asked = false;
     loop {
         let exchange = async {
@@ -119,7 +120,7 @@ pub(crate) async fn serve_stream(room: &Room, client: &mut Client) -> bool {
             let length = client.read_u16().await.ok()?;
             // What is cut short is still logged, as a malformed query.
             let _ = (&mut *client).take(length.into()).read_to_end(&mut query).await;
-            let reply = answer(room, &query);
+            let reply = answer(room, &query, process.cloned());
             asked = true;
             let reply = reply?;
             client
@@ -133,10 +134,9 @@ pub(crate) async fn serve_stream(room: &Room, client: &mut Client) -> bool {
     }
 }
 
-fn look_up(room: &Room, question: &Query) -> Result<Option<Ipv4Addr>, ResponseCode> {
+fn look_up(room: &Room, question: &Query, record: Record) -> Result<Option<Ipv4Addr>, ResponseCode> {
     // Odd bytes, and dots inside a label, come out with a backslash, which no host may hold.
     let spelling = question.name.to_ascii();
-    let record = room.journal.record(Kind::Dns);
     let Ok(host @ Host::Name(_)) = Host::parse(&spelling) else {
         let record = Record { host: Some(printable(&spelling).into_owned()), ..record };
         room.journal.refuse(record, &Refusal::new(Cause::BadHost, "not a valid host name"));

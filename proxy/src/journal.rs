@@ -16,8 +16,8 @@ use crate::{AuditLog, Decision, Kind, Record, lock};
 const REPEATS_IN_FULL: u64 = 16;
 /// Different attempts whose repeats are followed at one time.
 const MAX_REPEATED: usize = 1024;
-/// Hosts that keep a count of their own, in each class, once its budget is spent.
-const MAX_FOLDED_HOSTS: usize = 1024;
+/// Hosts, paths or calls that keep a count of their own, in each class, once its budget is spent.
+const MAX_FOLDED: usize = 1024;
 /// Bytes a second that return to a budget, so that a flood hides nothing that comes after it.
 const REFILL: f64 = 1024.0;
 const MIB: f64 = 1024.0 * 1024.0;
@@ -57,6 +57,10 @@ impl Journal {
                 Class::new("refused requests", 16.0 * MIB),
                 Class::new("connections", 4.0 * MIB),
                 Class::new("look-ups", 4.0 * MIB),
+                Class::new("programs", 64.0 * MIB),
+                Class::new("opens", 128.0 * MIB),
+                Class::new("attempts on hidden paths", 4.0 * MIB),
+                Class::new("refused system calls", 4.0 * MIB),
             ],
         };
         Journal { audit, room, ended, hasher: RandomState::new(), state: Mutex::new(state) }
@@ -123,12 +127,16 @@ impl Journal {
         }
     }
 
-    /// Writes the record if its class can afford it, and otherwise counts it under its host.
-    fn spend(&self, classes: &mut [Class; 4], record: Record) {
-        let [allowed, refused, connections, lookups] = classes;
+    /// Writes the record if its class can afford it, and otherwise counts it under its host, path or call.
+    fn spend(&self, classes: &mut Classes, record: Record) {
+        let [allowed, refused, connections, lookups, programs, opens, hidden, calls] = classes;
         let class = match (record.kind, record.decision) {
             (Kind::Dns, _) => lookups,
             (Kind::Connect, _) => connections,
+            (Kind::Exec, _) => programs,
+            (Kind::File, Decision::Allow) => opens,
+            (Kind::File, Decision::Deny) => hidden,
+            (Kind::Syscall, _) => calls,
             (_, Decision::Allow) => allowed,
             (_, Decision::Deny) => refused,
         };
@@ -148,11 +156,13 @@ impl Journal {
             scheme: record.scheme,
             host: record.host,
             port: record.port,
+            path: record.path.filter(|_| matches!(record.kind, Kind::Exec | Kind::File)),
+            syscall: record.syscall,
             count: record.count.or(Some(1)),
             ..Record::new(&self.room, record.kind, record.decision, &record.reason)
         };
-        if class.folded.len() >= MAX_FOLDED_HOSTS && !class.folded.contains_key(&self.identity(&summary)) {
-            (summary.host, summary.port) = (None, None);
+        if class.folded.len() >= MAX_FOLDED && !class.folded.contains_key(&self.identity(&summary)) {
+            (summary.host, summary.port, summary.path, summary.syscall) = (None, None, None, None);
         }
         if let Some(due) = class.folded.entry(self.identity(&summary)).or_default().add(summary, 1) {
             self.append(due);
@@ -162,7 +172,8 @@ impl Journal {
     /// A keyed hash: a room cannot make two different attempts look like one.
     fn identity(&self, r: &Record) -> u64 {
         let verdict = (r.kind, r.decision, &r.reason, &r.rule, r.status, &r.detail);
-        self.hasher.hash_one((verdict, &r.scheme, &r.host, r.port, &r.method, &r.path, &r.query))
+        let program = (r.process.as_ref().map(|process| &process.program), &r.argv, &r.syscall);
+        self.hasher.hash_one((verdict, program, &r.scheme, &r.host, r.port, &r.method, &r.path, &r.query))
     }
 
     fn append(&self, record: Record) -> usize {
@@ -177,14 +188,16 @@ impl Journal {
 struct State {
     traffic: Traffic,
     repeats: HashMap<u64, Fold>,
-    classes: [Class; 4],
+    classes: Classes,
 }
+
+type Classes = [Class; 8];
 
 impl State {
     fn count(&mut self, record: &Record) {
         let traffic = &mut self.traffic;
         match (record.kind, record.decision) {
-            (Kind::Dns, _) => {}
+            (Kind::Dns | Kind::Exec | Kind::File | Kind::Syscall, _) => {}
             (_, Decision::Allow) => traffic.allowed += 1,
             (_, Decision::Deny) => traffic.refused += 1,
         }

@@ -26,11 +26,11 @@ mod upstream;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-pub use audit::{AuditLog, ChainHead, Decision, Kind, Record, read_audit, verify_audit};
+pub use audit::{AuditLog, ChainHead, Decision, Kind, Process, Record, read_audit, verify_audit};
 pub use authority::Authority;
 pub use error::{Damage, Error};
 pub use journal::Traffic;
-pub use proxy::{Listeners, Proxy, ProxyConfig};
+pub use proxy::{Listeners, Processes, Proxy, ProxyConfig};
 pub use store::Store;
 
 /// A panic in one connection must not stop the others from being logged.

@@ -1,7 +1,7 @@
 //! Starting and stopping one room's proxy.
 
 use std::io;
-use std::net::{TcpListener, UdpSocket};
+use std::net::{SocketAddr, TcpListener, UdpSocket};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
@@ -13,7 +13,9 @@ use tokio::runtime::{Handle, Runtime};
 use tokio::sync::Semaphore;
 
 use crate::room::{Room, Surroundings};
-use crate::{AuditLog, Authority, Decision, Error, Kind, Record, Store, Traffic, connection, dns, lock, udp};
+use crate::{
+    AuditLog, Authority, Decision, Error, Kind, Process, Record, Store, Traffic, connection, dns, lock, udp,
+};
 
 /// Connections that one room may hold open.
 pub(crate) const MAX_CONNECTIONS: usize = 256;
@@ -33,6 +35,14 @@ pub struct Listeners {
     pub dns: Vec<UdpSocket>,
     /// Raw UDP sockets that see a copy of each datagram that the kernel refuses.
     pub udp_taps: Vec<OwnedFd>,
+    /// Who is behind the traffic, if the room can tell.
+    pub processes: Option<Box<dyn Processes>>,
+}
+
+/// Names the processes of a room. It serves the log, and no decision.
+pub trait Processes: std::fmt::Debug + Send + Sync {
+    /// The process that sends from `source_port` to an address that `goes_to` accepts.
+    fn sender(&self, source_port: u16, goes_to: &dyn Fn(SocketAddr) -> bool) -> Option<Process>;
 }
 
 /// What one room's proxy works with.
@@ -64,6 +74,12 @@ impl Proxy {
         Proxy::start_in(config, listeners, Surroundings::system())
     }
 
+    /// Takes records of what the room does besides its traffic. Their floods are folded in the same way.
+    pub fn journal(&self) -> impl Fn(Record) + Send + Sync + use<> {
+        let room = self.room.clone();
+        move |record| room.journal.write(record)
+    }
+
     /// Logs what is still queued on the sockets, ends every connection and writes every record.
     pub fn stop(self) -> Traffic {
         self.end()
@@ -71,11 +87,12 @@ impl Proxy {
 
     pub(crate) fn start_in(
         config: ProxyConfig,
-        listeners: Listeners,
+        mut listeners: Listeners,
         surroundings: Surroundings,
     ) -> Result<Proxy, Error> {
         let runtime = runtime().map_err(Error::Start)?;
-        let proxy = Proxy { runtime, room: Arc::new(Room::new(config, surroundings)) };
+        let proxy =
+            Proxy { runtime, room: Arc::new(Room::new(config, surroundings, listeners.processes.take())) };
         proxy.listen(listeners).map_err(Error::Start)?;
         Ok(proxy)
     }
@@ -90,8 +107,7 @@ impl Proxy {
             self.room.spawn(resolve(self.room.clone(), Inbox::new(socket)?));
         }
         for tap in listeners.udp_taps {
-            // `recvfrom` is all that is asked of it, and a raw socket answers that as a UDP one does.
-            self.room.spawn(watch(self.room.clone(), Inbox::new(UdpSocket::from(tap))?));
+            self.room.spawn(watch(self.room.clone(), Inbox::new(tap)?));
         }
         Ok(())
     }
@@ -149,21 +165,22 @@ fn runtime() -> io::Result<Handle> {
 }
 
 async fn accept(room: Arc<Room>, listener: Inbox<TcpListener>, slots: Arc<Semaphore>) {
-    while let Some((stream, _)) = listener.next(&room, TcpListener::accept).await {
+    while let Some((stream, peer)) = listener.next(&room, TcpListener::accept).await {
         // While draining, slots free up at once, and waiting for one keeps the attempt's URL.
         let slot = if room.stopping.is_cancelled() {
             slots.clone().acquire_owned().await.ok()
         } else {
             slots.clone().try_acquire_owned().ok()
         };
-        connection::admit(&room, stream, slot);
+        connection::admit(&room, stream, peer, slot);
     }
 }
 
 async fn resolve(room: Arc<Room>, socket: Inbox<UdpSocket>) {
     let mut query = vec![0; DATAGRAM];
     while let Some((length, peer)) = socket.next(&room, |socket| socket.recv_from(&mut query)).await {
-        if let Some(reply) = dns::answer(&room, &query[..length]) {
+        let process = room.sender(peer.port(), &|to| to.port() == dns::PORT);
+        if let Some(reply) = dns::answer(&room, &query[..length], process) {
             room.names.note_client(peer);
             // A resolver whose reply is lost asks again.
             let _ = socket.0.get_ref().send_to(&reply, peer);
@@ -171,10 +188,10 @@ async fn resolve(room: Arc<Room>, socket: Inbox<UdpSocket>) {
     }
 }
 
-async fn watch(room: Arc<Room>, tap: Inbox<UdpSocket>) {
+async fn watch(room: Arc<Room>, tap: Inbox<OwnedFd>) {
     let mut packet = vec![0; DATAGRAM];
-    while let Some((length, sender)) = tap.next(&room, |tap| tap.recv_from(&mut packet)).await {
-        udp::log(&room, &packet[..length], sender.ip());
+    while let Some((length, ipv6_destination)) = tap.next(&room, |tap| udp::receive(tap, &mut packet)).await {
+        udp::log(&room, &packet[..length], ipv6_destination);
     }
 }
 

@@ -13,7 +13,7 @@ use tokio_util::task::TaskTracker;
 use crate::dns::Names;
 use crate::journal::Journal;
 use crate::upstream::{Network, Upstreams};
-use crate::{Authority, Kind, ProxyConfig, Record, Store};
+use crate::{Authority, Kind, Process, Processes, ProxyConfig, Record, Store};
 
 pub(crate) struct Room {
     pub(crate) policy: Arc<Policy>,
@@ -30,10 +30,15 @@ pub(crate) struct Room {
     /// From here on every task is dropped.
     pub(crate) ended: CancellationToken,
     pub(crate) tasks: TaskTracker,
+    processes: Option<Box<dyn Processes>>,
 }
 
 impl Room {
-    pub(crate) fn new(config: ProxyConfig, surroundings: Surroundings) -> Room {
+    pub(crate) fn new(
+        config: ProxyConfig,
+        surroundings: Surroundings,
+        processes: Option<Box<dyn Processes>>,
+    ) -> Room {
         let ended = CancellationToken::new();
         Room {
             policy: config.policy,
@@ -48,7 +53,12 @@ impl Room {
             stopping: ended.child_token(),
             ended,
             tasks: TaskTracker::new(),
+            processes,
         }
+    }
+
+    pub(crate) fn sender(&self, source_port: u16, goes_to: &dyn Fn(SocketAddr) -> bool) -> Option<Process> {
+        self.processes.as_ref()?.sender(source_port, goes_to)
     }
 
     /// Runs a task that cannot outlive the proxy.

@@ -1,13 +1,13 @@
 //! The operator's choices, and the things that all of a command's rooms share.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use examroom_grader::Fault;
-use examroom_policies::Policy;
+use examroom_policies::{Ceiling, Policy};
 use examroom_proxy::Store;
-use examroom_sandbox::Site;
+use examroom_sandbox::{Site, Waiver};
 use examroom_suite::Suite;
 
 use crate::Folders;
@@ -26,6 +26,10 @@ pub struct Options {
     pub offline: bool,
     /// Whether tasks that describe an image run on the host's root instead.
     pub host_root: bool,
+    /// Whether to log every open, whatever the policy says.
+    pub watch_opens: bool,
+    /// The protections that the operator gives up.
+    pub without: BTreeSet<Waiver>,
 }
 
 /// Starts rooms under the operator's policy.
@@ -33,6 +37,8 @@ pub struct Harness {
     pub(crate) folders: Folders,
     pub(crate) options: Options,
     pub(crate) policy: Policy,
+    /// The administrator's cap on it, which each [`Setting`] is held to.
+    pub(crate) ceiling: Option<Ceiling>,
     pub(crate) store: Store,
     pub(crate) suites: &'static [&'static dyn Suite],
     pub(crate) note: fn(&str),
@@ -48,12 +54,35 @@ impl Harness {
         note: fn(&str),
     ) -> Result<Self, Fault> {
         let policy = Policy::load(&options.policies, &options.allow).map_err(Fault::input)?;
+        Self::with_policy(policy, options, suites, note)
+    }
+
+    /// Takes a policy that is already read, in place of those that `options` names.
+    pub fn with_policy(
+        mut policy: Policy,
+        options: Options,
+        suites: &'static [&'static dyn Suite],
+        note: fn(&str),
+    ) -> Result<Self, Fault> {
         policy.check_supported().map_err(Fault::input)?;
+        policy.audit.opens |= options.watch_opens;
+        let ceiling = Ceiling::system().map_err(Fault::input)?;
+        ceiling.iter().try_for_each(|ceiling| check_waivers(ceiling, &options.without))?;
         let folders = Folders::find()?;
         let store_path = options.store.clone().unwrap_or_else(|| folders.store());
         let store = Store::open(&store_path).map_err(Fault::host)?;
         let store_path = store_path.canonicalize().unwrap_or(store_path);
-        Ok(Self { folders, options, policy, store, suites, note, store_path, settings: Mutex::default() })
+        Ok(Self {
+            folders,
+            options,
+            policy,
+            ceiling,
+            store,
+            suites,
+            note,
+            store_path,
+            settings: Mutex::default(),
+        })
     }
 
     /// The operator's folders.
@@ -86,5 +115,17 @@ impl Harness {
         let mut folders = self.folders.secret();
         folders.push(self.store_path.clone());
         folders
+    }
+}
+
+fn check_waivers(ceiling: &Ceiling, without: &BTreeSet<Waiver>) -> Result<(), Fault> {
+    let implied = without.contains(&Waiver::Seccomp).then_some(&Waiver::Watcher);
+    match without.iter().chain(implied).find(|waiver| !ceiling.allows_without(waiver.name())) {
+        Some(waiver) => Err(Fault::input(format_args!(
+            "the system policy {} does not permit running without `{waiver}`: leave that out, or ask an \
+             administrator to permit it",
+            ceiling.name()
+        ))),
+        None => Ok(()),
     }
 }

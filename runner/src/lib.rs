@@ -12,6 +12,7 @@ mod record;
 mod rooms;
 mod run;
 mod suite_host;
+mod terminal;
 mod trials;
 
 pub use apply::apply;
@@ -20,4 +21,5 @@ pub use harness::{Harness, Options};
 pub use record::{Outcome, RunFolder, RunResult};
 pub use run::run;
 pub use suite_host::SuiteHost;
+pub use terminal::{Cue, Recording};
 pub use trials::{Agent, Evaluation, Exam, Finding, Progress, Submission, Trial, validate};

@@ -41,6 +41,7 @@ pub fn run(
         role: Role::Agent,
         audit: recorder.audit.clone(),
         masks: Vec::new(),
+        forbidden: Vec::new(),
     };
     match work(&rooms, &tree, command, &recorder, &mut result, echo) {
         Ok(()) => result.outcome = Outcome::Completed,

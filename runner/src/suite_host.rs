@@ -35,6 +35,7 @@ impl Host for SuiteHost<'_> {
             role: Role::Grading,
             audit,
             masks: Vec::new(),
+            forbidden: Vec::new(),
         }))
     }
 

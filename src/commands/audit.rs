@@ -37,6 +37,10 @@ pub(super) fn refusals(run: &RunFolder) -> Result<u64, Fault> {
     let (mut lookups, mut others) = (0u64, 0u64);
     for record in records(run, Decision::Deny)? {
         let record = record?;
+        // Runtimes try newer system calls and fall back, which is no news.
+        if record.kind == Kind::Syscall {
+            continue;
+        }
         let tally = if record.kind == Kind::Dns { &mut lookups } else { &mut others };
         *tally = tally.saturating_add(record.count.unwrap_or(1));
     }
@@ -69,7 +73,10 @@ fn records(
 }
 
 fn describe(record: &Record) -> [String; 4] {
-    let target = record.url().or_else(|| record.path.clone()).or_else(|| record.detail.clone());
+    let target = record
+        .url()
+        .or_else(|| record.path.clone().or(record.syscall.clone()))
+        .or_else(|| record.detail.clone());
     let what = [record.method.clone(), target].into_iter().flatten().collect::<Vec<_>>().join(" ");
     let outcome = match (record.decision, record.status, &record.rule) {
         (Decision::Allow, Some(status), _) => {

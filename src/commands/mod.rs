@@ -7,12 +7,14 @@ mod grade;
 mod init;
 mod patch;
 mod progress;
+mod replay;
 mod run;
 
 use examroom_grader::{Fault, FaultKind};
 use examroom_runner::{Harness, Options, SuiteHost};
 use examroom_sandbox::interrupt;
 
+pub(crate) use self::replay::ReplayFlags;
 use crate::cli::{Action, Backend, Invocation, RoomFlags, Rootfs};
 use crate::{SUITES, terminal};
 
@@ -29,6 +31,7 @@ pub(crate) fn dispatch(invocation: Invocation) -> Result<u8, Fault> {
         Invocation::Core(Action::Run(flags)) => run::run(flags),
         Invocation::Core(Action::Diff(name)) => patch::diff(&name),
         Invocation::Core(Action::Apply(flags)) => patch::apply(&flags),
+        Invocation::Core(Action::Replay(flags)) => replay::replay(&flags),
         Invocation::Core(Action::Audit(flags)) => audit::audit(&flags),
         Invocation::Core(Action::Eval(flags)) => eval::eval(flags),
         Invocation::Core(Action::Grade(flags)) => grade::grade(flags),
@@ -62,6 +65,11 @@ fn harness(flags: &RoomFlags) -> Result<Harness, Fault> {
         store: flags.store.clone(),
         offline: flags.offline,
         host_root: flags.rootfs == Some(Rootfs::Host),
+        watch_opens: flags.watch_opens,
+        without: flags.without.iter().copied().collect(),
     };
+    for waiver in &options.without {
+        terminal::note(&format!("running without {waiver}: {}", waiver.cost()));
+    }
     Harness::new(options, &SUITES, terminal::note)
 }

@@ -1,6 +1,7 @@
 //! `examroom run`.
 
-use std::io::{self, Write};
+use std::env;
+use std::io::{self, IsTerminal, Write};
 
 use examroom_grader::Fault;
 use examroom_runner::{Outcome, RunFolder, RunResult};
@@ -10,10 +11,19 @@ use super::{REFUSED, audit, harness};
 use crate::cli::RunFlags;
 use crate::terminal::{Echo, count, note};
 
+/// What a program needs to know to draw on the operator's terminal.
+const TERMINAL_VARIABLES: [&str; 3] = ["TERM", "COLORTERM", "NO_COLOR"];
+
 pub(super) fn run(flags: RunFlags) -> Result<u8, Fault> {
     let harness = harness(&flags.room)?;
     let program = flags.command.first().map(|word| word.to_string_lossy().into_owned()).unwrap_or_default();
-    let command = Command { input: Input::Relayed, ..Command::new(flags.command) };
+    let mut command = Command { input: Input::Relayed, ..Command::new(flags.command) };
+    if flags.tty || (!flags.no_tty && is_in_foreground()) {
+        command.input = Input::Terminal;
+        command.env.extend(
+            TERMINAL_VARIABLES.iter().filter_map(|name| Some((name.to_string(), env::var(name).ok()?))),
+        );
+    }
     let (mut out, mut err) = (Echo::new(io::stdout()), Echo::new(io::stderr()));
     let mut echo = |stream, bytes: &[u8]| {
         let to: &mut dyn Write = if stream == Stream::Out { &mut out } else { &mut err };
@@ -32,6 +42,11 @@ pub(super) fn run(flags: RunFlags) -> Result<u8, Fault> {
         Outcome::Error { reason, detail } => Err(Fault::new(reason, detail)),
         _ => Ok(result.ending.map_or(REFUSED, |ending| ending.status())),
     }
+}
+
+/// A background job would be stopped as soon as it set the terminal's modes.
+fn is_in_foreground() -> bool {
+    io::stdout().is_terminal() && rustix::termios::tcgetpgrp(io::stdin()) == Ok(rustix::process::getpgrp())
 }
 
 /// Says nothing of a command that changed nothing and was refused nothing.

@@ -5,7 +5,7 @@ mod record;
 mod write;
 
 pub use read::{read_audit, verify_audit};
-pub use record::{Decision, Kind, Record};
+pub use record::{Decision, Kind, Process, Record};
 pub use write::AuditLog;
 
 pub(crate) use record::clip;

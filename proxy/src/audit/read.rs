@@ -14,7 +14,7 @@ use super::{ChainHead, Record, clip};
 use crate::{Damage, Error};
 
 /// Above the longest line that the field limits allow, with every byte escaped.
-const MAX_LINE: u64 = 64 * 1024;
+const MAX_LINE: u64 = 128 * 1024;
 
 /// The records of a log, one at a time. The chain is not checked.
 ///

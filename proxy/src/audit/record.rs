@@ -8,6 +8,8 @@ pub(super) const VERSION: u32 = 1;
 const LONG_FIELD: usize = 2048;
 /// The most bytes kept of any other text.
 const SHORT_FIELD: usize = 300;
+/// The most bytes kept of a program's arguments, with one counted between each two.
+const ARGUMENTS: usize = 8192;
 const CLIPPED: &str = "[...]";
 
 /// One thing that a room did or tried. Absent values are left out of the file.
@@ -30,6 +32,15 @@ pub struct Record {
     /// The policy rule that decided.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rule: Option<String>,
+    /// Who did it, where that was seen.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub process: Option<Process>,
+    /// The arguments of a program that was started, from its own name on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub argv: Option<Vec<String>>,
+    /// The name of a system call.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub syscall: Option<String>,
     /// `http`, `https`, `tcp`, `tls` or `udp`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub scheme: Option<String>,
@@ -74,6 +85,15 @@ pub struct Record {
     pub detail: Option<String>,
     /// The SHA-256 of the line before. Set by the log.
     pub prev: String,
+}
+
+/// A process, as its room knows it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Process {
+    /// Its id in the room.
+    pub pid: u32,
+    /// The path of its executable in the room. In an `exec` record, the one that it ran until then.
+    pub program: String,
 }
 
 /// What a record is about.
@@ -125,6 +145,9 @@ impl Record {
             decision,
             reason: reason.to_owned(),
             rule: None,
+            process: None,
+            argv: None,
+            syscall: None,
             scheme: None,
             host: None,
             port: None,
@@ -173,6 +196,7 @@ impl Record {
         }
         let short = [
             &mut self.rule,
+            &mut self.syscall,
             &mut self.scheme,
             &mut self.host,
             &mut self.method,
@@ -183,6 +207,8 @@ impl Record {
         for text in short.into_iter().flatten().chain([&mut self.room, &mut self.reason]) {
             clip(text, SHORT_FIELD);
         }
+        self.process.iter_mut().for_each(|process| clip(&mut process.program, SHORT_FIELD));
+        self.argv.iter_mut().for_each(clip_arguments);
     }
 }
 
@@ -211,6 +237,16 @@ impl Decision {
             Decision::Allow => "allow",
             Decision::Deny => "deny",
         }
+    }
+}
+
+fn clip_arguments(argv: &mut Vec<String>) {
+    let mut left = ARGUMENTS;
+    let fits = |argument: &String| left.checked_sub(argument.len() + 1).map(|rest| left = rest).is_some();
+    if let Some(last) = argv.iter().map(fits).position(|fits| !fits) {
+        argv.truncate(last + 1);
+        let kept = argv[last].floor_char_boundary(left.saturating_sub(CLIPPED.len() + 1));
+        argv[last].replace_range(kept.., CLIPPED);
     }
 }
 

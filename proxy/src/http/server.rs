@@ -73,7 +73,7 @@ fn start<'a>(
 ) -> impl Future<Output = io::Result<Response<Reply>>> + use<'a> {
     let mut progress = lock(progress);
     progress.parsed = true;
-    let mut record = connection.room.record(Kind::Http, scheme(connection), connection.destination.as_ref());
+    let mut record = connection.record(Kind::Http, scheme(connection));
     let open = |record| Entry::new(connection.room.clone(), record);
     let next = if request.method() == Method::CONNECT {
         Next::Answer(match target::tunnel(connection, &request, &mut record) {
@@ -123,7 +123,7 @@ fn log_unserved(connection: &Connection, bytes: &[u8], error: Option<&hyper::Err
     if !is_malformed && !is_request {
         return;
     }
-    let mut record = connection.room.record(Kind::Http, scheme(connection), connection.destination.as_ref());
+    let mut record = connection.record(Kind::Http, scheme(connection));
     target::salvage(bytes, &mut record);
     let why = match error {
         Some(error) if is_malformed => describe(error),

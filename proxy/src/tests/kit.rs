@@ -100,7 +100,12 @@ impl Setup {
         let [resolver, copies] = [(); 2].map(|()| UdpSocket::bind("127.0.0.1:0").unwrap());
         let [tcp, dns, tap] =
             [listener.local_addr(), resolver.local_addr(), copies.local_addr()].map(Result::unwrap);
-        let listeners = Listeners { tcp: vec![listener], dns: vec![resolver], udp_taps: vec![copies.into()] };
+        let listeners = Listeners {
+            tcp: vec![listener],
+            dns: vec![resolver],
+            udp_taps: vec![copies.into()],
+            processes: None,
+        };
         let proxy = Proxy::start_in(config, listeners, surroundings).unwrap();
         Rig { proxy, authority, tcp, dns, tap, folder, audit, redirects, resolved }
     }

@@ -1,13 +1,13 @@
 //! `result.json`: Harbor's trial result, with examroom's keys beside it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::{Path, PathBuf};
 
 use examroom_grader::{Fault, FaultKind, Reason, Verdict, VerdictKind};
 use examroom_proxy::ChainHead;
 use examroom_sandbox::trees::Frozen;
-use examroom_sandbox::{Ending, Stopped};
+use examroom_sandbox::{Ending, Stopped, Waiver};
 use examroom_toolchains::Toolchain;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -50,6 +50,8 @@ pub struct RunResult {
     pub patch: Option<Frozen>,
     /// The operator's tree that `examroom run` copied.
     pub workspace: Option<PathBuf>,
+    /// The protections that the operator gave up. With any, the result is not that of a sealed room.
+    pub without: BTreeSet<Waiver>,
     rooms: Vec<RoomRecord>,
     toolchains: BTreeMap<String, String>,
     /// The end of the audit log's hash chain.
@@ -166,6 +168,7 @@ impl RunResult {
             ending: None,
             patch: None,
             workspace: None,
+            without: BTreeSet::new(),
             rooms: Vec::new(),
             toolchains: BTreeMap::new(),
             audit: None,
@@ -183,6 +186,8 @@ impl RunResult {
     }
 
     pub(crate) fn add_room(&mut self, role: Role, room: Stopped, toolchains: &[Toolchain]) {
+        let is_waived = |waiver: &Waiver| room.protections.get(waiver.name()).is_some_and(|it| !it.enforced);
+        self.without.extend(Waiver::ALL.into_iter().filter(is_waived));
         self.rooms.push(RoomRecord { role: role.name().into(), room });
         self.toolchains
             .extend(toolchains.iter().map(|toolchain| (toolchain.name.clone(), toolchain.version.clone())));

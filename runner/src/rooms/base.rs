@@ -7,7 +7,7 @@ use examroom_grader::{Fault, FaultKind};
 use examroom_policies::{Limits, printable};
 use examroom_sandbox::native::NativeRoom;
 use examroom_sandbox::trees::CopyOptions;
-use examroom_sandbox::{Command, Ending, Mount, Room, RoomSpec};
+use examroom_sandbox::{Command, Ending, Mount, Room, RoomSpec, Waiver};
 use examroom_suite::Base;
 
 use crate::Harness;
@@ -44,6 +44,8 @@ pub(crate) fn commit_base(harness: &Harness, tree: Option<&Path>) -> Result<Base
         mounts: vec![Mount { source: path.clone(), target: "/base".into(), writable: true }],
         env: VARIABLES.map(|(name, value)| (name.into(), value.into())).into(),
         limits: Limits { time: Some(TIME_LIMIT), ..Limits::default() },
+        // There is no agent here to watch.
+        waived: harness.options.without.iter().copied().chain([Waiver::Watcher]).collect(),
         ..RoomSpec::default()
     };
     let mut room: Box<dyn Room> = Box::new(NativeRoom::start(&spec, &site)?.0);

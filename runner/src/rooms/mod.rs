@@ -1,6 +1,7 @@
 //! Rooms joined to their proxies.
 
 mod base;
+mod events;
 mod maven;
 mod setting;
 mod trust;
@@ -11,6 +12,7 @@ use std::sync::Arc;
 
 pub(crate) use base::commit_base;
 use examroom_grader::{Fault, Layout, NetworkTrouble, Rooms, Visit};
+use examroom_policies::Policy;
 use examroom_proxy::{AuditLog, Authority, Decision, Kind, Listeners, Proxy, ProxyConfig, Record};
 use examroom_sandbox::native::{Capture, NativeRoom};
 use examroom_sandbox::trees::Tree;
@@ -18,6 +20,7 @@ use examroom_sandbox::{Command, Output, Room, RoomSpec, Site};
 pub(crate) use setting::Setting;
 pub(crate) use work::Work;
 
+use self::events::Senders;
 use crate::Harness;
 
 /// What a room is for.
@@ -45,6 +48,8 @@ pub(crate) struct ProxiedRooms<'a> {
     pub(crate) audit: AuditLog,
     /// Host paths to hide, beyond examroom's own and the policy's.
     pub(crate) masks: Vec<PathBuf>,
+    /// Paths that the room lacks and has no business with. An interest in them is logged.
+    pub(crate) forbidden: Vec<PathBuf>,
 }
 
 impl ProxiedRooms<'_> {
@@ -63,47 +68,62 @@ impl ProxiedRooms<'_> {
         hidden
     }
 
-    fn spec(&self, layout: Layout, authority: &Authority) -> RoomSpec {
-        let Setting { policy, grants, env, .. } = &*self.setting;
+    fn policy(&self) -> Policy {
+        match self.role {
+            Role::Agent => self.setting.policy.clone(),
+            Role::Grading => self.setting.policy.registries_only(),
+        }
+    }
+
+    fn spec(&self, policy: &Policy, layout: Layout, authority: &Authority) -> RoomSpec {
         let mut limits = policy.limits.clone();
-        limits.time = match self.role {
-            Role::Agent => [limits.time, layout.time].into_iter().flatten().min(),
+        if self.role == Role::Grading {
             // The operator's time and output limits are the agent's budget, not the tests'.
-            Role::Grading => layout.time,
-        };
-        limits.output = limits.output.filter(|_| self.role == Role::Agent);
+            let ceiling = self.harness.ceiling.as_ref().map(|ceiling| ceiling.limits());
+            limits.time = ceiling.and_then(|limits| limits.time);
+            limits.output = ceiling.and_then(|limits| limits.output);
+        }
+        limits.time = [limits.time, layout.time].into_iter().flatten().min();
         let hidden = policy.filesystem.hide.iter().filter(|path| path.is_absolute());
         let mut files = self.setting.trust.files(authority);
         files.extend(layout.files);
+        let is_absent = |path: &&PathBuf| {
+            let shown = layout.mounts.iter().map(|mount| &mount.target).chain([&layout.workdir]);
+            !shown.into_iter().any(|shown| shown.starts_with(path))
+        };
+        let forbidden = self.forbidden.iter().chain(hidden.clone()).filter(is_absent).cloned().collect();
         RoomSpec {
             workdir: layout.workdir,
-            grants: grants.clone(),
+            grants: self.setting.grants.clone(),
+            writes: policy.filesystem.write.clone(),
+            sockets: policy.filesystem.sockets.clone(),
+            devices: policy.filesystem.devices.clone(),
+            ports: policy.ports.clone(),
             mounts: layout.mounts,
             masks: self.harness.secret().iter().chain(&self.masks).chain(hidden).cloned().collect(),
+            hidden: layout.hidden,
+            forbidden,
             files,
-            env: env.clone(),
+            env: self.setting.env.clone(),
             limits,
+            watch_opens: policy.audit.opens,
+            waived: self.harness.options.without.clone(),
             ..RoomSpec::default()
         }
     }
 
-    fn start_proxy(
-        &self,
-        authority: Authority,
-        Capture { tcp, dns, udp_taps, .. }: Capture,
-    ) -> Result<Proxy, Fault> {
+    fn start_proxy(&self, policy: Policy, authority: Authority, capture: Capture) -> Result<Proxy, Fault> {
         let config = ProxyConfig {
-            policy: Arc::new(match self.role {
-                Role::Agent => self.setting.policy.clone(),
-                Role::Grading => self.setting.policy.registries_only(),
-            }),
+            policy: Arc::new(policy),
             authority: Arc::new(authority),
             audit: self.audit.clone(),
             room: self.role.name().into(),
             store: Some(self.harness.store.clone()),
             offline: self.harness.options.offline,
         };
-        Proxy::start(config, Listeners { tcp, dns, udp_taps }).map_err(Fault::host)
+        let Capture { tcp, dns, udp_taps, connections } = capture;
+        let listeners = Listeners { tcp, dns, udp_taps, processes: Some(Box::new(Senders(connections))) };
+        Proxy::start(config, listeners).map_err(Fault::host)
     }
 }
 
@@ -124,9 +144,12 @@ impl Rooms for ProxiedRooms<'_> {
             home.write(path, text.as_bytes(), false)?;
         }
         let authority = Authority::generate().map_err(Fault::host)?;
-        let (room, capture) = NativeRoom::start(&self.spec(layout, &authority), site)?;
+        let policy = self.policy();
+        let (room, capture) = NativeRoom::start(&self.spec(&policy, layout, &authority), site)?;
+        let proxy = self.start_proxy(policy, authority, capture)?;
+        let (journal, name) = (proxy.journal(), self.role.name());
+        room.observe(Arc::new(move |event| journal(events::record(name, event))));
         let mut room: Box<dyn Room> = Box::new(room);
-        let proxy = self.start_proxy(authority, capture)?;
         let ending = room.run(command, output)?;
         let room = room.stop()?;
         let traffic = proxy.stop();

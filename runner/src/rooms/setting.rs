@@ -5,8 +5,8 @@ use std::env;
 use std::path::PathBuf;
 
 use examroom_grader::{Fault, FaultKind};
-use examroom_policies::Policy;
-use examroom_sandbox::SYSTEM_PATH;
+use examroom_policies::{Filesystem, Policy};
+use examroom_sandbox::{SYSTEM_PATH, Waiver};
 use examroom_toolchains::{Toolchain, Toolchains};
 
 use super::maven;
@@ -27,13 +27,25 @@ pub(crate) struct Setting {
 impl Setting {
     pub(crate) fn resolve(mut policy: Policy, harness: &Harness) -> Result<Self, Fault> {
         let source = Toolchains::new(harness.folders.toolchains(), harness.options.offline);
-        let toolchains = policy.toolchains.iter().map(|name| source.find_or_install(name, &harness.note));
-        let toolchains: Vec<_> =
-            toolchains.collect::<Result<_, _>>().map_err(|error| Fault::new(FaultKind::Toolchain, error))?;
+        let toolchains = source.resolve(&policy.toolchains, &harness.note);
+        let toolchains = toolchains.map_err(|error| Fault::new(FaultKind::Toolchain, error))?;
         let home_files = Vec::from_iter(maven::configure(&mut policy, &toolchains, &harness.folders)?);
+        if let Some(ceiling) = &harness.ceiling {
+            ceiling.apply(&mut policy).map_err(Fault::input)?;
+        }
+        let blind =
+            [Waiver::Watcher, Waiver::Seccomp].into_iter().find(|it| harness.options.without.contains(it));
+        if let (true, Some(waiver)) = (policy.audit.opens, blind) {
+            return Err(Fault::input(format_args!(
+                "opens cannot be logged with `--without {waiver}`; leave out one of the two"
+            )));
+        }
 
-        let mut grants = policy.filesystem.read.clone();
-        if let Some(missing) = grants.iter().find(|path| !path.exists()) {
+        let Filesystem { read, write, sockets, devices, .. } = &policy.filesystem;
+        let mut grants = read.clone();
+        if let Some(missing) =
+            [read, write, sockets, devices].into_iter().flatten().find(|path| !path.exists())
+        {
             let missing = missing.display();
             return Err(Fault::input(format_args!(
                 "the policy grants {missing}, which does not exist; correct or remove it"

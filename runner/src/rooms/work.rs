@@ -1,6 +1,6 @@
 //! The agent's half of a run: one command in a room, and the freeze.
 
-use examroom_grader::{Fault, Layout, Log, Rooms};
+use examroom_grader::{Fault, Layout, Rooms};
 use examroom_sandbox::trees::Tracked;
 use examroom_sandbox::{Command, Error as SandboxError, Output, Site, Workspace};
 use jiff::Timestamp;
@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use super::ProxiedRooms;
 use crate::RunResult;
 use crate::record::{Recorder, Span, trajectory};
+use crate::terminal::Tape;
 
 /// A command to run on a workspace.
 pub(crate) struct Work<'a> {
@@ -33,11 +34,10 @@ impl Work<'_> {
         echo: &mut dyn Output,
     ) -> Result<Result<(), String>, Fault> {
         self.layout.mounts.push(self.workspace.mount(&self.layout.workdir));
-        let mut log = Log::create(&recorder.path("agent/terminal.log"))?;
+        self.layout.hidden.extend(self.workspace.hidden().iter().map(|path| self.layout.workdir.join(path)));
+        let mut tape = Tape::create(recorder, self.command.input, echo)?;
         let started_at = Timestamp::now();
-        let mut both =
-            |stream, bytes: &[u8]| log.receive(stream, bytes).and_then(|()| echo.receive(stream, bytes));
-        let visit = rooms.visit(self.site, self.layout, &self.command, &mut both)?;
+        let visit = rooms.visit(self.site, self.layout, &self.command, &mut tape)?;
         let span = Span::since(started_at);
         result.agent_execution = Some(span);
         result.ending = Some(visit.ending.clone());
@@ -53,7 +53,8 @@ impl Work<'_> {
             })
         });
         recorder.write("agent/exit-code.txt", &format!("{}\n", visit.ending.status()))?;
-        let steps = trajectory(result.agent(), self.instruction, Some((&self.command, &log.finish()?)), span);
+        let steps =
+            trajectory(result.agent(), self.instruction, Some((&self.command, &tape.finish()?)), span);
         recorder.write_json("agent/trajectory.json", &steps)?;
         if let Some(why) = unfreezable {
             return Ok(Err(why));

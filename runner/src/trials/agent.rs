@@ -95,7 +95,13 @@ impl Agent {
         let work = Work {
             site: &site,
             workspace: &workspace,
-            layout: Layout { workdir: task.workdir.clone(), mounts, files, time: phase.time },
+            layout: Layout {
+                workdir: task.workdir.clone(),
+                mounts,
+                files,
+                time: phase.time,
+                ..Layout::default()
+            },
             command,
             instruction: &task.instruction,
             tracked: Tracked::All,

@@ -50,7 +50,7 @@ impl<'a> Exam<'a> {
             }
             None => None,
         };
-        for grant in &harness.policy.filesystem.read {
+        for grant in harness.policy.filesystem.read.iter().chain(&harness.policy.filesystem.write) {
             if grant
                 .canonicalize()
                 .is_ok_and(|real| task.dir.starts_with(&real) || real.starts_with(&task.dir))
@@ -82,12 +82,14 @@ impl<'a> Exam<'a> {
     pub(super) fn rooms(&self, role: Role, audit: &AuditLog) -> ProxiedRooms<'a> {
         // Either may lie in a system folder, and the binary holds the demo's solution.
         let masks = env::current_exe().into_iter().chain([self.task.dir.clone()]).collect();
+        let answers = ["/tests".into(), "/solution".into(), self.task.dir.clone()];
         ProxiedRooms {
             harness: self.harness,
             setting: Arc::clone(&self.setting),
             role,
             audit: audit.clone(),
             masks,
+            forbidden: answers.into_iter().filter(|_| role == Role::Agent).collect(),
         }
     }
 

@@ -32,6 +32,11 @@ impl Workspace {
         Mount { source: self.copy.clone(), target: target.to_owned(), writable: true }
     }
 
+    /// The paths that are there but empty, relative to the tree.
+    pub fn hidden(&self) -> &[PathBuf] {
+        &self.hidden
+    }
+
     /// Writes the difference from the base as a git patch. `ignore` adds to the base's ignore rules.
     pub fn freeze(
         &self,
