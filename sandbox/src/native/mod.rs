@@ -30,6 +30,7 @@ use examroom_policies::Limits;
 use self::channel::Channel;
 pub(crate) use self::inside::monitor_main;
 use self::limits::Limiter;
+pub use self::limits::{LimitMechanism, limit_mechanisms};
 use self::message::{FromInit, FromMonitor, ToInit};
 use self::ports::Forwarder;
 use self::relay::{Relay, Stop};

@@ -1,10 +1,14 @@
 //! Limits on a room's memory, processes, processors and disk.
 
+mod cgroup;
+mod mechanism;
+
 use std::collections::BTreeMap;
 use std::os::fd::OwnedFd;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::mechanism::{LimitMechanism, limit_mechanisms};
 use super::message::Fault;
 use crate::{Error, Limit, RoomSpec, Site, Usage};
 
