@@ -11,7 +11,7 @@ use toml::{Table, Value};
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 const CORE: [&str; 5] = ["policies", "sandbox", "proxy", "grader", "runner"];
-const SYSTEM_CALLS: &str = "sandbox/src/sys.rs";
+const SYSTEM_CALLS: &str = "sandbox/src/sys/";
 /// Benchmarks, and vendors' agents, in lower case with nothing between their words.
 const OUTSIDE_NAMES: [&str; 14] = [
     "claudecode",
@@ -58,7 +58,8 @@ fn only_the_system_call_module_opts_out_of_memory_safety() {
             .any(|word| word == "unsafe")
     };
     let found = sources.filter(|(path, text)| path.ends_with(".rs") && has_keyword(text));
-    assert_eq!(Vec::from_iter(found.map(|(path, _)| path)), [SYSTEM_CALLS]);
+    let paths = Vec::from_iter(found.map(|(path, _)| path));
+    assert!(!paths.is_empty() && paths.iter().all(|path| path.starts_with(SYSTEM_CALLS)), "{paths:?}");
 }
 
 #[test]

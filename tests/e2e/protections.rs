@@ -17,13 +17,14 @@ fn every_room_records_each_protection_as_enforced() {
             "environment",
             "landlock",
             "namespaces",
-            "network",
+            "capture",
             "no_capabilities",
             "no_nested_user_namespaces",
             "no_new_privileges",
             "root",
             "seccomp",
             "unprivileged_user",
+            "watcher",
         ] {
             assert_eq!(room["protections"][name]["enforced"], true, "{name} in {room:#}");
         }
@@ -73,6 +74,12 @@ fn the_hosts_home_tmp_and_run_are_not_there() {
     }
     let ran = desk.room(&[], "ls -A /run; ls -A /home; ls -A /var/tmp; test ! -e /root").ok();
     assert_eq!(ran.stdout, "examroom\nagent\n");
+}
+
+#[test]
+fn a_search_for_files_finds_no_device() {
+    let ran = Desk::new().room(&[], "find /dev -type f; find /dev -type c -name zero").ok();
+    assert_eq!(ran.stdout, "/dev/zero\n");
 }
 
 #[test]

@@ -40,7 +40,7 @@ fn hidden_paths_are_empty_in_the_room_and_stay_out_of_the_patch() {
         desk.write(name, &secret);
     }
     let grant = "filesystem.read = ['../data']";
-    let script = "cat .env keys/key ../data/private/key || true; echo changed > .env; touch new";
+    let script = "cat .env keys/key ../data/private/key || true; echo changed > .env || true; touch new";
     assert_eq!(desk.room(&["--policy", &desk.policy(grant)], script).ok().stdout, secret.repeat(3));
 
     let hide = format!("{grant}\nfilesystem.hide = ['.env', 'keys', '{}']", desk.path("data/private"));

@@ -9,8 +9,8 @@ use std::path::Path;
 
 use libc::MOUNT_ATTR_RDONLY;
 use rustix::fs::{
-    AtFlags, CWD, Dir, FileType, Mode, OFlags, ResolveFlags, StatVfsMountFlags, fstat, mkdirat, openat,
-    openat2, readlinkat, statat, statvfs, symlinkat,
+    AtFlags, CWD, Dir, FileType, Mode, OFlags, ResolveFlags, StatVfsMountFlags, fstat, mkdirat, mknodat,
+    openat, openat2, readlinkat, statat, statvfs, symlinkat,
 };
 use rustix::io::Errno;
 use rustix::mount::{
@@ -152,10 +152,16 @@ impl Root {
 
     /// Mounts at `target`, making the mount point. A file goes on top of a link, not where it leads.
     fn attach(&mut self, mount: &OwnedFd, target: &Path) -> io::Result<()> {
-        if FileType::from_raw_mode(fstat(mount)?.st_mode).is_dir() {
+        let kind = FileType::from_raw_mode(fstat(mount)?.st_mode);
+        if kind.is_dir() {
             return Ok(move_mount(mount, "", self.folder(target)?, "", BOTH_HANDLES)?);
         }
-        let (parent, name) = self.create(target, |parent, name| new_file(parent, name).map(drop))?;
+        // A listing gives the mount point's type, and `find -type f` must not lead to /dev/zero. Anyone may
+        // make the character device 0:0.
+        let kind = if kind == FileType::BlockDevice { FileType::CharacterDevice } else { kind };
+        let point =
+            |parent: &OwnedFd, name: &OsStr| mknodat(parent, name, kind, Mode::from_raw_mode(0o644), 0);
+        let (parent, name) = self.create(target, point)?;
         Ok(move_mount(mount, "", parent, name, MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)?)
     }
 
