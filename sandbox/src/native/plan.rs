@@ -253,7 +253,8 @@ fn identity_files(Identity { uid, gid, .. }: Identity) -> [(&'static str, String
         ("/etc/passwd", format!("{USER}:x:{uid}:{gid}::{HOME}:/bin/sh\n{others}")),
         ("/etc/group", format!("{USER}:x:{gid}:\nroot:x:0:\nnogroup:x:65534:\n")),
         ("/etc/hostname", format!("{HOSTNAME}\n")),
-        ("/etc/hosts", format!("127.0.0.1 localhost {HOSTNAME}\n::1 localhost ip6-localhost\n")),
+        // Given both, Node listens on `localhost` at ::1, and then connects to it at 127.0.0.1.
+        ("/etc/hosts", format!("127.0.0.1 localhost {HOSTNAME}\n::1 ip6-localhost\n")),
         ("/etc/resolv.conf", format!("nameserver {NAME_SERVER}\n")),
         ("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n".into()),
     ]
