@@ -174,8 +174,8 @@ fn a6_a9_pip_builds_and_installs() {
     let (desk, _origin) = with_tools(&["python"]);
     publish_python_package(&desk);
     let script = format!(
-        "python -m pip install --disable-pip-version-check --user --index-url https://{HOST}/simple tiny
-         python -m tiny"
+        "python -m venv ~/venv; . ~/venv/bin/activate
+         pip install --disable-pip-version-check --index-url https://{HOST}/simple tiny; python -m tiny"
     );
     assert_builds(&desk, &script, ".cache/pip", &[]);
     assert_fetched(&desk, "/tiny-1.0.tar.gz");

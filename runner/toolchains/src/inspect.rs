@@ -29,10 +29,9 @@ impl Kind {
         if !is_executable(&bin.join(self.program())) {
             return None;
         }
-        let whole = || vec![home.clone()];
         let (version, grants, variable) = match self {
             Self::Jdk(major) => (jdk_version(&home, major)?, jdk_grants(&home)?, Some("JAVA_HOME")),
-            Self::Maven => (maven_version(&home)?, whole(), Some("MAVEN_HOME")),
+            Self::Maven => (maven_version(&home)?, maven_grants(&home), Some("MAVEN_HOME")),
             Self::Gradle => (gradle_version(&home)?, gradle_grants(&home), None),
             Self::Python => (python_version(&home)?, prefix_grants(&home)?, None),
             Self::Node => (node_version(&home)?, prefix_grants(&home)?, None),
@@ -87,6 +86,12 @@ fn prefix_grants(home: &Path) -> Option<Vec<PathBuf>> {
 fn jdk_grants(home: &Path) -> Option<Vec<PathBuf>> {
     let in_conda = home.ends_with("lib/jvm") && home.join("../../conda-meta").is_dir();
     Some(vec![if in_conda { home.parent()? } else { home }.to_owned()])
+}
+
+/// `conf/settings.xml` may hold a site's passwords.
+fn maven_grants(home: &Path) -> Vec<PathBuf> {
+    let parts = ["bin", "boot", "lib", "conf/logging"].map(|part| home.join(part));
+    parts.into_iter().filter(|part| part.exists()).collect()
 }
 
 /// `init.d` and `gradle.properties` are where a site keeps its repositories' passwords.
