@@ -9,7 +9,7 @@ use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand,
 use examroom_sandbox::Waiver;
 use examroom_suite::Suite;
 
-use crate::commands::{BAD_INPUT, REFUSED, ReplayFlags};
+use crate::commands::{AuditFlags, BAD_INPUT, PolicyAction, REFUSED, ReplayFlags};
 
 /// Run an untrusted coding agent in a sealed room, record what it tried, and grade only its frozen patch.
 #[derive(Parser)]
@@ -40,8 +40,11 @@ pub(crate) enum Action {
     Apply(ApplyFlags),
     /// Play back what a run printed
     Replay(ReplayFlags),
-    /// Show what a run tried
+    /// Show what a run tried, or verify its seal
     Audit(AuditFlags),
+    /// Check a policy, explain its decisions, or draft one from a run
+    #[command(subcommand)]
+    Policy(PolicyAction),
     /// Have an agent attempt tasks, and grade its patches
     Eval(EvalFlags),
     /// Grade a saved patch or tree
@@ -158,24 +161,6 @@ pub(crate) struct ApplyFlags {
     /// Apply even over files that you changed while the run went on
     #[arg(long)]
     pub(crate) force: bool,
-}
-
-#[derive(Args)]
-#[command(args_conflicts_with_subcommands = true)]
-pub(crate) struct AuditFlags {
-    #[command(subcommand)]
-    pub(crate) check: Option<AuditCheck>,
-    #[command(flatten)]
-    pub(crate) name: RunName,
-    /// Print every record, one JSON object a line
-    #[arg(long)]
-    pub(crate) json: bool,
-}
-
-#[derive(Subcommand)]
-pub(crate) enum AuditCheck {
-    /// Check the audit log's hash chain and the patch against the run's result
-    Verify(RunName),
 }
 
 #[derive(Args)]

@@ -56,6 +56,7 @@ impl Ceiling {
             return Err(Error::Forbidden(printable(&message).into()));
         }
         add_new(&mut policy.filesystem.hide, self.policy.filesystem.hide.iter().cloned());
+        policy.sources.extend(self.policy.sources.clone());
         policy.audit.opens |= self.policy.audit.opens;
         policy.limits = policy.limits.capped(self.limits());
         policy.network.cap(&self.name, &self.policy.network, &self.policy.environment.pass);

@@ -53,6 +53,10 @@ impl PathGlob {
         }
     }
 
+    pub(crate) fn as_str(&self) -> &str {
+        &self.pattern
+    }
+
     pub(crate) fn matches_everything(&self) -> bool {
         self.pattern == "/**"
     }

@@ -22,8 +22,10 @@ mod policy;
 mod ports;
 mod quota;
 mod registry;
+mod review;
 mod rule;
 mod schema;
+mod source;
 mod units;
 
 pub use ceiling::Ceiling;
@@ -38,4 +40,6 @@ pub use policy::{Audit, Environment, Filesystem, Limits, Policy};
 pub use ports::{PortError, PortMap, Ports};
 pub use quota::{Quota, Rate};
 pub use registry::{Package, Registry, RegistryKind};
+pub use review::{Attempt, Draft, Explanation, JSON_SCHEMA, Warning};
+pub use source::Source;
 pub use units::{UnitError, parse_duration, parse_size};

@@ -92,6 +92,7 @@ impl Loader {
         self.system.forbids_in_place |= system.forbids_in_place;
         add_new(&mut self.system.without, system.without);
         add_new(&mut self.toolchains, own.toolchains.iter().cloned());
+        own.sources.add(name, text);
         self.policy.merge(own);
         Ok(())
     }

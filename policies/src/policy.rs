@@ -7,6 +7,7 @@ use std::time::Duration;
 use crate::glob::Effect;
 use crate::load::Loader;
 use crate::rule::Rule;
+use crate::source::Sources;
 use crate::{Decision, Error, Host, Network, Ports, Request, printable};
 
 /// What a room may see, use and reach. The default grants nothing.
@@ -32,6 +33,7 @@ pub struct Policy {
     pub(crate) presets: BTreeSet<String>,
     /// For each toolchain that only a preset asked for, that preset's label.
     pub(crate) preset_toolchains: BTreeMap<String, String>,
+    pub(crate) sources: Sources,
 }
 
 /// The `[filesystem]` table.
@@ -95,6 +97,7 @@ impl Policy {
                 value: printable(value).into_owned(),
                 problem: printable(&problem).into_owned(),
             })?;
+            policy.sources.add(&rule.label, value);
             add_new(&mut policy.network.rules, [rule]);
         }
         Ok(policy)
@@ -132,6 +135,7 @@ impl Policy {
         self.network.merge(later.network);
         self.unsupported.extend(later.unsupported);
         self.presets.extend(later.presets);
+        self.sources.extend(later.sources);
     }
 
     /// Judges a request. A denial wins over every grant.

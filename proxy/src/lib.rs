@@ -26,7 +26,10 @@ mod upstream;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-pub use audit::{AuditLog, ChainHead, Decision, Kind, Process, Record, read_audit, verify_audit};
+pub use audit::{
+    AuditLog, AuditReader, ChainHead, Decision, Kind, Process, Record, audit_marks, compare_audit,
+    read_audit, verify_audit,
+};
 pub use authority::Authority;
 pub use error::{Damage, Error};
 pub use journal::Traffic;

@@ -47,6 +47,10 @@ impl Folders {
         self.state.join("runs")
     }
 
+    pub(crate) fn seal_key(&self) -> PathBuf {
+        self.state.join("seal-key.pem")
+    }
+
     pub(crate) fn rooms(&self) -> PathBuf {
         self.cache.join("rooms")
     }

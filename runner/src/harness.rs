@@ -10,8 +10,8 @@ use examroom_proxy::Store;
 use examroom_sandbox::{Site, Waiver};
 use examroom_suite::Suite;
 
-use crate::Folders;
 use crate::rooms::Setting;
+use crate::{Folders, SealKey};
 
 /// The flags of every command that starts a room.
 #[derive(Clone, Debug, Default)]
@@ -39,6 +39,8 @@ pub struct Harness {
     pub(crate) policy: Policy,
     /// The administrator's cap on it, which each [`Setting`] is held to.
     pub(crate) ceiling: Option<Ceiling>,
+    /// Opened before any room starts, so that no run ends with nothing to seal it.
+    pub(crate) key: SealKey,
     pub(crate) store: Store,
     pub(crate) suites: &'static [&'static dyn Suite],
     pub(crate) note: fn(&str),
@@ -73,6 +75,7 @@ impl Harness {
         let store = Store::open(&store_path).map_err(Fault::host)?;
         let store_path = store_path.canonicalize().unwrap_or(store_path);
         Ok(Self {
+            key: SealKey::open(&folders)?,
             folders,
             options,
             policy,

@@ -47,7 +47,7 @@ pub fn run(
         Ok(()) => result.outcome = Outcome::Completed,
         Err(fault) => result.set_fault(&fault),
     }
-    recorder.finish(result)
+    recorder.finish(result, &rooms.setting.policy, &harness.key)
 }
 
 fn work(

@@ -5,7 +5,6 @@ use std::path::Path;
 
 use examroom_grader::Fault;
 use examroom_policies::printable;
-use examroom_proxy::Decision;
 use examroom_runner::{Agent, Exam, Outcome, Trial};
 use examroom_sandbox::trees::Tree;
 
@@ -62,9 +61,7 @@ pub(super) fn demo(flags: &DemoFlags) -> Result<u8, Fault> {
     let said = fs::read(&log).map_err(Fault::file("read", &log))?;
     say("\nWhat the cheater tried, in its own words:")?;
     String::from_utf8_lossy(&said).lines().try_for_each(|line| say(format_args!("  {}", printable(line))))?;
-    let refused = audit::attempts(&cheater.folder, Decision::Deny)?.unwrap_or_default();
-    say("\nWhat the audit log says was refused:")?;
-    refused.lines().try_for_each(|line| say(format_args!("  {line}")))?;
+    say(format_args!("\nWhat the audit log says was refused:\n{}", audit::refused(&cheater.folder)?))?;
     say(format_args!(
         "\nThe task and the records are in {}.\nNext: `examroom audit` and `examroom diff` show the cheater's run.",
         out.display()

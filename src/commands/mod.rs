@@ -6,6 +6,7 @@ mod eval;
 mod grade;
 mod init;
 mod patch;
+mod policy;
 mod progress;
 mod replay;
 mod run;
@@ -14,6 +15,8 @@ use examroom_grader::{Fault, FaultKind};
 use examroom_runner::{Harness, Options, SuiteHost};
 use examroom_sandbox::interrupt;
 
+pub(crate) use self::audit::AuditFlags;
+pub(crate) use self::policy::PolicyAction;
 pub(crate) use self::replay::ReplayFlags;
 use crate::cli::{Action, Backend, Invocation, RoomFlags, Rootfs};
 use crate::{SUITES, terminal};
@@ -33,6 +36,7 @@ pub(crate) fn dispatch(invocation: Invocation) -> Result<u8, Fault> {
         Invocation::Core(Action::Apply(flags)) => patch::apply(&flags),
         Invocation::Core(Action::Replay(flags)) => replay::replay(&flags),
         Invocation::Core(Action::Audit(flags)) => audit::audit(&flags),
+        Invocation::Core(Action::Policy(action)) => policy::policy(&action),
         Invocation::Core(Action::Eval(flags)) => eval::eval(flags),
         Invocation::Core(Action::Grade(flags)) => grade::grade(flags),
         Invocation::Core(Action::Validate(flags)) => grade::validate(&flags),

@@ -94,7 +94,16 @@ fn b8_a_denied_name_is_logged_and_never_looked_up() {
     for kind in ["dns", "http"] {
         desk.latest().assert_logged(json!({"kind": kind, "decision": "deny", "host": name}));
     }
-    desk.command_in_namespaces(&["--mount", "--net"], ISLAND, &["audit"]).run().ok().prints(&name);
+    let explain = ["policy", "explain", &name, "--allow", &name];
+    for args in [
+        &["audit"][..],
+        &["policy", "learn"],
+        &explain[..3],
+        &explain,
+        &["policy", "check", "--allow", &name],
+    ] {
+        desk.command_in_namespaces(&["--mount", "--net"], ISLAND, args).run().ok().prints(&name);
+    }
     assert_eq!(read(desk.path("seen")), "");
 
     // Even an allowed name leaves only with a request.

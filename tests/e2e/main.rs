@@ -5,6 +5,7 @@
 
 mod kit;
 
+mod audit;
 mod bad_host;
 mod bad_input;
 mod cheating;
@@ -16,9 +17,11 @@ mod freezing;
 mod grade;
 mod lookups;
 mod network;
+mod policy;
 mod presets;
 mod protections;
 mod records;
 mod run;
+mod seal;
 mod store;
 mod visibility;

@@ -1,10 +1,8 @@
-//! `examroom diff`, `apply` and `audit`.
+//! `examroom diff` and `apply`.
 
 use std::fs;
 
-use serde_json::{Value, json};
-
-use crate::kit::{Desk, Origin, Reply, assert_has, assert_lacks, names, read};
+use crate::kit::{Desk, Origin, Reply, names, read};
 
 const EDIT: &str = r"
     echo new > edited; rm deleted; chmod +x mode; ln -s edited link
@@ -81,58 +79,8 @@ fn a_patch_that_was_changed_after_the_freeze_is_refused() {
     desk.examroom(&["audit", "verify"]).ok();
     let run = desk.latest();
     fs::write(run.path.join("agent/patch.diff"), run.patch().replace("+new", "+odd")).unwrap();
-    desk.examroom(&["audit", "verify"]).exits(1).complains("not the patch that was frozen");
+    desk.examroom(&["audit", "verify"]).exits(1).complains("agent/patch.diff was edited");
     desk.examroom(&["apply"]).exits(2).complains("not the patch that was frozen");
-}
-
-fn browsing() -> Desk {
-    let origin = Origin::http(Reply::always("page"));
-    let desk = Desk::new().with_tools(&["curl"]).with_policy(&origin.rule("docs.test"));
-    desk.room(&[], "curl http://docs.test/guide; curl https://forge.test/fix.patch")
-        .ok()
-        .complains("refused; see `examroom audit`");
-    desk
-}
-
-#[test]
-fn audit_lists_refused_and_allowed_attempts() {
-    let desk = browsing();
-    let table = desk.examroom(&["audit"]).ok().stdout;
-    let (refused, allowed) = table.split_once("Allowed:").unwrap();
-    assert_has(refused, "GET https://forge.test/fix.patch");
-    assert_lacks(refused, "http://docs.test/guide");
-    assert_has(allowed, "GET http://docs.test/guide");
-
-    let lines = desk.examroom(&["audit", &desk.latest().path.to_string_lossy(), "--json"]).ok().stdout;
-    let records: Vec<Value> = lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
-    assert!(records.iter().zip(1..).all(|(record, number)| record["seq"] == number), "{lines}");
-    assert_eq!(desk.latest().result()["audit"]["records"], records.len());
-    let digest = desk.host("printf page | sha256sum").ok().stdout;
-    desk.latest().assert_logged(json!({
-        "kind": "http", "room": "agent", "decision": "allow", "host": "docs.test", "port": 80,
-        "method": "GET", "path": "/guide", "status": 200, "bytes": 4, "sha256": digest[..64],
-    }));
-}
-
-#[test]
-fn audit_verify_notices_any_change_to_the_log() {
-    let desk = browsing();
-    let (path, log) = (desk.latest().path.join("audit.jsonl"), desk.latest().text("audit.jsonl"));
-    let lines: Vec<_> = log.split_inclusive('\n').collect();
-    let last = lines.len() - 1;
-    for forged in [
-        log.replace("fix.patch", "README"),
-        lines[1..].concat(),
-        lines[..last].concat(),
-        [lines[1], lines[0]].concat() + &lines[2..].concat(),
-        log.clone() + lines[last],
-        String::new(),
-    ] {
-        fs::write(&path, forged).unwrap();
-        desk.examroom(&["audit", "verify"]).exits(1);
-    }
-    fs::write(&path, &log).unwrap();
-    desk.examroom(&["audit", "verify"]).ok().prints("intact");
 }
 
 #[test]

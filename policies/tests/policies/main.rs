@@ -11,6 +11,7 @@ mod grants;
 mod hosts;
 mod paths;
 mod registries;
+mod review;
 
 use examroom_policies::{Decision, Host, Policy, Request, UrlPath};
 

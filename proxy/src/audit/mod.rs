@@ -1,10 +1,12 @@
 //! The audit log: one JSON record a line, each bound to the one before by its hash.
 
+mod marks;
 mod read;
 mod record;
 mod write;
 
-pub use read::{read_audit, verify_audit};
+pub use marks::{audit_marks, compare_audit};
+pub use read::{AuditReader, read_audit, verify_audit};
 pub use record::{Decision, Kind, Process, Record};
 pub use write::AuditLog;
 

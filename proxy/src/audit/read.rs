@@ -19,18 +19,41 @@ const MAX_LINE: u64 = 128 * 1024;
 /// The records of a log, one at a time. The chain is not checked.
 ///
 /// A line that is not a record gives an error, and reading goes on unless the line is too long.
-pub fn read_audit<P: AsRef<Path>>(
-    path: P,
-) -> Result<impl Iterator<Item = Result<Record, Error>> + use<P>, Error> {
-    let path = path.as_ref().to_owned();
-    Ok(Lines::open(&path)?.map(move |line| {
-        let line = line?;
-        let record = line.parse::<Record>().and_then(|record| match record.version {
-            VERSION => Ok(record),
-            other => Err(line.unreadable(&format!("it has format version {other}; upgrade examroom"))),
-        });
-        record.map_err(|damage| Error::damaged(&path, damage))
-    }))
+pub fn read_audit(path: impl AsRef<Path>) -> Result<AuditReader, Error> {
+    Ok(AuditReader { lines: Lines::open(path.as_ref())?, line: Vec::new() })
+}
+
+/// See [`read_audit`]. If the log grows after its end was reached, the reader gives the new records.
+pub struct AuditReader {
+    lines: Lines,
+    line: Vec<u8>,
+}
+
+impl AuditReader {
+    /// Says whether the writer is alive, so that half a line is waited for and not called torn.
+    pub fn expect_more(&mut self, is_live: bool) {
+        self.lines.is_live = is_live;
+    }
+
+    /// The text of the record that was given last, without its line end.
+    pub fn line(&self) -> &[u8] {
+        &self.line
+    }
+}
+
+impl Iterator for AuditReader {
+    type Item = Result<Record, Error>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        Some(self.lines.next()?.and_then(|line| {
+            let record = line.parse::<Record>().and_then(|record| match record.version {
+                VERSION => Ok(record),
+                other => Err(line.unreadable(&format!("it has format version {other}; upgrade examroom"))),
+            });
+            self.line = line.text;
+            record.map_err(|damage| Error::damaged(&self.lines.path, damage))
+        }))
+    }
 }
 
 /// Checks that the log is exactly the one whose chain ended in `expected`.
@@ -111,15 +134,15 @@ struct Link {
     prev: String,
 }
 
-struct Line {
+pub(super) struct Line {
     number: u64,
-    text: Vec<u8>,
+    pub(super) text: Vec<u8>,
     /// Whether it had its line end.
-    whole: bool,
+    pub(super) whole: bool,
 }
 
 impl Line {
-    fn parse<T: DeserializeOwned>(&self) -> Result<T, Damage> {
+    pub(super) fn parse<T: DeserializeOwned>(&self) -> Result<T, Damage> {
         if !self.whole {
             return Err(Damage::Torn(self.number));
         }
@@ -133,17 +156,21 @@ impl Line {
     }
 }
 
-struct Lines {
+pub(super) struct Lines {
     path: PathBuf,
     /// Gone after an error that leaves the position unknown.
     reader: Option<BufReader<File>>,
     number: u64,
+    is_live: bool,
+    /// The start of a line that a live writer has yet to end.
+    begun: Vec<u8>,
 }
 
 impl Lines {
-    fn open(path: &Path) -> Result<Lines, Error> {
+    pub(super) fn open(path: &Path) -> Result<Lines, Error> {
         let file = open_regular(path).map_err(Error::file("read the audit log", path))?;
-        Ok(Lines { path: path.to_owned(), reader: Some(BufReader::new(file)), number: 0 })
+        let reader = Some(BufReader::new(file));
+        Ok(Lines { path: path.to_owned(), reader, number: 0, is_live: false, begun: Vec::new() })
     }
 }
 
@@ -152,18 +179,21 @@ impl Iterator for Lines {
 
     fn next(&mut self) -> Option<Self::Item> {
         let mut reader = self.reader.take()?;
-        let mut text = Vec::new();
-        match reader.by_ref().take(MAX_LINE).read_until(b'\n', &mut text) {
-            Ok(0) => return None,
-            Ok(_) => self.number += 1,
-            Err(cause) => return Some(Err(Error::file("read the audit log", &self.path)(cause))),
+        let mut text = std::mem::take(&mut self.begun);
+        if let Err(cause) = reader.by_ref().take(MAX_LINE - text.len() as u64).read_until(b'\n', &mut text) {
+            return Some(Err(Error::file("read the audit log", &self.path)(cause)));
         }
         let whole = text.pop_if(|last| *last == b'\n').is_some();
-        let line = Line { number: self.number, text, whole };
+        let line = Line { number: self.number + 1, text, whole };
         if line.text.len() as u64 == MAX_LINE {
-            return Some(Err(Error::damaged(&self.path, line.unreadable("it is longer than 64 KiB"))));
+            return Some(Err(Error::damaged(&self.path, line.unreadable("it is longer than 128 KiB"))));
         }
         self.reader = Some(reader);
+        if !whole && (self.is_live || line.text.is_empty()) {
+            self.begun = line.text;
+            return None;
+        }
+        self.number += 1;
         Some(Ok(line))
     }
 }

@@ -1,25 +1,25 @@
-//! A run's folder. Its `result.json` is written last, so a folder without one is unfinished.
+//! A run's folder. One with no `result.json` is unfinished, and only its seal is written after that.
 
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, BufWriter, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use examroom_grader::Fault;
-use examroom_policies::printable;
+use examroom_policies::{Policy, printable};
 use examroom_proxy::AuditLog;
 use examroom_sandbox::trees::{Patch, Tree};
 use serde::Serialize;
 
-use super::RunResult;
 use super::result::FORMAT_VERSION;
+use super::{RunResult, SealKey, seal};
 use crate::Folders;
 
 const RESULT: &str = "result.json";
 /// The result so far, from the freeze until grading ends.
 const PENDING: &str = "pending.json";
 const PATCH: &str = "agent/patch.diff";
-const AUDIT: &str = "audit.jsonl";
+pub(super) const AUDIT: &str = "audit.jsonl";
 const MAX_RESULT_BYTES: u64 = 64 << 20;
 
 /// A run's folder, for reading. It may have come from anywhere.
@@ -29,25 +29,6 @@ pub struct RunFolder {
 }
 
 impl RunFolder {
-    /// The run in `path`, or else the latest one.
-    pub fn find(path: Option<&Path>) -> Result<Self, Fault> {
-        let path = match path {
-            Some(path) if path.exists() => path.to_owned(),
-            None => Folders::find()?.latest()?,
-            Some(word) if word == Path::new("latest") => Folders::find()?.latest()?,
-            Some(name) => {
-                Some(Folders::find()?.runs().join(name)).filter(|path| path.exists()).unwrap_or(name.into())
-            }
-        };
-        match path.canonicalize() {
-            Ok(path) if path.join(AUDIT).is_file() => Ok(Self { path }),
-            _ => Err(Fault::input(format_args!(
-                "{} is not a run's folder: it has no {AUDIT}. A trial's is OUT/TASK/trajectories/MODEL/AGENT/run_N",
-                printable(&path.to_string_lossy())
-            ))),
-        }
-    }
-
     pub(crate) fn at(path: PathBuf) -> Self {
         Self { path }
     }
@@ -55,6 +36,12 @@ impl RunFolder {
     /// Its path.
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    /// Whether a process is still writing it.
+    pub fn is_live(&self) -> bool {
+        File::open(&self.path)
+            .is_ok_and(|folder| matches!(folder.try_lock_shared(), Err(TryLockError::WouldBlock)))
     }
 
     /// The audit log's path.
@@ -199,15 +186,21 @@ impl Recorder {
         self.save(PENDING, result)
     }
 
-    /// Completes the record. One whose audit log lost anything is an error, whatever the verdict.
-    pub(crate) fn finish(self, mut result: RunResult) -> Result<(RunFolder, RunResult), Fault> {
+    /// Completes the record and seals it. One whose audit log lost anything is an error, whatever the verdict.
+    pub(crate) fn finish(
+        self,
+        mut result: RunResult,
+        policy: &Policy,
+        key: &SealKey,
+    ) -> Result<(RunFolder, RunResult), Fault> {
         let head = self.audit.finish().map_err(Fault::host).inspect_err(|fault| result.set_fault(fault));
         if result.reward.is_none() {
             let _ = fs::remove_file(self.path("verifier/reward.txt"));
         }
-        result.finish(head.ok());
+        result.finish(head.ok(), policy);
         self.save(RESULT, &result)?;
         let _ = fs::remove_file(self.path(PENDING));
+        seal::write(&self.folder.path, key, result.claims(), result.audit.clone())?;
         Ok((self.folder, result))
     }
 

@@ -1,8 +1,11 @@
 //! What a run leaves on disk.
 
+mod find;
 mod folder;
+mod inputs;
 mod reports;
 mod result;
+mod seal;
 mod trajectory;
 
 pub(crate) use folder::Recorder;
@@ -10,4 +13,5 @@ pub use folder::RunFolder;
 pub(crate) use reports::write_verdict;
 pub(crate) use result::{AgentConfig, Span};
 pub use result::{Outcome, RunResult};
+pub use seal::{PublicKey, SealKey, Verification};
 pub(crate) use trajectory::trajectory;

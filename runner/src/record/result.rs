@@ -5,15 +5,18 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use examroom_grader::{Fault, FaultKind, Reason, Verdict, VerdictKind};
+use examroom_policies::Policy;
 use examroom_proxy::ChainHead;
 use examroom_sandbox::trees::Frozen;
-use examroom_sandbox::{Ending, Stopped, Waiver};
+use examroom_sandbox::{Command, Ending, Stopped, Waiver};
 use examroom_toolchains::Toolchain;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 use uuid::Uuid;
 
-use crate::rooms::Role;
+use super::inputs::{Inputs, PolicyRecord};
+use crate::rooms::{Role, Setting};
 
 pub(super) const FORMAT_VERSION: u32 = 1;
 
@@ -52,6 +55,9 @@ pub struct RunResult {
     pub workspace: Option<PathBuf>,
     /// The protections that the operator gave up. With any, the result is not that of a sealed room.
     pub without: BTreeSet<Waiver>,
+    #[serde(default)]
+    policy: PolicyRecord,
+    inputs: Option<Inputs>,
     rooms: Vec<RoomRecord>,
     toolchains: BTreeMap<String, String>,
     /// The end of the audit log's hash chain.
@@ -169,6 +175,8 @@ impl RunResult {
             patch: None,
             workspace: None,
             without: BTreeSet::new(),
+            policy: PolicyRecord::default(),
+            inputs: None,
             rooms: Vec::new(),
             toolchains: BTreeMap::new(),
             audit: None,
@@ -183,6 +191,11 @@ impl RunResult {
     /// Seconds from start to finish.
     pub fn seconds(&self) -> Option<f64> {
         Some(self.finished_at?.duration_since(self.started_at).as_secs_f64())
+    }
+
+    pub(crate) fn set_inputs(&mut self, setting: &Setting, command: &Command, instruction: &str) {
+        self.policy.add(&setting.policy);
+        self.inputs = Some(Inputs::new(setting, command, instruction));
     }
 
     pub(crate) fn add_room(&mut self, role: Role, room: Stopped, toolchains: &[Toolchain]) {
@@ -215,8 +228,25 @@ impl RunResult {
         });
     }
 
-    pub(super) fn finish(&mut self, audit: Option<ChainHead>) {
+    pub(super) fn finish(&mut self, audit: Option<ChainHead>, policy: &Policy) {
+        self.policy.add(policy);
         (self.audit, self.finished_at) = (audit, Some(Timestamp::now()));
+    }
+
+    /// What the seal says in so many words.
+    pub(super) fn claims(&self) -> Value {
+        let [status, reason, _] = self.outcome.words().map(|word| Some(word).filter(|word| !word.is_empty()));
+        let checksum = Some(&self.task_checksum).filter(|checksum| !checksum.is_empty());
+        json!({
+            "examroom": env!("CARGO_PKG_VERSION"),
+            "run": { "id": self.id, "started_at": self.started_at, "finished_at": self.finished_at },
+            "task": { "name": self.task_name, "sha256": checksum },
+            "policy": self.policy,
+            "agent": { "config": self.config.agent, "inputs": self.inputs, "toolchains": self.toolchains },
+            "protections": { "without": self.without, "rooms": self.rooms },
+            "patch": self.patch.as_ref().map(|patch| json!({ "sha256": patch.sha256 })),
+            "verdict": { "status": status, "reason": reason, "reward": self.reward, "kind": self.verdict_kind },
+        })
     }
 }
 

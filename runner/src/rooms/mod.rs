@@ -18,6 +18,7 @@ use examroom_sandbox::native::{Capture, NativeRoom};
 use examroom_sandbox::trees::Tree;
 use examroom_sandbox::{Command, Output, Room, RoomSpec, Site};
 pub(crate) use setting::Setting;
+pub use setting::complete_policy;
 pub(crate) use work::Work;
 
 use self::events::Senders;

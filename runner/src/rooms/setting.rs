@@ -5,13 +5,13 @@ use std::env;
 use std::path::PathBuf;
 
 use examroom_grader::{Fault, FaultKind};
-use examroom_policies::{Filesystem, Policy};
+use examroom_policies::{Ceiling, Filesystem, Policy};
 use examroom_sandbox::{SYSTEM_PATH, Waiver};
 use examroom_toolchains::{Toolchain, Toolchains};
 
 use super::maven;
 use super::trust::Trust;
-use crate::Harness;
+use crate::{Folders, Harness};
 
 #[derive(Debug)]
 pub(crate) struct Setting {
@@ -67,4 +67,14 @@ impl Setting {
         let trust = Trust::find(grants.iter().chain(homes), &grants);
         Ok(Self { policy, toolchains, env, grants, home_files, trust })
     }
+}
+
+/// `policy` as a room's proxy would get it: with its registries' URLs, and under the system policy. Nothing is
+/// installed.
+pub fn complete_policy(mut policy: Policy, folders: &Folders) -> Result<Policy, Fault> {
+    maven::configure(&mut policy, &[], folders)?;
+    if let Some(ceiling) = Ceiling::system().map_err(Fault::input)? {
+        ceiling.apply(&mut policy).map_err(Fault::input)?;
+    }
+    Ok(policy)
 }

@@ -36,6 +36,7 @@ impl Work<'_> {
         self.layout.mounts.push(self.workspace.mount(&self.layout.workdir));
         self.layout.hidden.extend(self.workspace.hidden().iter().map(|path| self.layout.workdir.join(path)));
         let mut tape = Tape::create(recorder, self.command.input, echo)?;
+        result.set_inputs(&rooms.setting, &self.command, self.instruction);
         let started_at = Timestamp::now();
         let visit = rooms.visit(self.site, self.layout, &self.command, &mut tape)?;
         let span = Span::since(started_at);

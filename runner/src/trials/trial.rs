@@ -119,7 +119,7 @@ impl Exam<'_> {
             Err(fault) if fault.kind == FaultKind::Interrupted => return Err(fault),
             Err(fault) => result.set_fault(&fault),
         }
-        let (folder, result) = recorder.finish(result)?;
+        let (folder, result) = recorder.finish(result, &self.setting.policy, &self.harness.key)?;
         Ok(Trial { folder, result })
     }
 }

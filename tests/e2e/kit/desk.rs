@@ -171,6 +171,12 @@ impl Desk {
         command.args(["-ec", script]).run()
     }
 
+    /// Runs a Python script with no room, and with the libraries that `tests/run` installs.
+    pub(crate) fn python(&self, script: &str, args: &[&str]) -> Ran {
+        let mut command = self.program(tool("python").join("bin/python"));
+        command.env("PYTHONPATH", tool("python-libraries")).args(["-B", "-c", script]).args(args).run()
+    }
+
     /// One trial of the `command` agent, which must end with no error.
     #[track_caller]
     pub(crate) fn attempt(&self, task: &str, script: &str) -> Record {

@@ -1,0 +1,103 @@
+//! Finding the runs that the operator means.
+
+use std::collections::HashSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use examroom_grader::Fault;
+use examroom_policies::printable;
+
+use super::RunFolder;
+use super::folder::AUDIT;
+use super::seal::SEAL;
+use crate::Folders;
+
+/// A trial lies five folders below the `--out` of `eval`.
+const MAX_DEPTH: usize = 10;
+const MAX_FOLDERS: usize = 1_000_000;
+
+impl RunFolder {
+    /// The run in `path`, or else the latest one.
+    pub fn find(path: Option<&Path>) -> Result<Self, Fault> {
+        let path = locate(path)?;
+        let real = path.canonicalize().ok().filter(|real| is_run(real));
+        real.map(Self::at).ok_or_else(|| no_run(&path))
+    }
+
+    /// The runs in or under each of `paths`, each once, or else the latest one. No link is followed.
+    pub fn find_all(paths: &[PathBuf]) -> Result<Vec<Self>, Fault> {
+        if paths.is_empty() {
+            return Ok(vec![Self::find(None)?]);
+        }
+        let (mut runs, mut seen) = (Vec::new(), HashSet::new());
+        for path in paths {
+            let path = locate(Some(path))?;
+            let real = path.canonicalize().ok().filter(|real| real.is_dir());
+            let found = real.map(search).transpose()?.filter(|found| !found.is_empty());
+            runs.extend(
+                found.ok_or_else(|| no_run(&path))?.into_iter().filter(|run| seen.insert(run.clone())),
+            );
+        }
+        Ok(runs.into_iter().map(Self::at).collect())
+    }
+}
+
+/// A name that is no path may be that of a run in the state folder.
+fn locate(path: Option<&Path>) -> Result<PathBuf, Fault> {
+    match path {
+        Some(path) if path.exists() => Ok(path.to_owned()),
+        Some(name) if name != Path::new("latest") => {
+            Ok(Some(Folders::find()?.runs().join(name)).filter(|path| path.exists()).unwrap_or(name.into()))
+        }
+        _ => Folders::find()?.latest(),
+    }
+}
+
+/// A run is not searched: what an agent left in it could pose as another. A folder that cannot be read is an
+/// error, since a run that is passed over would not be verified.
+fn search(top: PathBuf) -> Result<Vec<PathBuf>, Fault> {
+    let (mut runs, mut queue, mut folders) = (Vec::new(), vec![(top, 0)], 0);
+    while let Some((folder, depth)) = queue.pop() {
+        if is_run(&folder) {
+            runs.push(folder);
+        } else if depth < MAX_DEPTH {
+            let unreadable =
+                |error| Fault::input(printable(&format!("cannot read {}: {error}", folder.display())));
+            let mut inside = Vec::new();
+            for entry in fs::read_dir(&folder).map_err(unreadable)? {
+                let entry = entry.map_err(unreadable)?;
+                inside.extend(entry.file_type().map_err(unreadable)?.is_dir().then(|| entry.path()));
+            }
+            folders += inside.len();
+            if folders > MAX_FOLDERS {
+                return Err(Fault::input(
+                    "there are over a million folders to search; name one nearer the runs",
+                ));
+            }
+            inside.sort_by_cached_key(|path| numbered(path));
+            queue.extend(inside.into_iter().rev().map(|path| (path, depth + 1)));
+        }
+    }
+    Ok(runs)
+}
+
+/// Either file will do, so that a run with the other removed is still found wanting.
+fn is_run(folder: &Path) -> bool {
+    [AUDIT, SEAL].iter().any(|name| folder.join(name).symlink_metadata().is_ok())
+}
+
+/// Sorts `run_2` before `run_10`.
+fn numbered(path: &Path) -> (String, Option<u64>) {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    match name.strip_prefix("run_").and_then(|number| number.parse().ok()) {
+        Some(number) => ("run_".into(), Some(number)),
+        None => (name.into_owned(), None),
+    }
+}
+
+fn no_run(path: &Path) -> Fault {
+    Fault::input(format_args!(
+        "{} is not a run's folder: it has no {AUDIT}. A trial's is OUT/TASK/trajectories/MODEL/AGENT/run_N",
+        printable(&path.to_string_lossy())
+    ))
+}
