@@ -4,7 +4,7 @@ use std::env;
 use std::fs::{self, DirBuilder};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, symlink};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 use examroom_grader::Fault;
@@ -61,6 +61,11 @@ impl Folders {
 
     pub(crate) fn toolchains(&self) -> PathBuf {
         self.cache.join("toolchains")
+    }
+
+    /// The folders that later rooms are built from. The toolchains may be linked from elsewhere.
+    pub(crate) fn caches(&self) -> Vec<PathBuf> {
+        vec![self.cache.clone(), self.toolchains()]
     }
 
     pub(crate) fn set_latest(&self, run: &Path) -> Result<(), Fault> {
@@ -138,8 +143,12 @@ fn find(variable: &str, in_home: &str, name: &str) -> Result<PathBuf, Fault> {
 
 fn private(path: &Path) -> io::Result<PathBuf> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)?;
-    if path.metadata()?.uid() != geteuid().as_raw() {
+    let meta = path.metadata()?;
+    if meta.uid() != geteuid().as_raw() {
         return Err(io::Error::other("it belongs to another user"));
+    }
+    if meta.mode() & 0o077 != 0 {
+        fs::set_permissions(path, fs::Permissions::from_mode(0o700))?;
     }
     path.canonicalize()
 }

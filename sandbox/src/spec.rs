@@ -41,6 +41,8 @@ pub struct RoomSpec {
     pub mounts: Vec<Mount>,
     /// Host paths that appear empty wherever a system folder or a grant would show them.
     pub masks: Vec<PathBuf>,
+    /// Host folders that other rooms read. No write grant reaches into them.
+    pub caches: Vec<PathBuf>,
     /// Paths in the room, within its mounts, that are covered with something empty and read-only.
     pub hidden: Vec<PathBuf>,
     /// Paths that are not in the room at all, and that it is worth noticing an interest in.

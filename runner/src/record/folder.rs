@@ -2,7 +2,7 @@
 
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, BufWriter, Write};
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use examroom_grader::Fault;
@@ -119,6 +119,10 @@ impl Recorder {
             return Err(Fault::input(format_args!(
                 "{path} is not an empty folder, and a run never overwrites; choose another --out"
             )));
+        }
+        if !fresh {
+            fs::set_permissions(path, fs::Permissions::from_mode(0o700))
+                .map_err(Fault::file("protect", path))?;
         }
         let recorder = Self::start(path)?;
         folders.register(recorder.folder.path())?;

@@ -103,6 +103,7 @@ impl ProxiedRooms<'_> {
             mounts: layout.mounts,
             masks: self.harness.secret().iter().chain(&self.masks).chain(hidden).cloned().collect(),
             hidden: layout.hidden,
+            caches: self.harness.folders.caches(),
             forbidden,
             files,
             env: self.setting.env.clone(),

@@ -59,6 +59,7 @@ impl NativeRoom {
                 Handle::UdpTap => capture.udp_taps.push(descriptor),
                 Handle::HostPort(port) => host_ports.push((descriptor.into(), port)),
                 Handle::Merged => room.merged = Some(Arc::new(descriptor)),
+                Handle::Root => room.watcher.watch_absent(descriptor, plan.absent.clone()),
                 Handle::Hidden(watches) => {
                     room.watcher.watch_hidden(descriptor, watches).map_err(Error::Lost)?
                 }

@@ -44,6 +44,8 @@ pub(super) enum Handle {
     HostPort(u16),
     /// The root of the workspace's overlay.
     Merged,
+    /// The room's root, which remembers the names that it lacks.
+    Root,
     /// An inotify descriptor, with the hidden path behind each watch.
     Hidden(Vec<(i32, PathBuf)>),
 }

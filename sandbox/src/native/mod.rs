@@ -137,6 +137,7 @@ impl NativeRoom {
             Relay::on_pipes(command.input, self.identity)
         }
         .map_err(Error::Lost)?;
+        self.watcher.expect(command);
         Ok(self.init.send(&ToInit::Run(command.clone()), &their_ends).ok().map(|()| relay))
     }
 

@@ -35,6 +35,8 @@ pub(super) struct Plan {
     pub(super) host_ports: Vec<(u16, u16)>,
     pub(super) time: Option<Duration>,
     pub(super) confinement: Confinement,
+    /// Paths directly in the root that it lacks, and that a look for is logged.
+    pub(super) absent: Vec<PathBuf>,
     pub(super) watch_opens: bool,
     pub(super) waived: BTreeSet<Waiver>,
 }
@@ -73,10 +75,17 @@ impl Plan {
             root.insert(target.into(), Piece::Bind { source: site.folder(name)?, access: Access::Private });
         }
         let masks: Vec<_> = spec.masks.iter().filter_map(|mask| mask.canonicalize().ok()).collect();
-        for (paths, access) in
-            [(&spec.grants, Access::Read), (&spec.writes, Access::Shared), (&spec.sockets, Access::Socket)]
-        {
-            paths.iter().try_for_each(|path| add_grant(&mut root, path, access, &masks))?;
+        let caches: Vec<_> = spec.caches.iter().filter_map(|cache| cache.canonicalize().ok()).collect();
+        let unwritable = [&masks[..], &caches].concat();
+        for (paths, access, closed) in [
+            (&spec.grants, Access::Read, &masks),
+            (&spec.writes, Access::Shared, &unwritable),
+            (&spec.sockets, Access::Socket, &masks),
+        ] {
+            paths.iter().try_for_each(|path| add_grant(&mut root, path, access, closed))?;
+        }
+        for (target, piece) in pins(&root, &unwritable, &caches) {
+            root.entry(target).or_insert(piece);
         }
         spec.devices.iter().try_for_each(|path| add_device(&mut root, path))?;
         root.extend(covers(&root, &masks));
@@ -128,6 +137,12 @@ impl Plan {
             host_ports: spec.ports.host.iter().map(|map| (map.room, map.host)).collect(),
             time: spec.limits.time,
             confinement,
+            absent: spec
+                .forbidden
+                .iter()
+                .filter(|path| path.parent() == Some("/".as_ref()))
+                .cloned()
+                .collect(),
             watch_opens: spec.watch_opens && spec.is_watched(),
             waived,
         })
@@ -232,6 +247,32 @@ fn check_target(target: &Path) -> Result<(), Error> {
         return Ok(());
     };
     Err(Error::BadMount { path: target.to_owned(), why: why.into() })
+}
+
+/// Keeps a write grant from changing a cache, and from moving aside a folder on the way to something
+/// `unwritable`: a mount point cannot be renamed.
+fn pins(
+    root: &BTreeMap<PathBuf, Piece>,
+    unwritable: &[PathBuf],
+    caches: &[PathBuf],
+) -> Vec<(PathBuf, Piece)> {
+    let mut pins = Vec::new();
+    for (target, piece) in root {
+        let Piece::Bind { source, access: Access::Shared } = piece else { continue };
+        for path in unwritable
+            .iter()
+            .flat_map(|path| path.ancestors().skip(1))
+            .chain(caches.iter().map(PathBuf::as_path))
+        {
+            let Ok(below) = path.strip_prefix(source) else { continue };
+            let is_closed = unwritable.iter().any(|closed| path.starts_with(closed));
+            let access = if is_closed { Access::Read } else { Access::Shared };
+            if !is_closed || caches.iter().any(|cache| cache == path) {
+                pins.push((target.join(below), Piece::Bind { source: path.to_owned(), access }));
+            }
+        }
+    }
+    pins
 }
 
 /// One cover for each place at which a bind of the host's files would show a masked path.

@@ -57,3 +57,12 @@ pub(crate) fn is_waiting(listener: BorrowedFd, id: u64) -> bool {
     // SAFETY: the kernel only reads the id.
     unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ID_VALID, ptr::from_ref(&id)) == 0 }
 }
+
+/// Copies from a waiting thread, and returns how many bytes could be read. Unlike `/proc/PID/mem`, this
+/// works on a process that has made itself undumpable.
+pub(crate) fn read_memory(thread: u32, address: u64, into: &mut [u8]) -> usize {
+    let ours = libc::iovec { iov_base: into.as_mut_ptr().cast(), iov_len: into.len() };
+    let theirs = libc::iovec { iov_base: address as *mut _, iov_len: into.len() };
+    // SAFETY: the kernel writes at most `into.len()` bytes to `into`, and checks the other address itself.
+    usize::try_from(unsafe { libc::process_vm_readv(thread as i32, &ours, 1, &theirs, 1, 0) }).unwrap_or(0)
+}

@@ -50,7 +50,7 @@ fn seal(
     let proc = Proc::new(plan, checks)?;
     let mut handles = network::set_up(plan, &proc, checks)?;
     privileges::forbid_user_namespaces(&proc, checks)?;
-    root::enter(plan, sources, &proc, checks)?;
+    handles.extend(root::enter(plan, sources, &proc, checks)?.map(|root| (Handle::Root, root)));
     env::set_current_dir(&plan.workdir).step(format_args!("enter {}", plan.workdir.display()))?;
     if plan.has(|piece| matches!(piece, Piece::Overlay(_))) {
         let merged = rustix::fs::open(".", OFlags::PATH | OFlags::CLOEXEC, Mode::empty());

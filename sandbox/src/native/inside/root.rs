@@ -38,13 +38,27 @@ const ORIGINALS: &str = ".examroom";
 const BOTH_HANDLES: MoveMountFlags =
     MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH.union(MoveMountFlags::MOVE_MOUNT_T_EMPTY_PATH);
 
+/// Returns the root if it remembers the names that it lacks.
 pub(super) fn enter(
     plan: &Plan,
     mut sources: Sources,
     proc: &Proc,
     checks: &mut Checks,
-) -> Result<(), Fault> {
-    let mut root = Root::new().step("make the new root")?;
+) -> Result<Option<OwnedFd>, Fault> {
+    let mut top = tmpfs("755").and_then(place).step("make the new root")?;
+    let mut remembering = None;
+    if !plan.absent.is_empty() {
+        match overlay_on(&top).and_then(place).and_then(|overlay| Ok((overlay.try_clone()?, overlay))) {
+            Ok((copy, overlay)) => (remembering, top) = (Some(copy), overlay),
+            Err(cause) => checks.note_absent(
+                "absent_path_watch",
+                format!(
+                    "only looks that name a path in a program's arguments are logged: overlayfs: {cause}"
+                ),
+            ),
+        }
+    }
+    let mut root = Root::new(top).step("make the new root")?;
     proc.fresh.iter().try_for_each(|proc| root.add_proc(proc)).step("mount /proc")?;
     root.add_devices().step("make /dev")?;
     root.write(landlock::CANARY.as_ref(), b"").step("make the new root")?;
@@ -60,7 +74,31 @@ pub(super) fn enter(
         |path: &&Path| statvfs(*path).is_ok_and(|fs| fs.f_flag.contains(StatVfsMountFlags::RDONLY));
     let holds =
         read_only.iter().chain([&Path::new("/")]).all(refuses_writes) && Path::new(landlock::CANARY).exists();
-    checks.confirm("root", holds, format!("a new root; it and {} host paths are read-only", read_only.len()))
+    checks.confirm(
+        "root",
+        holds,
+        format!("a new root; it and {} host paths are read-only", read_only.len()),
+    )?;
+    Ok(remembering)
+}
+
+const BUILDING_SITE: &str = "/etc";
+
+/// Any folder will do: the sources are open already, and only this namespace sees it.
+fn place(top: OwnedFd) -> io::Result<OwnedFd> {
+    move_mount(&top, "", CWD, BUILDING_SITE, MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)?;
+    Ok(top)
+}
+
+/// An empty overlay whose layers are in `store`, which was placed last.
+fn overlay_on(store: &OwnedFd) -> io::Result<OwnedFd> {
+    let layer = |key| -> io::Result<_> {
+        mkdirat(store, format!(".{key}"), Mode::from_raw_mode(0o755))?;
+        Ok((key, format!("{BUILDING_SITE}/.{key}")))
+    };
+    let layers = [layer("lowerdir")?, layer("upperdir")?, layer("workdir")?];
+    let options = layers.iter().map(|(key, path)| (*key, path.as_str())).chain([("userxattr", "")]);
+    file_system("overlay", &Vec::from_iter(options), MountAttrFlags::MOUNT_ATTR_NODEV)
 }
 
 /// The new root while it is being built. Every path is resolved as if it were already the root.
@@ -74,10 +112,7 @@ struct Root {
 }
 
 impl Root {
-    fn new() -> io::Result<Self> {
-        let top = tmpfs("755")?;
-        // Any folder will do: the sources are open already, and only this namespace sees it.
-        move_mount(&top, "", CWD, "/etc", MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)?;
+    fn new(top: OwnedFd) -> io::Result<Self> {
         mkdirat(&top, ORIGINALS, Mode::from_raw_mode(0o700))?;
         let originals = openat(&top, ORIGINALS, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
         Ok(Self { drafts: vec![top.try_clone()?], top, originals, made: 0 })
@@ -113,6 +148,10 @@ impl Root {
     }
 
     fn add_devices(&mut self) -> io::Result<()> {
+        // An overlay would take their mount points for deletions.
+        let folder = tmpfs("755")?;
+        self.attach(&folder, "/dev".as_ref())?;
+        self.drafts.push(folder);
         for name in DEVICES {
             let path = Path::new("/dev").join(name);
             self.attach(&open_tree(CWD, &path, CLONE)?, &path)?;

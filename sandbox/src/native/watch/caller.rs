@@ -1,17 +1,19 @@
 //! Reads from a thread of the room while it waits in a system call. Every read is bounded.
 
-use std::cell::OnceCell;
 use std::ffi::OsString;
-use std::fs::{self, File};
+use std::fs;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStringExt;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 
 use rustix::fs::{Mode, OFlags, ResolveFlags, open, openat2};
 
 use crate::Process;
+use crate::sys::notify;
 
+/// What records call the room's first process.
+pub(super) const INIT: &str = "init";
 const PAGE: u64 = 4096;
 const MAX_STRING_BYTES: usize = 4096;
 const MAX_ARGUMENTS: usize = 256;
@@ -20,12 +22,12 @@ const MAX_ARGUMENT_BYTES: usize = 32 << 10;
 pub(super) struct Caller {
     /// The thread's folder in the host's `/proc`.
     proc: PathBuf,
-    memory: OnceCell<Option<File>>,
+    thread: u32,
 }
 
 impl Caller {
     pub(super) fn new(thread: u32) -> Self {
-        Self { proc: format!("/proc/{thread}").into(), memory: OnceCell::new() }
+        Self { proc: format!("/proc/{thread}").into(), thread }
     }
 
     /// Its process, and that process's id on the host.
@@ -35,21 +37,25 @@ impl Caller {
         let mut ids = status.lines().find_map(|line| line.strip_prefix("NStgid:"))?.split_whitespace();
         let (on_host, in_room) = (ids.next()?.parse().ok()?, ids.next_back()?.parse().ok()?);
         // Init's children are examroom itself until they start their program, and its path is the host's.
-        let is_ours = status.starts_with("Name:\texamroom-init\n");
-        let program = if is_ours {
-            "init".into()
+        let program = if status.starts_with("Name:\texamroom-init\n") && self.runs_examroom() {
+            INIT.into()
         } else {
-            fs::read_link(self.proc.join("exe")).ok()?.to_string_lossy().into_owned()
+            fs::read_link(self.proc.join("exe")).unwrap_or_default().to_string_lossy().into_owned()
         };
         Some((Process { pid: in_room, program }, on_host))
     }
 
+    /// Only root may look into init. Any program that the room starts is open to its operator.
+    fn runs_examroom(&self) -> bool {
+        let file = |link: &Path| link.metadata().map(|meta| (meta.dev(), meta.ino())).ok();
+        file(&self.proc.join("exe")).is_none_or(|theirs| file("/proc/self/exe".as_ref()) == Some(theirs))
+    }
+
     /// As many of the bytes at `address` as can be read.
     pub(super) fn bytes(&self, address: u64, length: usize) -> Vec<u8> {
-        let memory = self.memory.get_or_init(|| File::open(self.proc.join("mem")).ok());
         let mut bytes = vec![0; length];
-        let read = memory.as_ref().and_then(|memory| memory.read_at(&mut bytes, address).ok());
-        bytes.truncate(read.unwrap_or(0));
+        let read = notify::read_memory(self.thread, address, &mut bytes);
+        bytes.truncate(read);
         bytes
     }
 

@@ -2,18 +2,19 @@
 
 use std::os::fd::BorrowedFd;
 use std::path::Path;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use libc::seccomp_notif;
 use rustix::io::Errno;
 
-use super::caller::{Caller, tidy};
+use super::caller::{Caller, INIT, tidy};
 use super::hidden::HiddenPaths;
+use super::tripwires::Tripwires;
 use super::{Connections, Events};
 use crate::native::syscalls::{self, PathArguments, Watched};
 use crate::sys::notify;
 use crate::workspace::Renamer;
-use crate::{Event, FileAccess};
+use crate::{Event, FileAccess, Process};
 
 #[derive(Clone, Default)]
 pub(super) struct Calls {
@@ -21,7 +22,17 @@ pub(super) struct Calls {
     pub(super) connections: Connections,
     pub(super) hidden: Arc<HiddenPaths>,
     pub(super) renamer: Arc<OnceLock<Renamer>>,
+    pub(super) tripwires: Arc<Tripwires>,
+    pub(super) launch: Arc<Mutex<Launch>>,
     pub(super) logs_opens: bool,
+}
+
+/// The command that init was told to start. Init's memory is closed, so its arguments come from here.
+#[derive(Default)]
+pub(super) struct Launch {
+    pub(super) argv: Vec<String>,
+    /// Init's child, once it is seen.
+    pub(super) pid: Option<u32>,
 }
 
 impl Calls {
@@ -52,21 +63,36 @@ impl Calls {
     }
 
     fn exec(&self, caller: &Caller, (folder, path): PathArguments, argv: u64) -> Vec<Event> {
-        let path = caller.path(folder, path);
-        let process = || caller.process().map(|(process, _)| process);
-        let attempt =
-            |path: String| Event::File { process: process(), path, access: FileAccess::NamedHidden };
-        // A search of PATH tries many files that are not there. One in /proc or in memory cannot be looked up.
-        let is_findable = !path.starts_with("/proc") && !path.to_string_lossy().starts_with("/memfd:");
-        if is_findable && caller.find(&path).is_err_and(|error| error == Errno::NOENT) {
-            return Vec::from_iter(self.hidden.holds(&tidy(&path)).then(|| attempt(shown(&path))));
+        self.tripwires.check(&self.events);
+        let process = caller.process().map(|(process, _)| process);
+        if let Some(Process { pid, .. }) = process.as_ref().filter(|process| process.program == INIT) {
+            let mut launch = self.launch.lock().unwrap_or_else(PoisonError::into_inner);
+            if *launch.pid.get_or_insert(*pid) == *pid {
+                // Only the first try along PATH is logged.
+                let argv = std::mem::take(&mut launch.argv);
+                return argv
+                    .first()
+                    .cloned()
+                    .map(|path| self.started(process, path, argv))
+                    .unwrap_or_default();
+            }
         }
-        let argv = caller.strings(argv);
-        let named = self.hidden.named_in(argv.iter().skip(1)).into_iter().map(attempt);
-        [Event::Exec { process: process(), path: shown(&path), argv: argv.clone() }]
-            .into_iter()
-            .chain(named)
-            .collect()
+        let path = caller.path(folder, path);
+        // A search of PATH tries many files that are not there. One in /proc or in memory cannot be looked up.
+        let is_findable =
+            !["/proc/", "/dev/fd/", "/memfd:"].iter().any(|start| shown(&path).starts_with(start))
+                && !shown(&path).ends_with(" (deleted)");
+        if is_findable && caller.find(&path).is_err_and(|error| error == Errno::NOENT) {
+            let attempt = Event::File { process, path: shown(&path), access: FileAccess::NamedHidden };
+            return Vec::from_iter(self.hidden.holds(&tidy(&path)).then_some(attempt));
+        }
+        self.started(process, shown(&path), caller.strings(argv))
+    }
+
+    fn started(&self, process: Option<Process>, path: String, argv: Vec<String>) -> Vec<Event> {
+        let attempt = |path| Event::File { process: process.clone(), path, access: FileAccess::NamedHidden };
+        let named: Vec<_> = self.hidden.named_in(argv.iter().skip(1)).into_iter().map(attempt).collect();
+        [Event::Exec { process, path, argv }].into_iter().chain(named).collect()
     }
 
     fn open(&self, caller: &Caller, (folder, path): PathArguments) -> Vec<Event> {

@@ -8,22 +8,23 @@ mod caller;
 mod calls;
 mod connections;
 mod hidden;
+mod tripwires;
 
 use std::io::{self, PipeReader, PipeWriter};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, PoisonError};
 use std::thread::{self, JoinHandle};
 
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::retry_on_intr;
 
-use self::calls::Calls;
+use self::calls::{Calls, Launch};
 pub use self::connections::Connections;
 use self::hidden::HiddenPaths;
 use super::plan::Plan;
 use crate::workspace::Renamer;
-use crate::{Error, Event, Layers, Observer, RoomSpec};
+use crate::{Command, Error, Event, Layers, Observer, RoomSpec};
 
 /// Where a room's events go. Until an observer is connected there is only init, whose checks are not news.
 #[derive(Clone, Default)]
@@ -77,6 +78,17 @@ impl Watcher {
         self.spawn(inotify, move |inotify| hidden::report_opens(inotify, &watches, &events))
     }
 
+    /// Reports the first look for each of `paths`, which `root` lacks.
+    pub(super) fn watch_absent(&self, root: OwnedFd, paths: Vec<PathBuf>) {
+        self.calls.tripwires.set(root, paths);
+    }
+
+    /// Init is about to start this command.
+    pub(super) fn expect(&self, command: &Command) {
+        let argv = command.argv.iter().map(|word| word.to_string_lossy().into_owned()).collect();
+        *self.calls.launch.lock().unwrap_or_else(PoisonError::into_inner) = Launch { argv, pid: None };
+    }
+
     /// Makes renames of folders work on an overlay that the kernel will not do them on.
     pub(super) fn help_renames(
         &self,
@@ -92,6 +104,7 @@ impl Watcher {
     pub(super) fn finish(&mut self) {
         self.stops.clear();
         self.threads.drain(..).for_each(|thread| drop(thread.join()));
+        self.calls.tripwires.check(&self.calls.events);
     }
 
     fn spawn(&mut self, source: OwnedFd, handle: impl Fn(BorrowedFd) + Send + 'static) -> io::Result<()> {
