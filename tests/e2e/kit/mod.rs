@@ -5,6 +5,7 @@ mod origin;
 mod process;
 mod record;
 mod task;
+mod terminal;
 mod tools;
 
 use std::fs;
@@ -18,10 +19,12 @@ pub(crate) use origin::{Origin, Reply};
 pub(crate) use process::{Invoke, Ran, parent_of, processes_with};
 pub(crate) use record::Record;
 pub(crate) use task::Task;
+pub(crate) use terminal::Terminal;
 pub(crate) use tools::{shared_cache, tool};
 
-/// How long a test waits for anything. It only turns a hang into a failure.
-const PATIENCE: Duration = Duration::from_secs(900);
+/// Seconds that a test waits for anything, unless `EXAMROOM_TEST_PATIENCE` says. It only turns a hang into a
+/// failure.
+const PATIENCE: u64 = 900;
 
 /// A random word that stands in for a secret or an answer. It is valid in host names and paths.
 pub(crate) fn marker() -> String {
@@ -58,9 +61,10 @@ pub(crate) fn names(folder: impl AsRef<Path>) -> Vec<String> {
 /// Polls until `condition` holds.
 #[track_caller]
 pub(crate) fn wait_for(what: &str, mut condition: impl FnMut() -> bool) {
-    let start = Instant::now();
+    let chosen = std::env::var("EXAMROOM_TEST_PATIENCE").map(|seconds| seconds.parse().unwrap());
+    let (start, patience) = (Instant::now(), Duration::from_secs(chosen.unwrap_or(PATIENCE)));
     while !condition() {
-        assert!(start.elapsed() < PATIENCE, "gave up waiting for {what}");
+        assert!(start.elapsed() < patience, "gave up waiting for {what}");
         thread::sleep(Duration::from_millis(10));
     }
 }
