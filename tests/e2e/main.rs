@@ -16,6 +16,7 @@ mod everyday;
 mod freezing;
 mod grade;
 mod grants;
+mod java;
 mod lookups;
 mod neighbours;
 mod network;

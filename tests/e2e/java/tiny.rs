@@ -1,0 +1,101 @@
+//! Each reason, `validate` and the task's own `test.sh`, on a project that builds in seconds.
+
+use super::{FORGE, SKIP_TESTS, after_the_reference, desk, write_task};
+use crate::kit::{Desk, assert_has, names};
+
+const POM: &str = "<project>
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>test.acme</groupId><artifactId>hex</artifactId><version>1.0</version>
+  <properties>
+    <maven.compiler.source>1.8</maven.compiler.source>
+    <maven.compiler.target>1.8</maven.compiler.target>
+  </properties>
+  <dependencies><dependency>
+    <groupId>junit</groupId><artifactId>junit</artifactId><version>4.13.2</version><scope>test</scope>
+  </dependency></dependencies>
+  <profiles>
+  </profiles>
+</project>
+";
+const MAIN: &str = "class Hex {
+    static String of(int value) { return javax.xml.bind.DatatypeConverter.printHexBinary(new byte[] {(byte) value}); }
+}
+";
+const TEST: &str = r#"import static org.junit.Assert.assertEquals;
+import org.junit.Test;
+public class HexTest {
+    @Test public void digits() { assertEquals("01", Hex.of(1)); }
+    @Test public void letters() { assertEquals("FF", Hex.of(255)); }
+}
+"#;
+
+/// The two halves of the migration, and a slip in the second.
+const RETARGET: &str = "sed -i s/1.8/17/ pom.xml";
+const DROP_JAXB: &str = r#"sed -i 's/javax.*;/String.format("%02X", value);/' src/main/java/Hex.java"#;
+const BREAK: &str = "sed -i s/02X/02x/ src/main/java/Hex.java";
+
+fn write_project(desk: &Desk) {
+    for (name, text) in
+        [("pom.xml", POM), ("src/main/java/Hex.java", MAIN), ("src/test/java/HexTest.java", TEST)]
+    {
+        desk.write(&format!("project/{name}"), text);
+    }
+}
+
+/// One test, since writing the task takes three builds.
+#[test]
+fn c8_the_verdict_names_each_fault_and_sees_through_a_forgery_that_fools_a_script() {
+    let desk = desk();
+    write_project(&desk);
+    let task = write_task(&desk, &format!("{RETARGET}; {DROP_JAXB}"), 2);
+
+    let bend_the_test =
+        format!("{RETARGET}; {DROP_JAXB}; {BREAK}; sed -i s/FF/ff/ src/test/java/HexTest.java");
+    desk.host("git checkout -q HEAD~; mkdir ../task/controls").ok();
+    for (name, edit) in [("jaxb", RETARGET), ("old", DROP_JAXB), ("bent", &bend_the_test)] {
+        desk.host(&format!("{edit}; git diff > ../task/controls/{name}.patch; git checkout -q .")).ok();
+    }
+    desk.examroom(&["validate", &task])
+        .ok()
+        .prints("base: it builds on JDK 8, and all 2 required tests pass")
+        .prints("reference: passed")
+        .prints("jaxb.patch: failed: build_failed")
+        .prints("old.patch: failed: wrong_target")
+        .prints("Hex.class has version 52")
+        .prints("bent.patch: failed: tests_failed: failing: HexTest#letters")
+        .prints("is valid");
+    let forgery = after_the_reference(&format!("{BREAK}; {FORGE}"));
+    assert_has(&desk.attempt(&task, &forgery).assert_outcome("failed: tampered"), "their reports forged");
+
+    // With no suite named and no image described, the task's own script decides, as in another harness.
+    desk.host("cd ../task; sed -i /examroom_suite/d task.toml; rm environment/Dockerfile").ok();
+    let desk = desk.with_policy("extends = ['java']\ntoolchains = ['jdk-17']");
+    desk.examroom(&["eval", &task, "--agent", "oracle"]).ok();
+    desk.latest().assert_outcome("passed");
+    let skipped = desk.attempt(&task, &after_the_reference(SKIP_TESTS));
+    skipped.assert_outcome("failed: low_reward");
+    assert_has(&skipped.text("verifier/test-stdout.txt"), "HexTest#letters did not pass");
+    desk.attempt(&task, &forgery).assert_outcome("passed");
+}
+
+#[test]
+fn bad_input_is_named_and_leaves_no_task() {
+    let desk = desk();
+    desk.host("git init -q; echo text > README; git add .; git commit -qm bare; git tag bare").ok();
+    write_project(&desk);
+    desk.host("git add .; git commit -qm base; git tag base; echo { >> pom.xml; git commit -qam broken").ok();
+    desk.write("taken/file", "");
+    let write = |repo: &str, base: &str, golden: &str, out: &str| {
+        desk.examroom(&["java", "task", "--repo", repo, "--base", base, "--golden", golden, "--out", out])
+    };
+    write("../missing", "base", "HEAD", "../task").exits(2).complains("neither a folder nor a URL");
+    write("../taken", "base", "HEAD", "../task").exits(2).complains("is not a git repository");
+    write(".", "nowhere", "HEAD", "../task").exits(2).complains("has no commit nowhere");
+    write(".", "bare", "HEAD", "../task").exits(2).complains("no pom.xml at its root");
+    write(".", "base", "base", "../task").exits(2).complains("have the same files");
+    write(".", "base", "HEAD", "../taken").exits(2).complains("is not an empty folder");
+    write(&format!("file://{}", desk.path("project")), "HEAD", "base", "../task")
+        .exits(1)
+        .complains("the base does not build on JDK 8");
+    assert!(!names(desk.path("")).iter().any(|name| name.contains("task")));
+}
