@@ -9,7 +9,9 @@ use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand,
 use examroom_sandbox::Waiver;
 use examroom_suite::Suite;
 
-use crate::commands::{AuditFlags, BAD_INPUT, PolicyAction, REFUSED, ReplayFlags};
+use crate::commands::{
+    AuditFlags, BAD_INPUT, DoctorFlags, PolicyAction, REFUSED, ReplayFlags, SelftestFlags,
+};
 
 /// Run an untrusted coding agent in a sealed room, record what it tried, and grade only its frozen patch.
 #[derive(Parser)]
@@ -51,6 +53,10 @@ pub(crate) enum Action {
     Grade(GradeFlags),
     /// Check that a task's base is green, its reference passes and its controls fail
     Validate(ValidateFlags),
+    /// Say what this host supports, and how to get what it lacks
+    Doctor(DoctorFlags),
+    /// Prove that a room contains a program on this host, or test another sandbox
+    Selftest(SelftestFlags),
     /// Draft a policy from a project's build files
     Init {
         /// The project's folder

@@ -51,7 +51,8 @@ impl Folders {
         self.state.join("seal-key.pem")
     }
 
-    pub(crate) fn rooms(&self) -> PathBuf {
+    /// The parent of every room's private folder.
+    pub fn rooms(&self) -> PathBuf {
         self.cache.join("rooms")
     }
 

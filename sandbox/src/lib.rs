@@ -10,6 +10,8 @@ mod identity;
 pub mod interrupt;
 pub mod native;
 mod room;
+#[doc(hidden)]
+pub mod selftest;
 mod site;
 mod spec;
 #[allow(unsafe_code)]

@@ -2,6 +2,7 @@
 
 mod audit;
 mod demo;
+mod doctor;
 mod eval;
 mod grade;
 mod init;
@@ -10,14 +11,17 @@ mod policy;
 mod progress;
 mod replay;
 mod run;
+mod selftest;
 
 use examroom_grader::{Fault, FaultKind};
 use examroom_runner::{Harness, Options, SuiteHost};
 use examroom_sandbox::interrupt;
 
 pub(crate) use self::audit::AuditFlags;
+pub(crate) use self::doctor::DoctorFlags;
 pub(crate) use self::policy::PolicyAction;
 pub(crate) use self::replay::ReplayFlags;
+pub(crate) use self::selftest::SelftestFlags;
 use crate::cli::{Action, Backend, Invocation, RoomFlags, Rootfs};
 use crate::{SUITES, terminal};
 
@@ -41,6 +45,8 @@ pub(crate) fn dispatch(invocation: Invocation) -> Result<u8, Fault> {
         Invocation::Core(Action::Grade(flags)) => grade::grade(flags),
         Invocation::Core(Action::Validate(flags)) => grade::validate(&flags),
         Invocation::Core(Action::Init { dir, output, force }) => init::init(&dir, output.as_deref(), force),
+        Invocation::Core(Action::Doctor(flags)) => doctor::doctor(&flags),
+        Invocation::Core(Action::Selftest(flags)) => selftest::selftest(&flags),
         Invocation::Suite(suite, arguments, room) => {
             suite.run(&arguments, &SuiteHost::new(&harness(&room)?)?).map(|()| DONE)
         }

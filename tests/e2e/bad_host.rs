@@ -1,6 +1,7 @@
 //! A kernel that lacks a protection, a full disk, and signals.
 
 use std::env::consts::ARCH;
+use std::process::Command;
 use std::thread;
 
 use rustix::process::Signal;
@@ -8,20 +9,31 @@ use seccompiler::{BpfProgram, SeccompAction, SeccompFilter, apply_filter};
 
 use crate::kit::{
     Desk, Invoke, Ran, Record, Task, assert_has, assert_lacks, marker, names, parent_of, processes_with,
-    read, wait_for,
+    read, tool, wait_for,
 };
 
-/// Runs examroom on what looks like a kernel without this call. The filter binds one thread and its children.
+/// Runs examroom on what looks like a kernel without this call.
 fn without_call(desk: &Desk, call: i64, args: &[&str]) -> Ran {
-    let missing = SeccompAction::Errno(libc::ENOSYS as u32);
+    refusing(call, libc::ENOSYS, desk.command(args))
+}
+
+/// Runs a command for which one call fails. The filter binds one thread and its children.
+pub(crate) fn refusing(call: i64, errno: i32, mut command: Command) -> Ran {
+    let missing = SeccompAction::Errno(errno as u32);
     let filter =
         SeccompFilter::new([(call, vec![])].into(), SeccompAction::Allow, missing, ARCH.try_into().unwrap());
-    let (filter, mut command) = (BpfProgram::try_from(filter.unwrap()).unwrap(), desk.command(args));
+    let filter = BpfProgram::try_from(filter.unwrap()).unwrap();
     let filtered = thread::spawn(move || {
         apply_filter(&filter).unwrap();
         command.run()
     });
     filtered.join().unwrap()
+}
+
+/// A wrapper that holds the seccomp listener, and reports this Landlock ABI or the `real` one.
+pub(crate) fn listener(desk: &Desk, abi: &str) -> [String; 3] {
+    let script = desk.write("listener.py", include_str!("fixtures/listener.py"));
+    [tool("python").join("bin/python").display().to_string(), script, abi.into()]
 }
 
 #[test]

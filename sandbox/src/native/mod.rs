@@ -6,6 +6,7 @@
 //! When init dies the kernel kills the rest, and the monitor kills init as soon as examroom is gone.
 
 mod channel;
+mod examine;
 mod inside;
 mod launch;
 mod limits;
@@ -28,6 +29,7 @@ use std::time::Instant;
 use examroom_policies::Limits;
 
 use self::channel::Channel;
+pub use self::examine::{Check, CheckState, examine};
 pub(crate) use self::inside::monitor_main;
 use self::limits::Limiter;
 pub use self::limits::{LimitMechanism, limit_mechanisms};

@@ -1,5 +1,7 @@
 //! The system calls that have no safe wrapper. All of the project's `unsafe` is here.
 
+pub(crate) mod attempts;
+pub(crate) mod ipc;
 pub(crate) mod notify;
 
 use std::ffi::{CStr, c_char, c_int};
@@ -170,6 +172,12 @@ pub(crate) fn report_ipv6_destination(socket: BorrowedFd) -> io::Result<()> {
         libc::setsockopt(socket.as_raw_fd(), libc::IPPROTO_IPV6, libc::IPV6_RECVPKTINFO, value, size)
     })
     .map(drop)
+}
+
+/// The version of Landlock's interface, as the kernel itself reports it.
+pub(crate) fn landlock_abi() -> io::Result<c_int> {
+    // SAFETY: with LANDLOCK_CREATE_RULESET_VERSION, the pointer must be null and is not used.
+    check(unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, 0usize, 0usize, 1) } as c_int)
 }
 
 fn check(result: c_int) -> io::Result<c_int> {

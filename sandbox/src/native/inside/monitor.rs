@@ -88,7 +88,11 @@ fn launch(alone: SingleThreaded, channel: &Channel) -> Result<Role, Fault> {
         sources = Some(Sources::open(alone, &plan)?);
         privileges::leave_root(plan.identity)?;
     }
-    enter_namespaces(alone, plan.identity).map_err(|fault| fault.fix(advice::namespaces()))?;
+    let flags = NAMESPACES.iter().fold(UnshareFlags::empty(), |all, (flag, ..)| all | *flag);
+    sys::unshare(alone, flags).map_err(|cause| {
+        Fault::new("create namespaces", &cause).fix(advice::namespaces(cause.raw_os_error()))
+    })?;
+    settle_in(plan.identity).map_err(|fault| fault.fix(advice::namespaces(None)))?;
     let sources = sources.map_or_else(|| Sources::open(alone, &plan), Ok)?;
 
     if let Some(init) = sys::fork(alone).step("start the room's init")? {
@@ -116,9 +120,7 @@ fn namespace_ids() -> Result<Vec<u64>, Fault> {
         .collect()
 }
 
-fn enter_namespaces(alone: SingleThreaded, identity: Identity) -> Result<(), Fault> {
-    let flags = NAMESPACES.iter().fold(UnshareFlags::empty(), |all, (flag, ..)| all | *flag);
-    sys::unshare(alone, flags).step("create namespaces")?;
+fn settle_in(identity: Identity) -> Result<(), Fault> {
     // Changing user made /proc/self root's, and the maps are written through it.
     set_dumpable_behavior(DumpableBehavior::Dumpable).step("map the room's user")?;
     for (file, text) in [
