@@ -1,0 +1,35 @@
+//! Measures rooms beside their peers: `tests/run bench_rooms`. See docs/performance.md.
+//!
+//! Arguments choose among `start`, `builds`, `tree` and `crowd`; with none, all run.
+
+// A benchmark that cannot be set up should stop with the cause.
+#![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
+
+mod builds;
+mod crowd;
+mod desk;
+mod start;
+mod tree;
+
+use desk::Desk;
+
+type Part = (&'static str, fn(&Desk));
+
+const PARTS: [Part; 4] = [
+    ("start", start::measure),
+    ("builds", builds::measure),
+    ("tree", tree::measure),
+    ("crowd", crowd::measure),
+];
+
+fn main() {
+    let chosen: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    if let Some(unknown) = chosen.iter().find(|word| PARTS.iter().all(|(name, _)| name != word)) {
+        panic!("there is no part `{unknown}`; choose from {:?}", PARTS.map(|(name, _)| name));
+    }
+    for (name, measure) in PARTS {
+        if chosen.is_empty() || chosen.iter().any(|word| word == name) {
+            measure(&Desk::new());
+        }
+    }
+}
