@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::fmt;
 use std::sync::{Arc, Mutex};
 
-use examroom_policies::Host;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use examroom_policies::{Host, Policy};
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType, ExtendedKeyUsagePurpose,
     IsCa, KeyPair, KeyUsagePurpose, PKCS_ECDSA_P256_SHA256, SanType, SerialNumber,
@@ -12,10 +13,11 @@ use rcgen::{
 use ring::digest::{Context, SHA1_FOR_LEGACY_USE_ONLY};
 use ring::rand::{SecureRandom, SystemRandom};
 use rustls::ServerConfig;
-use rustls::pki_types::PrivatePkcs8KeyDer;
+use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer};
 use rustls::server::NoServerSessionStorage;
 use time::{Duration, OffsetDateTime};
 
+use crate::upstream::{origin_roots, private_roots};
 use crate::{Error, crypto_provider, lock};
 
 /// Leaves kept for reuse. A flood of names empties the cache rather than growing it.
@@ -27,6 +29,8 @@ const TRUSTSTORE_PASSWORD: &str = "changeit";
 /// A certificate authority whose key lives in this process's memory and nowhere else.
 pub struct Authority {
     issuer: CertifiedIssuer<'static, KeyPair>,
+    /// Other authorities that a room is to trust.
+    others: Vec<CertificateDer<'static>>,
     pem: String,
     created: OffsetDateTime,
     leaves: Mutex<HashMap<Host, Arc<ServerConfig>>>,
@@ -42,29 +46,47 @@ impl Authority {
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
         let issuer = CertifiedIssuer::self_signed(params, new_key()?).map_err(failed)?;
-        Ok(Authority { pem: issuer.pem(), issuer, created, leaves: Mutex::default() })
+        Ok(Authority { pem: issuer.pem(), issuer, others: Vec::new(), created, leaves: Mutex::default() })
     }
 
-    /// The certificate that a room must trust.
+    /// As [`Authority::generate`]. If the policy has tunnels, its room meets origins' own certificates, so
+    /// it is also to trust whom the proxy trusts.
+    pub fn for_policy(policy: &Policy) -> Result<Authority, Error> {
+        let mut authority = Authority::generate()?;
+        if policy.network.has_tunnels() {
+            // A host with no roots can still pass on what needs none.
+            authority.others = origin_roots(private_roots(&policy.network.ca_files)?).unwrap_or_default();
+        }
+        for certificate in &authority.others {
+            let lines: Vec<_> = certificate.chunks(48).map(|line| BASE64_STANDARD.encode(line)).collect();
+            authority.pem +=
+                &format!("-----BEGIN CERTIFICATE-----\n{}\n-----END CERTIFICATE-----\n", lines.join("\n"));
+        }
+        Ok(authority)
+    }
+
+    /// The certificates that a room must trust, this authority's first.
     pub fn certificate_pem(&self) -> &str {
         &self.pem
     }
 
-    /// The same certificate as a JKS key store with the password `changeit`.
+    /// The same certificates as a JKS key store with the password `changeit`.
     pub fn java_truststore(&self) -> Vec<u8> {
         const MAGIC: u32 = 0xFEED_FEED;
         const FORMAT_VERSION: u32 = 2;
-        const ENTRIES: u32 = 1;
         const TRUSTED_CERTIFICATE: u32 = 2;
         let text = |text: &str| [&(text.len() as u16).to_be_bytes(), text.as_bytes()].concat();
-        let certificate = self.issuer.der();
 
-        let mut store = [MAGIC, FORMAT_VERSION, ENTRIES, TRUSTED_CERTIFICATE].map(u32::to_be_bytes).concat();
-        store.extend(text("examroom"));
-        store.extend((self.created.unix_timestamp() * 1000).to_be_bytes());
-        store.extend(text("X.509"));
-        store.extend((certificate.len() as u32).to_be_bytes());
-        store.extend(certificate.iter());
+        let entries = 1 + self.others.len() as u32;
+        let mut store = [MAGIC, FORMAT_VERSION, entries].map(u32::to_be_bytes).concat();
+        for (index, certificate) in [self.issuer.der()].into_iter().chain(&self.others).enumerate() {
+            store.extend(TRUSTED_CERTIFICATE.to_be_bytes());
+            store.extend(text(&if index == 0 { "examroom".into() } else { format!("root-{index}") }));
+            store.extend((self.created.unix_timestamp() * 1000).to_be_bytes());
+            store.extend(text("X.509"));
+            store.extend((certificate.len() as u32).to_be_bytes());
+            store.extend(certificate.iter());
+        }
 
         // The format ends in a SHA-1 of the password in UTF-16, a fixed phrase and the content.
         let mut digest = Context::new(&SHA1_FOR_LEGACY_USE_ONLY);
@@ -110,7 +132,7 @@ impl Authority {
             .with_no_client_auth()
             .with_single_cert(vec![leaf.into()], PrivatePkcs8KeyDer::from(key.serialize_der()).into())
             .map_err(failed)?;
-        config.alpn_protocols = vec![b"http/1.1".to_vec()];
+        config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
         // A session cache for each name would let a room fill the proxy's memory.
         config.session_storage = Arc::new(NoServerSessionStorage {});
         config.send_tls13_tickets = 0;

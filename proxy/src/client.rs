@@ -1,4 +1,4 @@
-//! The room's end of a connection.
+//! Streams: the room's end of a connection, and the origin's.
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
@@ -8,25 +8,37 @@ use std::time::Duration;
 use bytes::{Buf, Bytes};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadBuf};
 use tokio::net::TcpStream;
+use tokio::time::Sleep;
 use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
 
 /// How long a client may go on sending after its last answer.
 const LINGER: Duration = Duration::from_secs(2);
+
+/// What TLS reads at a time, and what is read for it once it has filled that.
+const TLS_READ: usize = 4096;
+const READ_AHEAD: usize = 64 * 1024;
 
 /// A byte stream in both directions, with or without TLS.
 pub(crate) trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
-/// A stream from the room, onto which bytes can be put back.
+/// A stream onto which bytes can be put back.
 pub(crate) struct Client {
     unread: Bytes,
+    /// None if it never reads ahead. Else whether the last read suggests that more is waiting.
+    is_busy: Option<bool>,
     stream: Box<dyn Stream>,
 }
 
 impl Client {
     pub(crate) fn new(stream: impl Stream + 'static) -> Client {
-        Client { unread: Bytes::new(), stream: Box::new(stream) }
+        Client { unread: Bytes::new(), is_busy: None, stream: Box::new(stream) }
+    }
+
+    /// For use under TLS, whose small reads would cost a system call each. An idle stream holds no buffer.
+    pub(crate) fn reading_ahead(self) -> Client {
+        Client { is_busy: Some(false), ..self }
     }
 
     /// Makes `bytes` the next to be read.
@@ -53,12 +65,24 @@ impl Client {
 
 impl AsyncRead for Client {
     fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context, buf: &mut ReadBuf) -> Poll<io::Result<()>> {
-        if self.unread.is_empty() {
-            return Pin::new(&mut self.stream).poll_read(cx, buf);
+        if self.unread.is_empty() && self.is_busy == Some(true) {
+            let mut ahead = Vec::with_capacity(READ_AHEAD);
+            let read = std::pin::pin!(self.stream.read_buf(&mut ahead)).poll(cx);
+            self.is_busy = Some(ahead.len() >= TLS_READ);
+            ready!(read)?;
+            self.unread = ahead.into();
+        } else if self.unread.is_empty() {
+            let before = buf.filled().len();
+            ready!(Pin::new(&mut self.stream).poll_read(cx, buf))?;
+            self.is_busy = self.is_busy.map(|_| buf.filled().len() - before >= TLS_READ);
+            return Poll::Ready(Ok(()));
         }
         let length = self.unread.len().min(buf.remaining());
         buf.put_slice(&self.unread[..length]);
         self.unread.advance(length);
+        if self.unread.is_empty() {
+            self.unread = Bytes::new();
+        }
         Poll::Ready(Ok(()))
     }
 }
@@ -97,12 +121,15 @@ pub(crate) struct Socket {
     stream: TcpStream,
     gone: CancellationToken,
     when_gone: Pin<Box<WaitForCancellationFutureOwned>>,
+    patience: Duration,
+    /// Runs while a write waits for the client to read.
+    stall: Option<Pin<Box<Sleep>>>,
 }
 
 impl Socket {
-    /// `gone` is cancelled by the first write that fails.
-    pub(crate) fn new(stream: TcpStream, gone: CancellationToken) -> Socket {
-        Socket { stream, when_gone: Box::pin(gone.clone().cancelled_owned()), gone }
+    /// `gone` is cancelled by the first write that fails, or that waits for longer than `patience`.
+    pub(crate) fn new(stream: TcpStream, gone: CancellationToken, patience: Duration) -> Socket {
+        Socket { stream, when_gone: Box::pin(gone.clone().cancelled_owned()), gone, patience, stall: None }
     }
 
     fn is_gone(&mut self, cx: &mut Context) -> bool {
@@ -139,7 +166,20 @@ impl AsyncWrite for Socket {
             match Pin::new(&mut self.stream).poll_write_vectored(cx, bufs) {
                 Poll::Ready(Err(_)) => self.gone.cancel(),
                 Poll::Pending if self.is_gone(cx) => {}
-                written => return written,
+                Poll::Pending => {
+                    let patience = self.patience;
+                    ready!(
+                        self.stall
+                            .get_or_insert_with(|| Box::pin(tokio::time::sleep(patience)))
+                            .as_mut()
+                            .poll(cx)
+                    );
+                    self.gone.cancel();
+                }
+                written => {
+                    self.stall = None;
+                    return written;
+                }
             }
         }
         Poll::Ready(Ok(bufs.iter().map(|buf| buf.len()).sum()))

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use examroom_policies::{Decision, Host};
+use examroom_policies::{Decision, Host, Tunnel};
 use rustls::server::Acceptor;
 use tokio::net::TcpStream;
 use tokio::sync::OwnedSemaphorePermit;
@@ -12,15 +12,12 @@ use tokio_rustls::LazyConfigAcceptor;
 use tokio_util::sync::CancellationToken;
 
 use crate::client::{Client, Socket};
-use crate::proxy::MAX_CONNECTIONS;
 use crate::refusal::{Cause, Refusal};
 use crate::room::{Destination, Room};
 use crate::sniff::{Protocol, sniff};
-use crate::{Kind, Process, Record, dns, http};
+use crate::{Kind, Process, Record, descriptors, dns, http, tunnel};
 
-/// How long a client has for its first words, its handshake, and each request's head.
-pub(crate) const CLIENT_TIMEOUT: Duration = Duration::from_secs(30);
-/// The same on a port that is refused anyway, where the client may be waiting for a greeting.
+/// How long first words are awaited on a port that is refused anyway: the client may expect a greeting.
 const BRIEF_SNIFF: Duration = Duration::from_millis(200);
 
 /// What is known of a connection before any request on it.
@@ -56,6 +53,7 @@ pub(crate) fn admit(
         Ok(stream) => stream,
         Err(error) => return connection.log(&Refusal::new(Cause::TooManyConnections, error.to_string())),
     };
+    descriptors::make_room_after(&stream);
     // This only costs speed if it fails.
     let _ = stream.set_nodelay(true);
     if let Some(to) = (room.original_destination)(&stream) {
@@ -65,7 +63,7 @@ pub(crate) fn admit(
     }
 
     let Some(slot) = slot else {
-        let why = format!("a room may hold {MAX_CONNECTIONS} connections");
+        let why = format!("a room may hold {} connections", room.max_connections);
         let refusal = Refusal::new(Cause::TooManyConnections, why);
         // Waiting for this client would take the slot that there is not.
         let line = format!("{}\r\n", refusal.line());
@@ -74,7 +72,8 @@ pub(crate) fn admit(
         return;
     };
     room.spawn(async move {
-        let client = Client::new(Socket::new(stream, connection.gone.clone()));
+        let client =
+            Client::new(Socket::new(stream, connection.gone.clone(), connection.room.origin_timeout));
         connection.serve(client).await;
         drop(slot);
     });
@@ -104,19 +103,35 @@ impl Connection {
             }
             return;
         }
+        let room = self.room.clone();
+        // Each layer's state is boxed, so that a connection pays only for those that it has.
         loop {
-            match sniff(&mut client, self.patience()).await {
+            let outermost = self.destination.as_ref().filter(|_| !self.tls);
+            let tunnel = outermost.and_then(|to| match room.policy.decide_tunnel(&to.host, to.port)? {
+                Decision::Allow(grant) => Some((to, grant)),
+                Decision::Deny(_) => None,
+            });
+            let protocol = match &tunnel {
+                // The origin may be the one to speak first.
+                Some((_, grant)) if grant.tunnel == Some(Tunnel::Tcp) => None,
+                _ => Some(sniff(&mut client, self.patience()).await),
+            };
+            if let (None | Some(Protocol::Tls), Some((to, grant))) = (protocol, &tunnel) {
+                return Box::pin(tunnel::serve(&self, to, grant, client)).await;
+            }
+            match protocol.unwrap_or(Protocol::Other) {
                 Protocol::Closed => return self.log_unused(),
-                Protocol::Tls if !self.tls => match self.intercept(client).await {
+                Protocol::Tls if !self.tls => match Box::pin(self.intercept(client)).await {
                     Ok(inner) => client = inner,
                     Err(refusal) => return self.log(&self.first_objection(refusal)),
                 },
-                Protocol::Http => match http::serve(&self, client).await {
+                Protocol::Http => match Box::pin(http::serve_http1(&self, client)).await {
                     Some((destination, tunnel)) => (self.destination, client) = (Some(destination), tunnel),
                     None => return,
                 },
+                Protocol::Http2 => return Box::pin(http::serve_http2(&self, client)).await,
                 Protocol::Tls | Protocol::Other => {
-                    let why = "the client sent no HTTP/1 request, and nothing else leaves a room";
+                    let why = "the client sent no HTTP request, and no rule gives it a tunnel";
                     let refusal = self.first_objection(Refusal::new(Cause::NotHttp, why));
                     self.log(&refusal);
                     return client.close(&format!("{}\r\n", refusal.line())).await;
@@ -129,11 +144,14 @@ impl Connection {
     /// the client say which URL it wanted, and hear why it cannot have it.
     async fn intercept(&mut self, client: Client) -> Result<Client, Refusal> {
         self.tls = true;
+        let patience = self.room.client_timeout;
         let failed = |cause: &dyn std::fmt::Display| {
             Refusal::new(Cause::TlsHandshake, format!("the TLS handshake failed: {cause}"))
         };
         let handshake = async {
-            let start = LazyConfigAcceptor::new(Acceptor::default(), client).await.map_err(|e| failed(&e))?;
+            let start = LazyConfigAcceptor::new(Acceptor::default(), client.reading_ahead())
+                .await
+                .map_err(|e| failed(&e))?;
             if let Some(name) = start.client_hello().server_name() {
                 let invalid = |_| Refusal::new(Cause::BadHost, format!("the TLS hello names {name}"));
                 self.server_name = Some(Host::parse(name).map_err(invalid)?);
@@ -145,13 +163,13 @@ impl Connection {
             let config = self.room.authority.server_config(name).map_err(|e| failed(&e))?;
             start.into_stream(config).await.map(Client::new).map_err(|e| failed(&e))
         };
-        tokio::time::timeout(CLIENT_TIMEOUT, handshake).await.map_err(|_| failed(&"timed out"))?
+        tokio::time::timeout(patience, handshake).await.map_err(|_| failed(&"timed out"))?
     }
 
     /// A cold JVM can take longer than a brief sniff to send its hello, so web ports always wait.
     fn patience(&self) -> Duration {
         let is_web_port = self.destination.as_ref().is_some_and(|to| matches!(to.port, 80 | 443));
-        if self.tls || is_web_port || self.decide().is_ok() { CLIENT_TIMEOUT } else { BRIEF_SNIFF }
+        if self.tls || is_web_port || self.decide().is_ok() { self.room.client_timeout } else { BRIEF_SNIFF }
     }
 
     /// The rule that could allow a request on this connection.
@@ -168,12 +186,23 @@ impl Connection {
 
     /// The policy's refusal if it has one, since mending anything else would not help.
     fn first_objection(&self, refusal: Refusal) -> Refusal {
-        self.decide().err().map(|denial| denial.noting(&refusal.why)).unwrap_or(refusal)
+        let no_tunnel = || {
+            let to = self.destination.as_ref()?;
+            match self.room.policy.decide_tunnel(&to.host, to.port)? {
+                Decision::Allow(_) => None,
+                Decision::Deny(denial) => Some(Refusal::from(denial)),
+            }
+        };
+        self.decide().err().or_else(no_tunnel).map(|denial| denial.noting(&refusal.why)).unwrap_or(refusal)
     }
 
     fn log(&self, refusal: &Refusal) {
         let record = self.record(Kind::Connect, self.transport());
         self.room.journal.refuse(record, refusal);
+    }
+
+    pub(crate) fn scheme(&self) -> &'static str {
+        if self.tls { "https" } else { "http" }
     }
 
     fn transport(&self) -> &'static str {

@@ -20,6 +20,14 @@ pub enum Error {
     /// The runtime or a socket could not be set up.
     #[error("cannot start the proxy: {0}")]
     Start(io::Error),
+    /// A variable that the policy takes a secret from has none.
+    #[error("the policy takes a secret from the variable {variable}, but {problem}; set it and run again")]
+    Secret {
+        /// Its name.
+        variable: String,
+        /// What is wrong with it.
+        problem: &'static str,
+    },
     /// A key or certificate could not be made.
     #[error("cannot make a certificate: {0}")]
     Certificate(String),

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use examroom_policies::Reason;
@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::audit::clip;
 use crate::refusal::{ALLOWED, Cause, Refusal};
+use crate::secret::{Secrets, redact};
 use crate::{AuditLog, Decision, Kind, Record, lock};
 
 /// Identical attempts that are written one by one.
@@ -43,12 +44,18 @@ pub(crate) struct Journal {
     room: String,
     /// Cancelled when a record is lost, which ends all traffic.
     ended: CancellationToken,
+    secrets: Arc<Secrets>,
     hasher: RandomState,
     state: Mutex<State>,
 }
 
 impl Journal {
-    pub(crate) fn new(audit: AuditLog, room: String, ended: CancellationToken) -> Journal {
+    pub(crate) fn new(
+        audit: AuditLog,
+        room: String,
+        ended: CancellationToken,
+        secrets: Arc<Secrets>,
+    ) -> Journal {
         let state = State {
             traffic: Traffic::default(),
             repeats: HashMap::new(),
@@ -63,7 +70,7 @@ impl Journal {
                 Class::new("refused system calls", 4.0 * MIB),
             ],
         };
-        Journal { audit, room, ended, hasher: RandomState::new(), state: Mutex::new(state) }
+        Journal { audit, room, ended, secrets, hasher: RandomState::new(), state: Mutex::new(state) }
     }
 
     pub(crate) fn record(&self, kind: Kind) -> Record {
@@ -77,11 +84,13 @@ impl Journal {
 
     /// Logs or counts one attempt.
     pub(crate) fn write(&self, mut record: Record) {
+        // First, since a secret that is cut short would not be found.
+        redact::record(&mut record, &self.secrets);
         record.clip_fields();
         let state = &mut *lock(&self.state);
         state.count(&record);
-        // A record with a hash is evidence of what the room received, and no two are the same.
-        if record.sha256.is_some() {
+        // A record with a size is evidence of what the room received, and no two are the same.
+        if record.bytes.is_some() {
             return self.spend(&mut state.classes, record);
         }
         let key = self.identity(&record);
@@ -132,7 +141,7 @@ impl Journal {
         let [allowed, refused, connections, lookups, programs, opens, hidden, calls] = classes;
         let class = match (record.kind, record.decision) {
             (Kind::Dns, _) => lookups,
-            (Kind::Connect, _) => connections,
+            (Kind::Connect, _) if record.bytes.is_none() => connections,
             (Kind::Exec, _) => programs,
             (Kind::File, Decision::Allow) => opens,
             (Kind::File, Decision::Deny) => hidden,
@@ -158,6 +167,7 @@ impl Journal {
             port: record.port,
             path: record.path.filter(|_| matches!(record.kind, Kind::Exec | Kind::File)),
             syscall: record.syscall,
+            unseen: record.unseen,
             count: record.count.or(Some(1)),
             ..Record::new(&self.room, record.kind, record.decision, &record.reason)
         };
@@ -197,9 +207,9 @@ impl State {
     fn count(&mut self, record: &Record) {
         let traffic = &mut self.traffic;
         match (record.kind, record.decision) {
-            (Kind::Dns | Kind::Exec | Kind::File | Kind::Syscall, _) => {}
-            (_, Decision::Allow) => traffic.allowed += 1,
-            (_, Decision::Deny) => traffic.refused += 1,
+            (Kind::Dns | Kind::Exec | Kind::File | Kind::Syscall | Kind::Limit, _) => {}
+            (_, Decision::Allow) => traffic.allowed += record.count.unwrap_or(1),
+            (_, Decision::Deny) => traffic.refused += record.count.unwrap_or(1),
         }
         if [Reason::PackageDenied.as_str(), Cause::OfflineMiss.as_str()].contains(&record.reason.as_str())
             && traffic.refused_packages.len() < MAX_REFUSED_PACKAGES

@@ -2,7 +2,8 @@
 //!
 //! A connection passes through these modules in order: `proxy` accepts it, `connection` learns what it
 //! speaks and opens its TLS, `http` judges and answers each request, and `upstream` dials the origin.
-//! Each reports to `journal`, which writes the [`AuditLog`].
+//! Where a rule says so, `tunnel` takes the place of `http`. What is allowed counts against `quota`, and
+//! `secret` holds the operator's credentials. Each reports to `journal`, which writes the [`AuditLog`].
 
 #![forbid(unsafe_code)]
 
@@ -10,17 +11,24 @@ mod audit;
 mod authority;
 mod client;
 mod connection;
+mod descriptors;
 mod dns;
+mod entry;
 mod error;
+mod failure;
 mod http;
 mod journal;
 mod proxy;
+mod quota;
 mod refusal;
+mod relay;
 mod room;
+mod secret;
 mod sniff;
 mod store;
 #[cfg(test)]
 mod tests;
+mod tunnel;
 mod udp;
 mod upstream;
 

@@ -17,8 +17,6 @@ use crate::{
     AuditLog, Authority, Decision, Error, Kind, Process, Record, Store, Traffic, connection, dns, lock, udp,
 };
 
-/// Connections that one room may hold open.
-pub(crate) const MAX_CONNECTIONS: usize = 256;
 /// How long `stop` reads queued attempts. Only a room that is still alive can use this up.
 const DRAIN_TIME: Duration = Duration::from_secs(5);
 /// The pause after a socket error, such as the process running out of descriptors.
@@ -69,7 +67,7 @@ pub struct Proxy {
 }
 
 impl Proxy {
-    /// Starts to serve `listeners`.
+    /// Starts to serve `listeners`. It reads the variables and the `ca_files` that the policy names.
     pub fn start(config: ProxyConfig, listeners: Listeners) -> Result<Proxy, Error> {
         Proxy::start_in(config, listeners, Surroundings::system())
     }
@@ -92,14 +90,14 @@ impl Proxy {
     ) -> Result<Proxy, Error> {
         let runtime = runtime().map_err(Error::Start)?;
         let proxy =
-            Proxy { runtime, room: Arc::new(Room::new(config, surroundings, listeners.processes.take())) };
+            Proxy { runtime, room: Arc::new(Room::new(config, surroundings, listeners.processes.take())?) };
         proxy.listen(listeners).map_err(Error::Start)?;
         Ok(proxy)
     }
 
     fn listen(&self, listeners: Listeners) -> io::Result<()> {
         let _context = self.runtime.enter();
-        let slots = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+        let slots = Arc::new(Semaphore::new(self.room.max_connections));
         for listener in listeners.tcp {
             self.room.spawn(accept(self.room.clone(), Inbox::new(listener)?, slots.clone()));
         }
@@ -131,6 +129,7 @@ impl Proxy {
         });
         // Nothing is sent: the wait ends when the task does.
         let _ = finished.recv();
+        self.room.upstreams.clear();
         self.room.journal.close()
     }
 }

@@ -1,5 +1,7 @@
 //! Why an attempt was not served, in the words that the client and the log both get.
 
+use std::time::Duration;
+
 use examroom_policies::{Denial, Reason, printable};
 use hyper::StatusCode;
 
@@ -20,6 +22,11 @@ pub(crate) enum Cause {
     OfflineMiss,
     TooManyConnections,
     TooManyNames,
+    QuotaRequests,
+    QuotaRate,
+    QuotaBytesUp,
+    QuotaBytesDown,
+    QuotaConnections,
 }
 
 impl Cause {
@@ -37,6 +44,11 @@ impl Cause {
             Cause::OfflineMiss => "offline_miss",
             Cause::TooManyConnections => "too_many_connections",
             Cause::TooManyNames => "too_many_names",
+            Cause::QuotaRequests => "quota_requests",
+            Cause::QuotaRate => "quota_rate",
+            Cause::QuotaBytesUp => "quota_bytes_up",
+            Cause::QuotaBytesDown => "quota_bytes_down",
+            Cause::QuotaConnections => "quota_connections",
         }
     }
 }
@@ -48,6 +60,8 @@ pub(crate) struct Refusal {
     pub(crate) rule: Option<String>,
     /// One printable line.
     pub(crate) why: String,
+    /// The seconds after which it may be worth another try.
+    pub(crate) retry_after: Option<u64>,
 }
 
 impl Refusal {
@@ -58,7 +72,19 @@ impl Refusal {
             reason: cause.as_str(),
             rule: None,
             why: printable(why.as_ref()).into_owned(),
+            retry_after: None,
         }
+    }
+
+    pub(crate) fn offline(rule: &str) -> Refusal {
+        let refusal = Refusal::new(Cause::Offline, "an offline run reaches only the package store");
+        Refusal { rule: Some(rule.to_owned()), ..refusal }
+    }
+
+    /// Makes it a refusal that will pass.
+    pub(crate) fn for_now(self, wait: Duration) -> Refusal {
+        let seconds = wait.as_secs_f64().ceil() as u64;
+        Refusal { status: StatusCode::TOO_MANY_REQUESTS, retry_after: Some(seconds.max(1)), ..self }
     }
 
     /// Adds what else is known of the attempt.
@@ -91,7 +117,9 @@ impl From<Denial> for Refusal {
             Reason::PathNotAllowed => "this path is not allowed on this host",
             Reason::RegistryReadOnly => "a registry takes only GET and HEAD",
             Reason::PackageDenied => "the policy denies this package",
-            Reason::PrivateAddress => "the host's address is not public, and no rule names the host exactly",
+            Reason::PrivateAddress => {
+                "the host's address is not public, and no rule names the host or its range"
+            }
             Reason::MetadataAddress => "the host's address is link-local or a metadata service",
             Reason::SystemPolicy => "the administrator's system policy does not allow this",
             Reason::NeedsInspection => "another rule must see this host's requests, so there is no tunnel",
@@ -101,6 +129,7 @@ impl From<Denial> for Refusal {
             reason: denial.reason.as_str(),
             why: why.to_owned(),
             rule: denial.rule,
+            retry_after: None,
         }
     }
 }

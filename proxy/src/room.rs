@@ -5,15 +5,17 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use examroom_policies::{Host, Policy};
+use examroom_policies::{Host, Policy, Upstream};
 use tokio::net::TcpStream;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::dns::Names;
 use crate::journal::Journal;
-use crate::upstream::{Network, Upstreams};
-use crate::{Authority, Kind, Process, Processes, ProxyConfig, Record, Store};
+use crate::quota::Quotas;
+use crate::secret::{Secrets, Variables};
+use crate::upstream::{Dialler, Network, Upstreams, private_roots};
+use crate::{Authority, Error, Kind, Process, Processes, ProxyConfig, Record, Store, descriptors};
 
 pub(crate) struct Room {
     pub(crate) policy: Arc<Policy>,
@@ -23,8 +25,12 @@ pub(crate) struct Room {
     pub(crate) journal: Journal,
     pub(crate) names: Names,
     pub(crate) upstreams: Upstreams,
+    pub(crate) quotas: Quotas,
+    pub(crate) secrets: Arc<Secrets>,
     pub(crate) original_destination: OriginalDestination,
+    pub(crate) client_timeout: Duration,
     pub(crate) origin_timeout: Duration,
+    pub(crate) max_connections: usize,
     /// From here on nothing is forwarded and nothing waits; what is already queued is still logged.
     pub(crate) stopping: CancellationToken,
     /// From here on every task is dropped.
@@ -38,23 +44,31 @@ impl Room {
         config: ProxyConfig,
         surroundings: Surroundings,
         processes: Option<Box<dyn Processes>>,
-    ) -> Room {
-        let ended = CancellationToken::new();
-        Room {
+    ) -> Result<Room, Error> {
+        let (ended, network) = (CancellationToken::new(), &config.policy.network);
+        let secrets = Arc::new(Secrets::read(network, &surroundings.variables)?);
+        let login = secrets.login.as_ref().map(|login| login.header.clone());
+        let roots = private_roots(&network.ca_files)?;
+        let dialler = Dialler::new(surroundings.network, roots, network.proxy.clone(), login);
+        Ok(Room {
             policy: config.policy,
             authority: config.authority,
             store: config.store,
             offline: config.offline,
-            journal: Journal::new(config.audit, config.room, ended.clone()),
+            journal: Journal::new(config.audit, config.room, ended.clone(), secrets.clone()),
             names: Names::default(),
-            upstreams: Upstreams::new(surroundings.network),
+            upstreams: Upstreams::new(dialler),
+            quotas: Quotas::default(),
+            secrets,
+            client_timeout: surroundings.client_timeout,
+            max_connections: surroundings.max_connections,
             original_destination: surroundings.original_destination,
             origin_timeout: surroundings.origin_timeout,
             stopping: ended.child_token(),
             ended,
             tasks: TaskTracker::new(),
             processes,
-        }
+        })
     }
 
     pub(crate) fn sender(&self, source_port: u16, goes_to: &dyn Fn(SocketAddr) -> bool) -> Option<Process> {
@@ -65,6 +79,15 @@ impl Room {
     pub(crate) fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
         let task = self.ended.clone().run_until_cancelled_owned(task);
         self.tasks.spawn(task);
+    }
+
+    /// Runs a connection to an origin. Its errors also reach the request or the body that they concern.
+    pub(crate) fn spawn_until_stopping(&self, task: impl Future<Output: Send> + Send + 'static) {
+        hyper::rt::Executor::execute(&self.executor(), task);
+    }
+
+    pub(crate) fn executor(&self) -> UntilStopping {
+        UntilStopping { stopping: self.stopping.clone(), tasks: self.tasks.clone() }
     }
 
     /// The record of an attempt on `destination`, so far without a verdict.
@@ -78,11 +101,31 @@ impl Room {
     }
 }
 
+/// Runs tasks that are dropped when the proxy starts to stop.
+#[derive(Clone)]
+pub(crate) struct UntilStopping {
+    stopping: CancellationToken,
+    tasks: TaskTracker,
+}
+
+impl<F: Future<Output: Send> + Send + 'static> hyper::rt::Executor<F> for UntilStopping {
+    fn execute(&self, task: F) {
+        let task = self.stopping.clone().run_until_cancelled_owned(task);
+        self.tasks.spawn(async move { drop(task.await) });
+    }
+}
+
 /// The host and port that a client asked for.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Destination {
     pub(crate) host: Host,
     pub(crate) port: u16,
+}
+
+impl From<&Upstream> for Destination {
+    fn from(upstream: &Upstream) -> Destination {
+        Destination { host: upstream.host.clone(), port: upstream.port }
+    }
 }
 
 impl fmt::Display for Destination {
@@ -95,8 +138,13 @@ impl fmt::Display for Destination {
 pub(crate) struct Surroundings {
     pub(crate) network: Network,
     pub(crate) original_destination: OriginalDestination,
-    /// How long an origin may make no progress.
+    pub(crate) variables: Variables,
+    /// How long a client has for its first words, its handshake, and each request's head.
+    pub(crate) client_timeout: Duration,
+    /// How long an origin may make no progress, and a client may take nothing of a reply.
     pub(crate) origin_timeout: Duration,
+    /// Connections that the room may hold open, and also requests and tunnels.
+    pub(crate) max_connections: usize,
 }
 
 /// The address that a captured connection asked for; none for an explicit proxy client.
@@ -107,6 +155,9 @@ impl Surroundings {
         Surroundings {
             network: Network::system(),
             original_destination: Box::new(original_destination),
+            variables: Box::new(|name| std::env::var(name).ok()),
+            max_connections: descriptors::max_connections(),
+            client_timeout: Duration::from_secs(30),
             // A model's reply that is not streamed can take minutes to begin.
             origin_timeout: Duration::from_secs(600),
         }

@@ -15,6 +15,7 @@ const MAX_SNIFFED: usize = 8192;
 pub(crate) enum Protocol {
     Tls,
     Http,
+    Http2,
     /// Something else, or silence until the deadline.
     Other,
     /// The client closed without a word.
@@ -52,6 +53,9 @@ pub(crate) fn classify(bytes: &[u8]) -> Option<Protocol> {
         return (bytes.len() >= MAX_SNIFFED).then_some(Protocol::Http);
     };
     let line = bytes[..end].trim_ascii_end();
+    if line == b"PRI * HTTP/2.0" {
+        return Some(Protocol::Http2);
+    }
     let is_http = line.ends_with(b" HTTP/1.1") || line.ends_with(b" HTTP/1.0");
     Some(if is_http { Protocol::Http } else { Protocol::Other })
 }

@@ -56,7 +56,7 @@ pub struct Record {
     /// The URL's path, or a file's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub path: Option<String>,
-    /// The URL's query, without the `?`.
+    /// The URL's query, without the `?` and without what looks like a credential.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub query: Option<String>,
     /// The HTTP status given to the room.
@@ -68,6 +68,21 @@ pub struct Record {
     /// The SHA-256 of those bytes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sha256: Option<String>,
+    /// How much of the request's body, or of a tunnel's bytes, was sent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bytes_up: Option<u64>,
+    /// `h2` or `websocket`, if the room did not speak plain HTTP/1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub protocol: Option<String>,
+    /// What the proxy could not see: `content`, `messages`, `address` or `request`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unseen: Vec<String>,
+    /// The variable whose value was added as a credential.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub injected: Option<String>,
+    /// How many echoes of a secret were taken out of the reply.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub masked: Option<u64>,
     /// The registry package that the path belongs to.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub package: Option<String>,
@@ -136,14 +151,20 @@ pub enum Decision {
 impl Record {
     /// A record of this moment, with every optional field absent.
     pub fn new(room: &str, kind: Kind, decision: Decision, reason: &str) -> Record {
+        let (room, reason) = (room.to_owned(), reason.to_owned());
+        Record { time: Timestamp::now(), room, decision, reason, ..Record::blank(kind) }
+    }
+
+    /// One that says nothing, and costs nothing to make.
+    pub(crate) fn blank(kind: Kind) -> Record {
         Record {
             version: VERSION,
             seq: 0,
-            time: Timestamp::now(),
-            room: room.to_owned(),
+            time: Timestamp::UNIX_EPOCH,
+            room: String::new(),
             kind,
-            decision,
-            reason: reason.to_owned(),
+            decision: Decision::Deny,
+            reason: String::new(),
             rule: None,
             process: None,
             argv: None,
@@ -157,6 +178,11 @@ impl Record {
             status: None,
             bytes: None,
             sha256: None,
+            bytes_up: None,
+            protocol: None,
+            unseen: Vec::new(),
+            injected: None,
+            masked: None,
             package: None,
             package_version: None,
             cached: false,
@@ -189,6 +215,10 @@ impl Record {
         Some(url)
     }
 
+    pub(crate) fn add_masked(&mut self, echoes: u64) {
+        self.masked = Some(self.masked.unwrap_or(0) + echoes).filter(|all| *all > 0);
+    }
+
     /// Cuts every text to its limit, which bounds the length of a line.
     pub(crate) fn clip_fields(&mut self) {
         for text in [&mut self.path, &mut self.query, &mut self.detail].into_iter().flatten() {
@@ -201,6 +231,8 @@ impl Record {
             &mut self.host,
             &mut self.method,
             &mut self.sha256,
+            &mut self.protocol,
+            &mut self.injected,
             &mut self.package,
             &mut self.package_version,
         ];

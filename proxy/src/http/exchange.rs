@@ -1,84 +1,159 @@
 //! Judging one request, and answering it from the store or the origin.
 
-use examroom_policies::{Decision, Grant, Policy};
+use std::io;
+use std::sync::Arc;
+
+use examroom_policies::{Decision, Grant};
 use hyper::body::{Body, Incoming};
-use hyper::header::{self, HeaderValue};
 use hyper::http::response::Parts;
-use hyper::{HeaderMap, Method, Request, Response, StatusCode, Uri, Version};
+use hyper::{Method, Request, Response, StatusCode, Version, header};
 
-use super::body::{Reply, Source, Upload};
-use super::entry::{Entry, Failure, Fault};
-use super::target::Target;
-use super::{headers, registry};
+use super::body::{Content, Recipient, Reply};
+use super::screen::Screen;
+use super::source::Source;
+use super::target::{self, Target};
+use super::{answer, headers, outgoing, registry};
+use crate::Kind;
 use crate::connection::Connection;
-use crate::error::describe;
+use crate::entry::Entry;
+use crate::failure::{Fault, Halt};
 use crate::journal::package_label;
+use crate::quota::Account;
 use crate::refusal::{Cause, Refusal};
-use crate::room::{Destination, Room};
-use crate::upstream::{Link, NoLink, Route};
+use crate::relay::Relay;
+use crate::room::Room;
+use crate::secret::{Mask, WebSocketFrames};
+use crate::upstream::{Link, Route, Wish};
 
-/// A request that the policy allows. Nothing else can be served.
+/// A request that the policy and the quotas allow. Nothing else can be served.
 pub(super) struct Allowed<'a> {
-    target: Target,
-    grant: Grant<'a>,
-    route: Route,
+    pub(super) target: Target,
+    pub(super) grant: Grant<'a>,
+    pub(super) route: Route,
+    pub(super) wish: Wish,
+    pub(super) account: Arc<Account>,
+    /// What to take out of the reply, if the host is given a credential under any rule.
+    pub(super) mask: Option<&'a Arc<Mask>>,
     /// Whether it is for a registry file that never changes.
     immutable: bool,
 }
 
-pub(super) fn judge<'a>(
-    policy: &'a Policy,
+impl Allowed<'_> {
+    pub(super) fn is_websocket(&self) -> bool {
+        self.wish == Wish::Upgrade
+    }
+}
+
+/// A response, and the WebSocket that follows it if it is a 101.
+pub(super) type Served = (Response<Reply>, Option<Box<(Relay, Entry)>>);
+
+enum Fetched {
+    Content(Content),
+    WebSocket(Relay),
+}
+
+/// Judges the request and opens its entry at once: the future may be dropped before it is ever polled.
+pub(super) fn start(
+    connection: &Connection,
+    request: Request<Incoming>,
+) -> impl Future<Output = io::Result<Served>> + use<'_> {
+    let room = &connection.room;
+    let mut entry = Entry::new(room.clone(), connection.record(Kind::Http, connection.scheme()));
+    let target = target::parse(connection, &request, &mut entry.record);
+    let allowed = target.and_then(|target| judge(room, target, &request, &mut entry));
+    let is_grpc = headers::is_grpc(request.headers());
+    let next = match allowed {
+        Ok(allowed) => Ok((allowed, entry)),
+        Err(refusal) => Err(answer::halted(entry, &refusal.into(), is_grpc)),
+    };
+    async move {
+        let served = match next {
+            Ok((allowed, entry)) => serve(connection, allowed, entry, request, is_grpc).await,
+            Err(response) => (response, None),
+        };
+        room.journal.is_sound().then_some(served).ok_or_else(|| io::Error::other("the proxy has ended"))
+    }
+}
+
+fn judge<'a>(
+    room: &'a Room,
     target: Target,
+    request: &Request<Incoming>,
     entry: &mut Entry,
 ) -> Result<Allowed<'a>, Refusal> {
-    let Target { origin, tls, method, path, .. } = &target;
-    let request = examroom_policies::Request {
+    let (policy, Target { origin, tls, method, path, query }) = (&room.policy, &target);
+    let decision = policy.decide(&examroom_policies::Request {
         host: &origin.host,
         port: origin.port,
         tls: *tls,
         method: method.as_str(),
         path,
-    };
-    let decision = policy.decide(&request);
+    });
     let package = registry::deciding(policy, &decision).and_then(|registry| registry.package(path));
     let immutable = package.as_ref().is_some_and(|package| package.immutable);
     if let Some(package) = package {
         (entry.record.package, entry.record.package_version) = (Some(package.name), package.version);
     }
+    let (wish, protocol) = match request.version() {
+        Version::HTTP_2 => (Wish::Http2, Some("h2")),
+        Version::HTTP_11
+            if method == Method::GET
+                && headers::is_websocket(request.headers())
+                && request.body().is_end_stream() =>
+        {
+            (Wish::Upgrade, Some("websocket"))
+        }
+        _ => (Wish::Http1, None),
+    };
+    entry.record.protocol = protocol.map(str::to_owned);
     let grant = match decision {
         Decision::Allow(grant) => grant,
         Decision::Deny(denial) => return Err(denial.into()),
     };
-    entry.record.rule = Some(grant.rule.to_owned());
-    let via = grant
-        .upstream
-        .map_or_else(|| origin.clone(), |to| Destination { host: to.host.clone(), port: to.port });
-    let route = Route { origin: origin.clone(), via, tls: *tls };
-    Ok(Allowed { target, grant, route, immutable })
+    let line = method.as_str().len() + path.as_str().len() + query.as_ref().map_or(0, String::len);
+    let head = line as u64 + headers::size(request.headers());
+    Ok(Allowed {
+        account: entry.admit(&grant, head, request.body().size_hint().lower())?,
+        route: Route::new(origin, &grant, *tls),
+        // A registry's request is the proxy's own, and owes nothing to the client's.
+        wish: if grant.registry.is_some() { Wish::Http1 } else { wish },
+        mask: room.secrets.injected.as_ref().filter(|_| policy.network.injects_at(&origin.host)),
+        target,
+        grant,
+        immutable,
+    })
 }
 
-pub(super) async fn serve(
+async fn serve(
     connection: &Connection,
     allowed: Allowed<'_>,
     mut entry: Entry,
     request: Request<Incoming>,
-) -> Response<Reply> {
-    let room = &connection.room;
+    is_grpc: bool,
+) -> Served {
+    let (room, gone, is_http2) = (&connection.room, &connection.gone, request.version() == Version::HTTP_2);
     // Nothing leaves that could not be logged.
     let fetched = match room.journal.is_sound() {
-        true => connection.gone.run_until_cancelled(fetch(room, &allowed, &mut entry, request)).await,
+        true => gone.run_until_cancelled(fetch(room, &allowed, &mut entry, request)).await,
         false => None,
     };
-    match fetched.filter(|_| !connection.gone.is_cancelled()) {
-        Some(Ok((head, source))) => {
-            entry.record.status = Some(head.status.as_u16());
-            let source = if allowed.target.method == Method::HEAD { source.without_body() } else { source };
-            Response::from_parts(head, Reply::stream(source, entry, connection.gone.clone()))
+    let (head, fetched) = match fetched.filter(|_| !gone.is_cancelled()) {
+        Some(Ok(fetched)) => fetched,
+        Some(Err(halt)) => return (answer::halted(entry, &halt, is_grpc), None),
+        None => return (answer::halted(entry, &Halt::cut_off(room), is_grpc), None),
+    };
+    entry.record.status = Some(head.status.as_u16());
+    let (body, websocket) = match fetched {
+        Fetched::WebSocket(relay) => (Reply::text(String::new()), Some(Box::new((relay, entry)))),
+        Fetched::Content(content) => {
+            if let Err(refusal) = allowed.account.expect(content.left().unwrap_or(0)) {
+                return (answer::halted(entry, &refusal.into(), is_grpc), None);
+            }
+            let to = Recipient { account: allowed.account, gone: gone.clone(), is_http2 };
+            (Reply::stream(content, entry, to), None)
         }
-        Some(Err(NoLink::Refused(refusal))) => entry.refuse(&refusal),
-        Some(Err(NoLink::Failed(failure))) => entry.fail(&failure),
-        None => entry.fail(&Failure::cut_off(room)),
-    }
+    };
+    (Response::from_parts(head, body), websocket)
 }
 
 async fn fetch(
@@ -86,31 +161,34 @@ async fn fetch(
     allowed: &Allowed<'_>,
     entry: &mut Entry,
     request: Request<Incoming>,
-) -> Result<(Parts, Source), NoLink> {
-    let Allowed { target, route, .. } = allowed;
-    let is_registry = allowed.grant.registry.is_some();
+) -> Result<(Parts, Fetched), Halt> {
+    let Allowed { target, route, grant, .. } = allowed;
+    let is_registry = grant.registry.is_some();
     let is_read = matches!(target.method, Method::GET | Method::HEAD);
     let store = room.store.as_ref().filter(|_| is_registry && is_read);
     if let Some(store) = store.filter(|_| allowed.immutable || room.offline)
         && let Some((head, stored)) = registry::find(store, registry::key(target, route)).await
     {
         entry.record.cached = true;
-        return Ok((head, Source::stored(stored)));
+        let content =
+            Content { source: Source::stored(stored), screen: None, has_body: target.method == Method::GET };
+        return Ok((head, Fetched::Content(content)));
     }
     if room.offline {
-        return Err(NoLink::Refused(offline(allowed, entry)));
+        return Err(offline(allowed, entry).into());
     }
 
     entry.blames_registry = is_registry;
-    let (response, link) = send(room, allowed, outgoing(allowed, request)?).await?;
+    entry.record.injected = grant.inject.map(|inject| inject.from_env.clone());
+    let (response, link) = outgoing::send(room, allowed, outgoing::build(room, allowed, request)?).await?;
+    link.path().note(entry);
     let (mut head, body) = response.into_parts();
-    if head.status.is_informational() || !headers::is_plainly_framed(&head.headers) {
-        let why = format!("{} switched protocols or used a transfer coding, unasked", route.origin);
-        return Err(Failure::new(Fault::Origin, why).into());
-    }
+    let is_websocket = check_head(allowed, &link, &head)?;
     if head.status.is_server_error() || head.status == StatusCode::TOO_MANY_REQUESTS {
         entry.count_registry_error();
     }
+    let mask = allowed.mask.or_else(|| login_mask(room, allowed, &link, &head));
+    let store = store.filter(|_| mask.is_none());
     let deposit =
         store.and_then(|store| registry::deposit(store, registry::key(target, route), &target.method, &head));
     headers::clean_response(&mut head.headers);
@@ -118,106 +196,50 @@ async fn fetch(
         head.headers.remove(header::SET_COOKIE);
     }
     head.version = Version::HTTP_11;
-    Ok((head, Source::origin(body, link, deposit)))
+    let has_body = target.method != Method::HEAD && !matches!(head.status.as_u16(), 101 | 204 | 304);
+    let is_filled = has_body && !body.is_end_stream();
+    let screen =
+        mask.map(|mask| Screen::new(mask.clone(), &mut head, is_filled).map(Box::new)).transpose()?;
+    if is_websocket {
+        headers::mark_websocket(&mut head.headers);
+        entry.unseen("messages");
+        let frames = screen.map(|screen| WebSocketFrames::new(screen.into_masker()));
+        let origin = Box::pin(link.into_stream()).await?;
+        return Ok((head, Fetched::WebSocket(Relay { origin, account: allowed.account.clone(), frames })));
+    }
+    Ok((head, Fetched::Content(Content { source: Source::origin(body, link, deposit), screen, has_body })))
+}
+
+/// Refuses a reply that cannot be passed on, and tells whether it opens a WebSocket.
+fn check_head(allowed: &Allowed, link: &Link, head: &Parts) -> Result<bool, Halt> {
+    if head.status == StatusCode::SWITCHING_PROTOCOLS
+        && allowed.is_websocket()
+        && headers::is_websocket(&head.headers)
+    {
+        return Ok(true);
+    }
+    if head.status.is_informational() || !headers::is_plainly_framed(&head.headers) {
+        let why = format!("{} switched protocols or used a transfer coding, unasked", allowed.route.origin);
+        return Err(Halt::failed(Fault::Origin, why));
+    }
+    if head.status == StatusCode::PROXY_AUTHENTICATION_REQUIRED && link.path().is_forwarded {
+        return Err(Halt::failed(Fault::Parent, "the proxy answered 407; check `user` and `password_env`"));
+    }
+    Ok(false)
+}
+
+/// A parent proxy that reads the request may quote it, login and all, in an error page or a trace.
+fn login_mask<'a>(room: &'a Room, allowed: &Allowed, link: &Link, head: &Parts) -> Option<&'a Arc<Mask>> {
+    let is_trace = allowed.target.method.as_str().eq_ignore_ascii_case("TRACE");
+    let may_quote = link.path().is_forwarded && (head.status.as_u16() >= 400 || is_trace);
+    room.secrets.login.as_ref().filter(|_| may_quote).map(|login| &login.mask)
 }
 
 fn offline(allowed: &Allowed, entry: &Entry) -> Refusal {
-    let refusal = if allowed.grant.registry.is_some() {
-        let what = package_label(&entry.record).unwrap_or_else(|| allowed.target.path.as_str().to_owned());
-        Refusal::new(
-            Cause::OfflineMiss,
-            format!("{what} is not in the package store; run once without --offline"),
-        )
-    } else {
-        Refusal::new(Cause::Offline, "an offline run reaches only the package store")
-    };
-    Refusal { rule: Some(allowed.grant.rule.to_owned()), ..refusal }
-}
-
-/// Builds the origin's request from what was judged. Of the original, only headers and body are used.
-fn outgoing(allowed: &Allowed, request: Request<Incoming>) -> Result<Request<Upload>, NoLink> {
-    let target = &allowed.target;
-    let (mut head, body) = request.into_parts();
-    let mut path = target.path.as_str().to_owned();
-    let (rest, body) = if allowed.grant.registry.is_some() {
-        (registry::request_headers(&head.headers), Upload::default())
-    } else {
-        path.extend(target.query.iter().map(|query| format!("?{query}")));
-        let had_length = head.headers.contains_key(header::CONTENT_LENGTH);
-        headers::clean_request(&mut head.headers);
-        // The framing is that of the bytes that hyper will really hand over.
-        match body.size_hint().exact() {
-            Some(0) if !had_length => None,
-            Some(length) => head.headers.insert(header::CONTENT_LENGTH, length.into()),
-            None => head.headers.insert(header::TRANSFER_ENCODING, HeaderValue::from_static("chunked")),
-        };
-        (head.headers, Upload::new(body))
-    };
-    let unfit = |cause| NoLink::Refused(Refusal::new(cause, "the URL cannot be forwarded as it was judged"));
-    let mut request = Request::new(body);
-    *request.method_mut() = target.method.clone();
-    *request.uri_mut() =
-        Uri::try_from(&path).ok().filter(|uri| *uri == *path).ok_or_else(|| unfit(Cause::BadPath))?;
-    let host = HeaderValue::try_from(target.authority()).map_err(|_| unfit(Cause::BadHost))?;
-    *request.headers_mut() = HeaderMap::from_iter([(header::HOST, host)]);
-    request.headers_mut().extend(rest);
-    Ok(request)
-}
-
-/// Sends on an idle link if there is one. The origin may just have closed it, so a request that was
-/// not sent, or is safe to repeat, gets a second try on a new link.
-async fn send(
-    room: &Room,
-    allowed: &Allowed<'_>,
-    mut request: Request<Upload>,
-) -> Result<(Response<Incoming>, Link), NoLink> {
-    let Allowed { route, grant, .. } = allowed;
-    if let Some(mut link) = room.upstreams.reuse(route, grant).await {
-        let repeatable = request.method().is_idempotent() && request.body().is_end_stream();
-        let copy = repeatable.then(|| copy_head(&request));
-        match attempt(room, &mut link, request).await {
-            Ok(response) => return Ok((response, link)),
-            Err((failure, unsent)) => {
-                request = unsent.or(copy.filter(|_| failure.fault == Fault::Origin)).ok_or(failure)?;
-            }
-        }
+    if allowed.grant.registry.is_none() {
+        return Refusal::offline(allowed.grant.rule);
     }
-    let mut link = room.upstreams.open(room, route, grant).await.inspect_err(|error| {
-        if let (NoLink::Failed(failure), Some(_)) = (error, grant.registry) {
-            room.journal.registry_unreachable(&failure.why);
-        }
-    })?;
-    let response = attempt(room, &mut link, request).await.map_err(|(failure, _)| failure)?;
-    Ok((response, link))
-}
-
-/// Waits for the head of the reply. On failure, gives the request back if none of it was sent.
-async fn attempt(
-    room: &Room,
-    link: &mut Link,
-    request: Request<Upload>,
-) -> Result<Response<Incoming>, (Failure, Option<Request<Upload>>)> {
-    let upload = request.body().progress();
-    let mut reply = std::pin::pin!(link.sender.try_send_request(request));
-    loop {
-        match tokio::time::timeout(room.origin_timeout, &mut reply).await {
-            Ok(Ok(response)) => return Ok(response),
-            Ok(Err(mut error)) => {
-                let unsent = error.take_message();
-                let error = error.into_error();
-                let fault = if error.is_user() { Fault::Aborted } else { Fault::Origin };
-                return Err((Failure::new(fault, describe(&error)), unsent));
-            }
-            Err(_) if upload.advanced() => {}
-            Err(_) => return Err((Failure::new(Fault::Timeout, "the origin did not answer in time"), None)),
-        }
-    }
-}
-
-fn copy_head(request: &Request<Upload>) -> Request<Upload> {
-    let mut copy = Request::new(Upload::default());
-    *copy.method_mut() = request.method().clone();
-    *copy.uri_mut() = request.uri().clone();
-    *copy.headers_mut() = request.headers().clone();
-    copy
+    let what = package_label(&entry.record).unwrap_or_else(|| allowed.target.path.as_str().to_owned());
+    let why = format!("{what} is not in the package store; run once without --offline");
+    Refusal { rule: Some(allowed.grant.rule.to_owned()), ..Refusal::new(Cause::OfflineMiss, why) }
 }

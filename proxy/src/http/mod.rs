@@ -1,21 +1,41 @@
 //! HTTP between a room and its origins.
 //!
-//! `server` speaks HTTP/1 to the room. The rest works on one request, whatever carried it: `target`
-//! parses it once, `exchange` judges and forwards it, `headers` and `registry` decide what passes,
-//! `body` streams the reply, and `entry` sees that it is logged however it ends.
+//! `http1` and `http2` talk to the room. The rest works on one request, whatever carried it, in this order:
+//!
+//! | Module | Step |
+//! |---|---|
+//! | `target` | Parses it once. |
+//! | `exchange` | Judges it, and gets the reply from the store or the origin. |
+//! | `outgoing` | Builds and sends the origin's request, with what `headers` and `registry` let pass. |
+//! | `source`, `screen`, `body` | Read the reply, take secrets out of it, count it and pass it on. |
+//! | `answer` | Says why, if any step halts. |
 
+mod answer;
 mod body;
-mod entry;
+mod census;
 mod exchange;
 mod headers;
+mod http1;
+mod http2;
+mod outgoing;
 mod registry;
-mod server;
+mod screen;
+mod source;
 mod target;
+mod upload;
 
-pub(crate) use body::Upload;
-pub(crate) use entry::{Failure, Fault};
-pub(crate) use server::serve;
+use std::task::Poll;
+
+pub(crate) use http1::serve as serve_http1;
+pub(crate) use http2::serve as serve_http2;
 pub(crate) use target::mismatch;
+pub(crate) use upload::Upload;
 
 /// The most bytes in the head of a request or a response.
 pub(crate) const MAX_HEAD: usize = 64 * 1024;
+/// The most bytes of a body that wait in one of hyper's buffers.
+pub(crate) const MAX_BUFFER: usize = 128 * 1024;
+/// Requests that one HTTP/2 connection carries at a time.
+pub(crate) const MAX_STREAMS: u32 = 100;
+
+type Polled = Poll<Option<Result<hyper::body::Frame<bytes::Bytes>, crate::failure::Halt>>>;

@@ -38,8 +38,9 @@ pub(super) fn deciding<'a>(policy: &'a Policy, decision: &Decision<'a>) -> Optio
     }
 }
 
-pub(super) fn request_headers(from_room: &HeaderMap) -> HeaderMap {
+pub(super) fn request_headers(from_room: &HeaderMap, host: HeaderValue) -> HeaderMap {
     let mut headers = HeaderMap::new();
+    headers.insert(header::HOST, host);
     headers.insert(header::USER_AGENT, HeaderValue::from_static(USER_AGENT));
     headers.insert(header::ACCEPT, HeaderValue::from_static("*/*"));
     headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
@@ -52,9 +53,8 @@ pub(super) fn request_headers(from_room: &HeaderMap) -> HeaderMap {
 }
 
 pub(super) fn key(target: &Target, route: &Route) -> Key {
-    let scheme = if target.tls { "https" } else { "http" };
     Key {
-        url: format!("{scheme}://{}{}", target.origin, target.path.as_str()),
+        url: format!("{}://{}{}", target.scheme(), target.origin, target.path.as_str()),
         upstream: route.via.to_string(),
     }
 }

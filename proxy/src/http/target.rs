@@ -9,6 +9,7 @@ use hyper::{Method, Request, Uri, Version};
 use crate::connection::Connection;
 use crate::refusal::{Cause, Refusal};
 use crate::room::Destination;
+use crate::secret::redact;
 use crate::{Kind, Record};
 
 /// A request in its canonical spelling.
@@ -21,6 +22,10 @@ pub(super) struct Target {
 }
 
 impl Target {
+    pub(super) fn scheme(&self) -> &'static str {
+        if self.tls { "https" } else { "http" }
+    }
+
     /// The value of `Host`.
     pub(super) fn authority(&self) -> String {
         if self.origin.port == default_port(self.tls) {
@@ -42,6 +47,9 @@ pub(super) fn parse<B>(
     record.path = Some(printable(uri.path()).into_owned());
     record.query = uri.query().map(|query| printable(query).into_owned());
 
+    if request.method() == Method::CONNECT {
+        return Err(Refusal::new(Cause::NotHttp, "only an HTTP/1 proxy client can send CONNECT"));
+    }
     let (origin, tls) = origin(connection, uri, record)?;
     if let Some(name) = connection.server_name.as_ref().filter(|name| **name != origin.host) {
         return Err(mismatch("the TLS hello", name, &origin));
@@ -59,7 +67,7 @@ pub(super) fn tunnel<B>(
     request: &Request<B>,
     record: &mut Record,
 ) -> Result<Destination, Refusal> {
-    let wanted = request.uri().to_string();
+    let wanted = redact::authority(&request.uri().to_string()).into_owned();
     record.kind = Kind::Connect;
     record.scheme = Some("tcp".to_owned());
     record.method = Some(Method::CONNECT.to_string());
@@ -113,6 +121,8 @@ fn origin(connection: &Connection, uri: &Uri, record: &mut Record) -> Result<(De
         _ => return Err(Refusal::new(Cause::NotHttp, format!("{uri} is not an http or https URL"))),
     };
     let (host, port) = split_authority(authority.as_str())?;
+    // As with `Host`, a client may leave out the port that it has connected to.
+    let port = port.or(connection.destination.as_ref().map(|to| to.port));
     let named = Destination { host, port: port.unwrap_or(default_port(tls)) };
     match &connection.destination {
         Some(to) if *to != named || tls != connection.tls => {
@@ -131,7 +141,7 @@ fn check_host_header<B>(request: &Request<B>, origin: &Destination) -> Result<()
     let mut values = request.headers().get_all(HOST).iter();
     let value = match (values.next(), values.next()) {
         (Some(value), None) => String::from_utf8_lossy(value.as_bytes()),
-        (None, _) if request.version() == Version::HTTP_10 => return Ok(()),
+        (None, _) if request.version() != Version::HTTP_11 => return Ok(()),
         _ => return Err(Refusal::new(Cause::BadRequest, "a request needs exactly one Host header")),
     };
     let (host, port) = split_authority(&value)?;
@@ -150,7 +160,8 @@ fn check_framing<B>(request: &Request<B>) -> Result<(), Refusal> {
 }
 
 fn split_authority(text: &str) -> Result<(Host, Option<u16>), Refusal> {
-    let invalid = || Refusal::new(Cause::BadHost, format!("{text} is not a valid host and port"));
+    let invalid =
+        || Refusal::new(Cause::BadHost, format!("{} is not a valid host and port", redact::authority(text)));
     let (host, port) = match text.rsplit_once(':') {
         Some((host, port)) if !text.ends_with(']') => {
             let digits = port.bytes().all(|byte| byte.is_ascii_digit());

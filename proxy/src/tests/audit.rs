@@ -130,7 +130,7 @@ fn the_largest_record_can_be_read_back() {
 #[test]
 fn repeats_are_folded_into_counts_that_add_up() {
     let (_folder, path, log) = new_log();
-    let journal = Journal::new(log, "agent".into(), CancellationToken::new());
+    let journal = Journal::new(log, "agent".into(), CancellationToken::new(), Default::default());
     (0..10_000)
         .for_each(|_| journal.write(Record { decision: Decision::Deny, ..journal.record(Kind::Http) }));
     assert_eq!(journal.close().refused, 10_000);
@@ -142,7 +142,7 @@ fn repeats_are_folded_into_counts_that_add_up() {
 #[test]
 fn a_flood_of_different_attempts_neither_fills_the_disk_nor_silences_the_log() {
     let (_folder, path, log) = new_log();
-    let journal = Journal::new(log, "agent".into(), CancellationToken::new());
+    let journal = Journal::new(log, "agent".into(), CancellationToken::new(), Default::default());
     for n in 0..10_000 {
         let record = Record { host: Some(format!("n{n}.test")), ..journal.record(Kind::Dns) };
         journal.write(record.with_detail("x".repeat(2000)));

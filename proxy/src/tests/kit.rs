@@ -25,6 +25,9 @@ use crate::{
 /// Turns a hang into a failure.
 pub(super) const PATIENCE: Duration = Duration::from_secs(20);
 
+/// The value of the operator's one variable, `KEY`.
+pub(super) const SECRET: &str = "s3cr3t/Of+the_operator-0123456789";
+
 #[derive(Default)]
 pub(super) struct Setup {
     pub(super) rules: String,
@@ -32,6 +35,8 @@ pub(super) struct Setup {
     pub(super) offline: bool,
     pub(super) audit: Option<AuditLog>,
     pub(super) origin_timeout: Option<Duration>,
+    pub(super) client_timeout: Option<Duration>,
+    pub(super) max_connections: Option<usize>,
     /// The outside resolver's answers, in turn. After the last, no name exists.
     pub(super) answers: Vec<Vec<IpAddr>>,
 }
@@ -68,8 +73,10 @@ impl Setup {
         let audit =
             self.audit.unwrap_or_else(|| AuditLog::create(folder.path().join("audit.jsonl")).unwrap());
         let authority = Arc::new(Authority::generate().unwrap());
+        let policy = folder.path().join("p.toml");
+        std::fs::write(&policy, format!("version = 1\n{}", self.rules)).unwrap();
         let config = ProxyConfig {
-            policy: Arc::new(Policy::parse("p.toml", &format!("version = 1\n{}", self.rules)).unwrap()),
+            policy: Arc::new(Policy::load(&[policy.display().to_string()], &[]).unwrap()),
             authority: authority.clone(),
             audit: audit.clone(),
             room: "agent".into(),
@@ -93,6 +100,9 @@ impl Setup {
             original_destination: Box::new(move |stream| {
                 queue.lock().unwrap().pop_front().flatten().or_else(|| system(stream))
             }),
+            variables: Box::new(|name| (name == "KEY").then(|| SECRET.to_owned())),
+            max_connections: self.max_connections.unwrap_or(256),
+            client_timeout: self.client_timeout.unwrap_or(PATIENCE),
             origin_timeout: self.origin_timeout.unwrap_or(PATIENCE),
         };
 
@@ -204,6 +214,16 @@ pub(super) fn allow(host: &str, origin: &Origin) -> String {
     format!("[[network.allow]]\nhost = \"{host}\"\nupstream = \"{}\"\n", origin.address)
 }
 
+pub(super) const INJECT: &str =
+    "inject = { header = 'Authorization', value = 'Bearer {}', from_env = 'KEY' }\n";
+
+pub(super) fn last_words(mut stream: impl io::Read) -> String {
+    let mut bytes = Vec::new();
+    // A reset ends it as well.
+    let _ = stream.read_to_end(&mut bytes);
+    String::from_utf8_lossy(&bytes).into_owned()
+}
+
 pub(super) fn get(host: &str, path: &str) -> String {
     format!("GET {path} HTTP/1.1\r\nHost: {host}\r\n\r\n")
 }
@@ -230,7 +250,7 @@ pub(super) fn ask(wire: &mut Wire, raw: &str) -> Answer {
     Answer { status: head[9..12].parse().unwrap(), head, body }
 }
 
-fn trust(authority: &Authority) -> Arc<ClientConfig> {
+pub(super) fn trust(authority: &Authority) -> Arc<ClientConfig> {
     let mut roots = RootCertStore::empty();
     roots.add(CertificateDer::from_pem_slice(authority.certificate_pem().as_bytes()).unwrap()).unwrap();
     trusting(roots).unwrap()

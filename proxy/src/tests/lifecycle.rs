@@ -1,21 +1,14 @@
 //! Attempts that are not requests, limits, and stopping.
 
-use std::io::{Read, Write};
+use std::io::Write;
 use std::net::{TcpStream, UdpSocket};
 
 use hickory_proto::rr::RecordType;
 
-use super::kit::{Rig, Setup, allow, ask, get, query, secure, wire};
+use super::kit::{Rig, Setup, allow, ask, get, last_words, query, secure, wire};
 use super::origin::{Origin, read_head, say, serving};
-use crate::proxy::MAX_CONNECTIONS;
 use crate::sniff::{Protocol, classify};
 use crate::{AuditLog, Authority, Error, Kind};
-
-fn last_words(mut stream: impl Read) -> String {
-    let mut text = String::new();
-    stream.read_to_string(&mut text).unwrap();
-    text
-}
 
 #[test]
 fn other_protocols_are_logged_by_name_and_port_and_told_why() {
@@ -29,7 +22,7 @@ fn other_protocols_are_logged_by_name_and_port_and_told_why() {
         assert!(line.contains(reason) && line.lines().count() == 1, "{line}");
     }
     let mut inside_tls = rig.https("a.test");
-    say(&mut inside_tls, "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n");
+    say(&mut inside_tls, "EHLO a.test\r\n");
     assert!(last_words(inside_tls).contains("not_http"));
     drop(rig.captured("a.test", 80));
 
@@ -125,9 +118,9 @@ fn dropping_the_proxy_closes_its_connections_and_writes_their_records() {
 
 #[test]
 fn a_connection_over_the_limit_is_turned_away_and_logged() {
-    let rig = Rig::new("");
+    let rig = Setup { max_connections: Some(8), ..Setup::default() }.start();
     let request = get("a.test", "http://a.test/");
-    let mut held: Vec<_> = (0..MAX_CONNECTIONS).map(|_| wire(rig.dial(None))).collect();
+    let mut held: Vec<_> = (0..8).map(|_| wire(rig.dial(None))).collect();
     assert_eq!(ask(held.last_mut().unwrap(), &request).status, 403);
     assert!(last_words(rig.captured("over.test", 443)).contains("too_many_connections"));
     assert_eq!(rig.stop().lines(Kind::Connect)[0], "deny too_many_connections tcp://over.test:443");

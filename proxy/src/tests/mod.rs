@@ -1,11 +1,19 @@
 //! The proxy between real sockets on loopback. They live in the crate to reach its `Surroundings`.
 
 mod audit;
+mod bad_input;
 mod certificates;
+mod company;
 mod guards;
+mod http2;
 mod kit;
 mod lifecycle;
 mod names;
 mod origin;
+mod properties;
+mod quotas;
+mod secrets;
 mod store;
+mod streams;
 mod transfers;
+mod tunnels;

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock, Mutex};
 
 use examroom_policies::Host;
-use rustls::{ServerConnection, StreamOwned};
+use rustls::{ServerConfig, ServerConnection, StreamOwned};
 
 use crate::Authority;
 
@@ -48,7 +48,7 @@ impl Origin {
     pub(super) fn at(address: &str, tls: Option<(&Authority, &str)>, script: impl Script) -> Origin {
         let listener = TcpListener::bind(address).unwrap();
         let origin = Origin { address: listener.local_addr().unwrap(), seen: Arc::default() };
-        let tls = tls.map(|(authority, name)| authority.server_config(&Host::parse(name).unwrap()).unwrap());
+        let tls = tls.map(|(authority, name)| speaking(authority, name, "http/1.1"));
         let (seen, script) = (origin.seen.clone(), Arc::new(script));
         std::thread::spawn(move || {
             for stream in listener.incoming().flatten().take_while(|_| !seen.closed.load(Ordering::SeqCst)) {
@@ -91,6 +91,13 @@ impl Drop for Origin {
     }
 }
 
+/// An origin's TLS, with one protocol on offer.
+pub(super) fn speaking(authority: &Authority, name: &str, protocol: &str) -> Arc<ServerConfig> {
+    let mut config = Arc::unwrap_or_clone(authority.server_config(&Host::parse(name).unwrap()).unwrap());
+    config.alpn_protocols = vec![protocol.into()];
+    Arc::new(config)
+}
+
 /// Answers every request with `body`.
 pub(super) fn serving(body: &str) -> impl Script + use<> {
     let body = body.to_owned();
@@ -114,7 +121,11 @@ pub(super) fn replying(raw: &'static str) -> impl Script {
 }
 
 pub(super) fn say(wire: &mut Wire, text: &str) -> bool {
-    wire.get_mut().write_all(text.as_bytes()).and_then(|()| wire.get_mut().flush()).is_ok()
+    send(wire, text.as_bytes())
+}
+
+pub(super) fn send(wire: &mut Wire, bytes: &[u8]) -> bool {
+    wire.get_mut().write_all(bytes).and_then(|()| wire.get_mut().flush()).is_ok()
 }
 
 pub(super) fn read_head(wire: &mut Wire) -> Option<String> {

@@ -145,8 +145,8 @@ impl Rooms for ProxiedRooms<'_> {
         for (path, text) in &self.setting.home_files {
             home.write(path, text.as_bytes(), false)?;
         }
-        let authority = Authority::generate().map_err(Fault::host)?;
         let policy = self.policy();
+        let authority = Authority::for_policy(&policy).map_err(Fault::host)?;
         let (room, capture) = NativeRoom::start(&self.spec(&policy, layout, &authority), site)?;
         let proxy = self.start_proxy(policy, authority, capture)?;
         let (journal, name) = (proxy.journal(), self.role.name());

@@ -61,6 +61,10 @@ impl Setting {
         env.extend(
             policy.environment.pass.iter().filter_map(|name| Some((name.clone(), env::var(name).ok()?))),
         );
+        // Clients refuse to start with no key. This comes after `pass`, which must not hand over the real one.
+        env.extend(
+            policy.network.secrets().map(|name| (name.into(), format!("examroom-placeholder-{name}"))),
+        );
         env.extend(policy.environment.set.clone());
 
         let homes = toolchains.iter().map(|toolchain| &toolchain.home);

@@ -10,11 +10,12 @@ use examroom_sandbox::SYSTEM_FOLDERS;
 /// Always there, whatever the host's layout.
 const BUNDLE: &str = "/run/examroom/ca.pem";
 /// For clients that bring roots of their own.
-const VARIABLES: [&str; 8] = [
+const VARIABLES: [&str; 9] = [
     "AWS_CA_BUNDLE",
     "CARGO_HTTP_CAINFO",
     "CURL_CA_BUNDLE",
     "GIT_SSL_CAINFO",
+    "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
     "NODE_EXTRA_CA_CERTS",
     "PIP_CERT",
     "REQUESTS_CA_BUNDLE",

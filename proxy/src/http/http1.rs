@@ -13,12 +13,13 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use super::body::Reply;
-use super::entry::Entry;
-use super::{MAX_HEAD, exchange, target};
+use super::{MAX_BUFFER, MAX_HEAD, answer, exchange, target};
 use crate::client::Client;
-use crate::connection::{CLIENT_TIMEOUT, Connection};
+use crate::connection::Connection;
+use crate::entry::Entry;
 use crate::error::describe;
 use crate::refusal::{Cause, Refusal};
+use crate::relay::Relay;
 use crate::room::Destination;
 use crate::sniff::{Protocol, classify};
 use crate::{Kind, lock};
@@ -29,11 +30,12 @@ const TAPE: usize = 4096;
 /// Serves requests until the connection ends, or until CONNECT makes it a tunnel to somewhere.
 pub(crate) async fn serve(connection: &Connection, client: Client) -> Option<(Destination, Client)> {
     let progress = Arc::new(Mutex::new(Progress::default()));
-    let service = service_fn(|request| Box::pin(start(connection, &progress, request)));
+    let service = service_fn(|request| start(connection, &progress, request));
     let taped = Taped { client, progress: progress.clone(), tape: Vec::new(), answered: false };
     let mut server = http1::Builder::new()
         .timer(TokioTimer::new())
-        .header_read_timeout(CLIENT_TIMEOUT)
+        .header_read_timeout(connection.room.client_timeout)
+        .max_buf_size(MAX_BUFFER)
         .max_header_size(MAX_HEAD)
         // Scripts often close their sending side and then wait for the answer.
         .half_close(true)
@@ -42,7 +44,12 @@ pub(crate) async fn serve(connection: &Connection, client: Client) -> Option<(De
 
     let parts = server.into_parts();
     let Taped { mut client, tape, .. } = parts.io.into_inner();
-    let Progress { parsed, tunnel } = std::mem::take(&mut *lock(&progress));
+    let Progress { parsed, tunnel, websocket } = std::mem::take(&mut *lock(&progress));
+    if let Some((relay, entry)) = websocket.filter(|_| outcome.is_ok()).map(|boxed| *boxed) {
+        client.put_back(&parts.read_buf);
+        Box::pin(relay.run(client, entry, &connection.gone)).await;
+        return None;
+    }
     if let (Ok(()), Some(destination)) = (&outcome, tunnel.clone()) {
         client.put_back(&parts.read_buf);
         return Some((destination, client));
@@ -63,52 +70,43 @@ struct Progress {
     /// Whether the request on the tape reached [`start`].
     parsed: bool,
     tunnel: Option<Destination>,
+    websocket: Option<Box<(Relay, Entry)>>,
 }
 
-/// Opens the request's entry at once: the future may be dropped before it is ever polled.
+/// Takes the request at once: the future may be dropped before it is ever polled.
 fn start<'a>(
     connection: &'a Connection,
-    progress: &Mutex<Progress>,
+    progress: &'a Mutex<Progress>,
     request: Request<Incoming>,
-) -> impl Future<Output = io::Result<Response<Reply>>> + use<'a> {
-    let mut progress = lock(progress);
-    progress.parsed = true;
-    let mut record = connection.record(Kind::Http, scheme(connection));
-    let open = |record| Entry::new(connection.room.clone(), record);
-    let next = if request.method() == Method::CONNECT {
-        Next::Answer(match target::tunnel(connection, &request, &mut record) {
-            // What is then said in the tunnel is judged and logged, as on a captured connection.
-            Ok(destination) => {
-                progress.tunnel = Some(destination);
-                Response::new(Reply::text(String::new()))
-            }
-            Err(refusal) => open(record).refuse(&refusal),
-        })
-    } else {
-        let target = target::parse(connection, &request, &mut record);
-        let mut entry = open(record);
-        match target.and_then(|target| exchange::judge(&connection.room.policy, target, &mut entry)) {
-            Ok(allowed) => Next::Forward(allowed, entry),
-            Err(refusal) => Next::Answer(entry.refuse(&refusal)),
-        }
-    };
-    async move {
-        let response = match next {
-            Next::Answer(response) => response,
-            Next::Forward(allowed, entry) => exchange::serve(connection, allowed, entry, request).await,
-        };
-        if connection.room.journal.is_sound() {
-            Ok(response)
-        } else {
-            Err(io::Error::other("the proxy has ended"))
-        }
+) -> Pin<Box<dyn Future<Output = io::Result<Response<Reply>>> + Send + 'a>> {
+    lock(progress).parsed = true;
+    if request.method() == Method::CONNECT {
+        return Box::pin(std::future::ready(Ok(connect(connection, progress, &request))));
     }
+    let exchange = exchange::start(connection, request);
+    Box::pin(async move {
+        let (response, websocket) = exchange.await?;
+        if websocket.is_some() {
+            lock(progress).websocket = websocket;
+        }
+        Ok(response)
+    })
 }
 
-#[expect(clippy::large_enum_variant, reason = "it lives for one request, inside a boxed future")]
-enum Next<'a> {
-    Answer(Response<Reply>),
-    Forward(exchange::Allowed<'a>, Entry),
+fn connect(
+    connection: &Connection,
+    progress: &Mutex<Progress>,
+    request: &Request<Incoming>,
+) -> Response<Reply> {
+    let mut record = connection.record(Kind::Http, connection.scheme());
+    match target::tunnel(connection, request, &mut record) {
+        // What is then said in the tunnel is judged and logged, as on a captured connection.
+        Ok(destination) => {
+            lock(progress).tunnel = Some(destination);
+            Response::new(Reply::text(String::new()))
+        }
+        Err(refusal) => answer::halted(Entry::new(connection.room.clone(), record), &refusal.into(), false),
+    }
 }
 
 /// Logs a request that never reached [`start`]: malformed, cut short, or queued behind the last.
@@ -123,17 +121,13 @@ fn log_unserved(connection: &Connection, bytes: &[u8], error: Option<&hyper::Err
     if !is_malformed && !is_request {
         return;
     }
-    let mut record = connection.record(Kind::Http, scheme(connection));
+    let mut record = connection.record(Kind::Http, connection.scheme());
     target::salvage(bytes, &mut record);
     let why = match error {
         Some(error) if is_malformed => describe(error),
         _ => "the connection ended before this request was read".to_owned(),
     };
     connection.room.journal.refuse(record, &Refusal::new(Cause::BadRequest, why));
-}
-
-fn scheme(connection: &Connection) -> &'static str {
-    if connection.tls { "https" } else { "http" }
 }
 
 /// Keeps the first bytes that follow each answer, since hyper discards a head that it rejects.

@@ -1,0 +1,80 @@
+//! The record of a request or a tunnel, which is written however that ends.
+
+use std::sync::Arc;
+
+use examroom_policies::Grant;
+
+use crate::failure::{Fault, Halt};
+use crate::quota::Account;
+use crate::refusal::{ALLOWED, Refusal};
+use crate::room::Room;
+use crate::{Kind, Record};
+
+/// Writes its record when dropped.
+pub(crate) struct Entry {
+    pub(crate) room: Arc<Room>,
+    pub(crate) record: Record,
+    /// Whether the origin's faults count against a registry.
+    pub(crate) blames_registry: bool,
+    account: Option<Arc<Account>>,
+    complete: bool,
+}
+
+impl Entry {
+    pub(crate) fn new(room: Arc<Room>, record: Record) -> Entry {
+        Entry { room, record, blames_registry: false, account: None, complete: false }
+    }
+
+    /// Counts it against the grant's quotas, for as long as this entry lives.
+    pub(crate) fn admit(&mut self, grant: &Grant, head: u64, body: u64) -> Result<Arc<Account>, Refusal> {
+        self.record.rule = Some(grant.rule.to_owned());
+        Ok(self.account.insert(Account::open(&self.room, &grant.quotas, head, body)?).clone())
+    }
+
+    pub(crate) fn complete(mut self) {
+        self.complete = true;
+    }
+
+    /// Notes why it ended early. Once the status is sent, that is all that can be done.
+    pub(crate) fn note(&mut self, halt: &Halt) {
+        match halt {
+            Halt::Refused(refusal) => refusal.mark(&mut self.record),
+            Halt::Failed(failure) => {
+                if matches!(failure.fault, Fault::Origin | Fault::Timeout) {
+                    self.count_registry_error();
+                }
+                failure.fault.as_str().clone_into(&mut self.record.reason);
+                self.record.detail = Some(failure.why.clone());
+            }
+        }
+    }
+
+    /// Notes something that the proxy could not see.
+    pub(crate) fn unseen(&mut self, what: &str) {
+        self.record.unseen.push(what.to_owned());
+    }
+
+    /// Counts a request once at most.
+    pub(crate) fn count_registry_error(&mut self) {
+        if std::mem::take(&mut self.blames_registry) {
+            self.room.journal.registry_failed();
+        }
+    }
+}
+
+impl Drop for Entry {
+    fn drop(&mut self) {
+        if let Some(account) = self.account.take() {
+            account.close();
+            self.record.bytes_up = Some(account.sent()).filter(|bytes| *bytes > 0);
+            // To the rest of the proxy, an upload that was cut looks like the origin's failure.
+            if let Some(halt) = account.halt() {
+                self.note(halt);
+            }
+        }
+        if !self.complete && self.record.reason == ALLOWED {
+            self.note(&Halt::cut_off(&self.room));
+        }
+        self.room.journal.write(std::mem::replace(&mut self.record, Record::blank(Kind::Unknown)));
+    }
+}

@@ -1,0 +1,51 @@
+//! A request's body on its way to the origin.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use bytes::Bytes;
+use hyper::body::{Body, Incoming, SizeHint};
+
+use super::{Polled, headers};
+use crate::error::describe;
+use crate::failure::{Fault, Halt};
+use crate::quota::Account;
+
+/// The default is empty.
+#[derive(Default)]
+pub(crate) struct Upload(Option<(Incoming, Arc<Account>)>);
+
+impl Upload {
+    pub(super) fn new(body: Incoming, account: &Arc<Account>) -> Upload {
+        Upload((!body.is_end_stream()).then(|| (body, account.clone())))
+    }
+}
+
+impl Body for Upload {
+    type Data = Bytes;
+    type Error = Halt;
+
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context) -> Polled {
+        let Some((body, account)) = &mut self.0 else { return Poll::Ready(None) };
+        let Some(frame) = ready!(Pin::new(body).poll_frame(cx)) else { return Poll::Ready(None) };
+        let mut frame = frame.map_err(|error| account.cut(Halt::failed(Fault::Aborted, describe(&error))))?;
+        let length = match frame.trailers_mut() {
+            Some(trailers) => {
+                *trailers = headers::for_origin(trailers, None);
+                headers::size(trailers)
+            }
+            None => frame.data_ref().map_or(0, Bytes::len) as u64,
+        };
+        account.send(length).map_err(|refusal| account.cut(refusal.into()))?;
+        Poll::Ready(Some(Ok(frame)))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.0.as_ref().is_none_or(|(body, _)| body.is_end_stream())
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.0.as_ref().map_or(SizeHint::with_exact(0), |(body, _)| body.size_hint())
+    }
+}
