@@ -31,6 +31,12 @@ impl Folders {
         })
     }
 
+    /// Makes both in `folder`.
+    pub(crate) fn within(folder: &Path) -> Result<Self, Fault> {
+        let own = |name| private(&folder.join(name)).map_err(Fault::file("use", folder));
+        Ok(Self { state: own("state")?, cache: own("cache")? })
+    }
+
     /// The folder of the run that was started last.
     pub fn latest(&self) -> Result<PathBuf, Fault> {
         fs::read_link(self.state.join(LATEST))

@@ -22,6 +22,8 @@ pub struct Options {
     pub allow: Vec<String>,
     /// The package store, if not the default one.
     pub store: Option<PathBuf>,
+    /// A folder for records and caches, in place of the user's.
+    pub data_folder: Option<PathBuf>,
     /// Whether to use the store alone.
     pub offline: bool,
     /// Whether tasks that describe an image run on the host's root instead.
@@ -70,7 +72,7 @@ impl Harness {
         policy.audit.opens |= options.watch_opens;
         let ceiling = Ceiling::system().map_err(Fault::input)?;
         ceiling.iter().try_for_each(|ceiling| check_waivers(ceiling, &options.without))?;
-        let folders = Folders::find()?;
+        let folders = options.data_folder.as_deref().map_or_else(Folders::find, Folders::within)?;
         let store_path = options.store.clone().unwrap_or_else(|| folders.store());
         let store = Store::open(&store_path).map_err(Fault::host)?;
         let store_path = store_path.canonicalize().unwrap_or(store_path);

@@ -27,6 +27,11 @@ pub fn watch() -> io::Result<()> {
     Ok(())
 }
 
+/// Makes [`watch`] do nothing, in a program whose signals are its own.
+pub fn leave_to_caller() {
+    WATCHING.store(true, Ordering::SeqCst);
+}
+
 /// Whether a stop was asked for.
 pub fn requested() -> bool {
     FLAG.load(Ordering::Relaxed)

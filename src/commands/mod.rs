@@ -73,6 +73,7 @@ fn harness(flags: &RoomFlags) -> Result<Harness, Fault> {
         policies: flags.policy.clone(),
         allow: flags.allow.clone(),
         store: flags.store.clone(),
+        data_folder: None,
         offline: flags.offline,
         host_root: flags.rootfs == Some(Rootfs::Host),
         watch_opens: flags.watch_opens,

@@ -18,6 +18,7 @@ mod freezing;
 mod grade;
 mod grants;
 mod java;
+mod library;
 mod lookups;
 mod neighbours;
 mod network;
