@@ -45,6 +45,9 @@ impl Site {
         DirBuilder::new().mode(0o700).create(&path).map_err(Error::file("create", &path))?;
         let site = Self { _lock: lock(&path)?, path, identity };
         drop(gate);
+        if !abandoned.is_empty() {
+            crate::native::sweep_cgroups();
+        }
         for (path, _lock) in abandoned {
             // A failure leaves it for the next sweep.
             let _ = remove_tree(&path);

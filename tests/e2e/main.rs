@@ -19,6 +19,7 @@ mod grade;
 mod grants;
 mod java;
 mod library;
+mod limits;
 mod lookups;
 mod neighbours;
 mod network;

@@ -71,10 +71,6 @@ impl Channel {
         Ok(Some((serde_json::from_slice(&body)?, descriptors)))
     }
 
-    pub(super) fn try_clone(&self) -> io::Result<Self> {
-        self.0.try_clone().map(Self)
-    }
-
     /// Gives the other end an end of file, and keeps its replies readable.
     pub(super) fn hang_up(&self) {
         let _ = self.0.shutdown(Shutdown::Write);

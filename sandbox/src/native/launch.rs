@@ -12,7 +12,7 @@ use std::time::Instant;
 
 use super::channel::Channel;
 use super::limits::Limiter;
-use super::message::{FromInit, FromMonitor, Handle};
+use super::message::{FromInit, Handle};
 use super::plan::Plan;
 use super::ports::{self, Forwarder};
 use super::watch::Watcher;
@@ -23,7 +23,7 @@ impl NativeRoom {
     /// Starts a room, and returns once every protection has been applied and read back.
     pub fn start(spec: &RoomSpec, site: &Site) -> Result<(Self, Capture), Error> {
         let published = ports::publish(&spec.ports.publish)?;
-        let (limiter, confinement, mut attachments) = Limiter::prepare(spec, site)?;
+        let (limiter, confinement, mut attachments) = Limiter::prepare(&spec.limits)?;
         let (monitor, init, lifeline) =
             start_monitor().map_err(Error::file("start", "/proc/self/exe".as_ref()))?;
         let mut room = Self {
@@ -84,16 +84,11 @@ impl NativeRoom {
                     self.watcher.watch_calls(listener).map_err(Error::Lost)?;
                 }
                 Some((FromInit::Ready { protections, handles }, descriptors)) => {
-                    let Some((FromMonitor::Started(init), _)) =
-                        self.lifeline.receive().map_err(Error::Lost)?
-                    else {
-                        return Err(lost("its monitor ended"));
-                    };
                     if handles.len() != descriptors.len() {
                         return Err(lost("this process has run out of descriptors; raise `ulimit -n`"));
                     }
-                    let lifeline = self.lifeline.try_clone().map_err(Error::Lost)?;
-                    self.limiter.watch(init, move || lifeline.hang_up())?;
+                    // If the room has ended already, its first command finds out.
+                    self.limiter.check();
                     self.protections = protections;
                     return Ok((handles, descriptors));
                 }

@@ -52,8 +52,6 @@ pub(super) enum Handle {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) enum FromMonitor {
-    /// Init's id on the host.
-    Started(u32),
     /// The last word, sent once every process in the room is gone.
     Ended(Option<Limit>),
 }

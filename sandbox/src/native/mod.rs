@@ -32,6 +32,7 @@ use self::channel::Channel;
 pub use self::examine::{Check, CheckState, examine};
 pub(crate) use self::inside::monitor_main;
 use self::limits::Limiter;
+pub(crate) use self::limits::sweep_cgroups;
 pub use self::limits::{LimitMechanism, limit_mechanisms};
 use self::message::{FromInit, FromMonitor, ToInit};
 use self::ports::Forwarder;
@@ -102,7 +103,7 @@ impl NativeRoom {
                 self.monitor.wait().map_err(Error::Lost)?;
                 self.forwarder = None;
                 self.watcher.finish();
-                let (limit, usage) = self.limiter.finish();
+                let (limit, usage) = self.limiter.finish().map_err(Error::Lost)?;
                 Ended { limit: last_word.map_err(Error::Lost)?.or(limit), usage }
             }
         };
@@ -110,12 +111,9 @@ impl NativeRoom {
     }
 
     fn last_word(&self) -> io::Result<Option<Limit>> {
-        loop {
-            match self.lifeline.receive()? {
-                Some((FromMonitor::Ended(limit), _)) => return Ok(limit),
-                Some((FromMonitor::Started(_), _)) => {}
-                None => return Err(io::Error::other("its monitor was killed")),
-            }
+        match self.lifeline.receive()? {
+            Some((FromMonitor::Ended(limit), _)) => Ok(limit),
+            None => Err(io::Error::other("its monitor was killed")),
         }
     }
 
@@ -149,7 +147,7 @@ impl NativeRoom {
                 Stop::Interrupted => return self.end().map(|_| Ending::Interrupted),
                 Stop::OutputLimit => return Ok(Ending::Limit { limit: Limit::Output }),
                 Stop::Reply => match self.init.receive() {
-                    Ok(Some((FromInit::Finished(ending), _))) => return Ok(ending),
+                    Ok(Some((FromInit::Finished(ending), _))) if self.limiter.check() => return Ok(ending),
                     Ok(Some((FromInit::Suspended, _))) => {
                         relay.drain(output, &mut self.output_left)?;
                         relay.suspend().map_err(Error::Lost)?;

@@ -124,6 +124,13 @@ pub(crate) fn signal_namespace(signal: c_int) {
     }
 }
 
+/// Whether two processes have one address space. False too if the kernel will not say.
+pub(crate) fn shares_memory(one: u32, other: u32) -> bool {
+    const KCMP_VM: c_int = 1;
+    // SAFETY: for this comparison, `kcmp` takes only numbers.
+    unsafe { libc::syscall(libc::SYS_kcmp, one, other, KCMP_VM, 0, 0) == 0 }
+}
+
 /// Sets `MOUNT_ATTR_*` flags on a mount, optionally on those below it too, and makes it private.
 pub(crate) fn set_mount_flags(mount: BorrowedFd, flags: u64, recursive: bool) -> io::Result<()> {
     mount_setattr(mount, [flags, 0, libc::MS_PRIVATE, 0], recursive)

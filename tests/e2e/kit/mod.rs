@@ -16,7 +16,7 @@ use std::time::{Duration, Instant};
 
 pub(crate) use desk::Desk;
 pub(crate) use origin::{Origin, Reply};
-pub(crate) use process::{Invoke, Ran, parent_of, processes_with};
+pub(crate) use process::{Invoke, Ran, Running, parent_of, processes_with};
 pub(crate) use record::Record;
 pub(crate) use task::Task;
 pub(crate) use terminal::Terminal;

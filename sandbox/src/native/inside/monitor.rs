@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::io;
-use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::time::{Duration, Instant};
 
@@ -21,6 +21,7 @@ use super::{Checks, advice, init, privileges};
 use crate::Limit;
 use crate::identity::Identity;
 use crate::native::channel::Channel;
+use crate::native::limits::{Entry, Supervisor};
 use crate::native::message::{Fault, FromInit, FromMonitor, NewSocket, Step};
 use crate::native::plan::Plan;
 use crate::sys::{self, SingleThreaded};
@@ -47,10 +48,9 @@ pub(crate) fn monitor_main(alone: SingleThreaded) -> ! {
             drop(lifeline);
             init::init_main(*start, &channel)
         }
-        Ok(Role::Monitor { init, time, dialler }) => {
+        Ok(Role::Monitor { init, time, dialler, supervisor }) => {
             drop(channel);
-            let _ = lifeline.send(&FromMonitor::Started(init.as_raw_pid().unsigned_abs()), &[]);
-            supervise(init, &lifeline, dialler, time)
+            supervise(init, &lifeline, dialler, supervisor, time)
         }
         Err(fault) => {
             let _ = channel.send(&FromInit::Failed(fault), &[]);
@@ -62,7 +62,12 @@ pub(crate) fn monitor_main(alone: SingleThreaded) -> ! {
 }
 
 enum Role {
-    Monitor { init: Pid, time: Option<Duration>, dialler: Option<Channel> },
+    Monitor {
+        init: Pid,
+        time: Option<Duration>,
+        dialler: Option<Channel>,
+        supervisor: Option<Box<Supervisor>>,
+    },
     Init(Box<init::Start>),
 }
 
@@ -79,6 +84,8 @@ fn launch(alone: SingleThreaded, channel: &Channel) -> Result<Role, Fault> {
     let received = channel.receive::<Plan>().step("read the plan")?;
     let (plan, mut attached) = received.ok_or("examroom hung up").step("read the plan")?;
     let dialler = attached.pop().map(|socket| Channel::new(socket.into()));
+    let (supervisor, entry) =
+        (Supervisor::open(&plan, attached)?.map(Box::new), Entry::open(&plan.confinement)?);
     let outer = namespace_ids()?;
 
     // Root's rooms run as a user who cannot walk the paths, so root opens them first. Anyone else may
@@ -96,12 +103,13 @@ fn launch(alone: SingleThreaded, channel: &Channel) -> Result<Role, Fault> {
     let sources = sources.map_or_else(|| Sources::open(alone, &plan), Ok)?;
 
     if let Some(init) = sys::fork(alone).step("start the room's init")? {
-        return Ok(Role::Monitor { init, time: plan.time, dialler });
+        return Ok(Role::Monitor { init, time: plan.time, dialler, supervisor });
     }
     // Should the monitor die before this, init ends when examroom closes the channel.
     rustix::process::set_parent_process_death_signal(Some(Signal::KILL)).step("tie init to the monitor")?;
     rustix::thread::set_name(c"examroom-init").step("name init")?;
-    plan.confinement.apply(attached)?;
+    drop(supervisor);
+    entry.pass(alone, &plan.confinement)?;
     let mut checks = Checks::default();
     let all_new = namespace_ids()?.iter().zip(outer).all(|(inner, outer)| *inner != outer);
     checks.confirm(
@@ -141,40 +149,53 @@ fn supervise(
     init: Pid,
     lifeline: &Channel,
     dialler: Option<Channel>,
+    mut supervisor: Option<Box<Supervisor>>,
     time: Option<Duration>,
 ) -> Option<Limit> {
     let deadline = time.and_then(|time| Instant::now().checked_add(time));
     let limit = pidfd_open(init, PidfdFlags::empty())
         .ok()
-        .and_then(|exited| watch(&exited, lifeline, dialler, deadline));
+        .and_then(|exited| watch(init, &exited, lifeline, dialler, supervisor.as_deref_mut(), deadline));
     let _ = kill_process(init, Signal::KILL);
     // The kernel lets init be reaped only after every other process of its namespace is gone.
     if retry_on_intr(|| waitpid(Some(init), WaitOptions::empty())).is_err() {
         sys::exit(1);
+    }
+    if let Some(supervisor) = supervisor {
+        supervisor.finish();
     }
     limit
 }
 
 /// Waits for a reason to end the room, and meanwhile makes sockets for its published ports.
 fn watch(
+    init: Pid,
     exited: &OwnedFd,
     lifeline: &Channel,
     mut dialler: Option<Channel>,
+    mut supervisor: Option<&mut Supervisor>,
     deadline: Option<Instant>,
 ) -> Option<Limit> {
     loop {
-        let left = deadline.map(|at| at.saturating_duration_since(Instant::now()));
-        if left.is_some_and(|left| left.is_zero()) {
+        let now = Instant::now();
+        if deadline.is_some_and(|at| at <= now) {
             return Some(Limit::Time);
         }
-        let mut polled = vec![PollFd::new(exited, PollFlags::IN), PollFd::new(lifeline, PollFlags::IN)];
-        polled.extend(dialler.as_ref().map(|dialler| PollFd::new(dialler, PollFlags::IN)));
-        match poll(&mut polled, left.and_then(|left| Timespec::try_from(left).ok()).as_ref()) {
-            Ok(0) | Err(Errno::INTR) => {}
-            Ok(_) if polled[..2].iter().all(|fd| fd.revents().is_empty()) => {
-                dialler = dialler.filter(make_socket)
-            }
-            _ => return None,
+        let wake = deadline.into_iter().chain(supervisor.as_deref().and_then(Supervisor::due)).min();
+        let wait = wake.and_then(|at| Timespec::try_from(at.saturating_duration_since(now)).ok());
+        // What is absent is stood in for by the lifeline, whose news ends the loop first.
+        let optional = [dialler.as_ref().map(AsFd::as_fd), supervisor.as_deref().map(AsFd::as_fd)];
+        let [dials, checks] = optional.map(|fd| fd.unwrap_or(lifeline.as_fd()));
+        let mut polled = [exited.as_fd(), dials, checks, lifeline.as_fd()]
+            .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
+        let failed = poll(&mut polled, wait.as_ref()).is_err_and(|error| error != Errno::INTR);
+        let [has_exited, dials, checks, hung_up] = polled.map(|fd| !fd.revents().is_empty());
+        if failed || has_exited || hung_up {
+            return None;
+        }
+        dialler = dialler.filter(|dialler| !dials || make_socket(dialler));
+        if supervisor.as_mut().is_some_and(|supervisor| !supervisor.attend(init, checks)) {
+            return None;
         }
     }
 }

@@ -31,7 +31,7 @@ pub(in super::super) enum Version {
 }
 
 /// A cgroup whose children have a controller.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(in super::super) struct Place {
     pub(in super::super) version: Version,
     pub(super) folder: PathBuf,
@@ -53,6 +53,14 @@ pub(in super::super) fn place(controller: &str) -> Result<&'static Place, &'stat
     let mut found = CONTROLLERS.iter().zip(FOUND.get_or_init(find_all));
     let (_, place) = found.find(|(name, _)| **name == controller).ok_or(NOT_MOUNTED)?;
     place.as_ref().map_err(String::as_str)
+}
+
+/// Where earlier runs that were started like this one made their rooms' cgroups. It changes nothing.
+pub(super) fn earlier_places() -> Vec<PathBuf> {
+    let has_rooms = |own: &Membership| {
+        own.controllers.is_empty() || own.controllers.iter().any(|name| CONTROLLERS.contains(&name.as_str()))
+    };
+    memberships().into_iter().filter(has_rooms).map(|own| above_leaf(&own.folder).to_owned()).collect()
 }
 
 fn find_all() -> Vec<Result<Place, String>> {
