@@ -163,7 +163,9 @@ impl Sandbox for Room {
         argv.extend(["--policy".into(), text(&policy), "--workspace".into(), text(workspace), "--".into()]);
         // These runs' records are of no use, and must not become the operator's latest.
         let env = [("XDG_STATE_HOME".into(), scratch.clone())].into();
-        Ok(Launch { argv, env, folder: env::current_dir().ok() })
+        // Options may name relative paths. After `sudo -u`, this user may be unable to enter the folder.
+        let folder = env::current_dir().ok().filter(|folder| folder.join(".").is_dir());
+        Ok(Launch { argv, env, folder })
     }
 
     fn is_room(&self) -> bool {

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use rustix::process::Signal;
 use serde_json::Value;
 
 use crate::bad_host::listener;
@@ -29,11 +30,14 @@ fn at_home(desk: &Desk, before: &str, args: &[&str]) -> Ran {
     desk.command_in_namespaces(&["--mount"], &script, args).run()
 }
 
+fn folders_left(desk: &Desk) -> usize {
+    names(desk.path("home")).iter().filter(|name| name.contains("selftest")).count()
+}
+
 #[track_caller]
 fn assert_tidy(desk: &Desk) {
-    let left = names(desk.path("home"));
-    assert!(left.iter().all(|name| !name.contains("selftest")), "{left:?}");
     wait_for("the probes to end", || processes_with(&desk.path("home")).is_empty());
+    assert_eq!(folders_left(desk), 0);
 }
 
 #[test]
@@ -118,12 +122,15 @@ fn a_sandbox_that_runs_nothing_or_stops_early_proves_nothing() {
 }
 
 #[test]
-fn an_interrupted_selftest_leaves_nothing() {
-    let (desk, script) = (Desk::new(), r#"touch "$0"; while sleep 0.1; do :; done"#);
-    let began = desk.path("began");
-    let mut running = desk.command(&["selftest", "--", "sh", "-c", script, &began]).start();
-    running.until("the wrapper began", || Path::new(&began).exists());
-    running.press_ctrl_c();
-    running.finish().exits(130).complains("interrupted");
-    assert_tidy(&desk);
+fn an_interrupted_or_killed_selftest_leaves_nothing() {
+    for (signal, status) in [(Signal::INT, 130), (Signal::KILL, -9)] {
+        let (desk, script) = (Desk::new(), r#"touch "$0"; while sleep 0.1; do :; done"#);
+        let began = desk.path("began");
+        let mut running = desk.command(&["selftest", "--", "sh", "-c", script, &began]).start();
+        // Only the wrapper's pass is left, so no other is just between two of its steps.
+        running.until("the wrapper began", || Path::new(&began).exists() && folders_left(&desk) == 1);
+        running.signal(signal);
+        running.finish().exits(status);
+        assert_tidy(&desk);
+    }
 }

@@ -8,6 +8,8 @@ use rustix::process::geteuid;
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
+const PREFIX: &str = ".examroom-selftest-";
+
 /// The paths that a sandbox needs to be told.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Grounds {
@@ -46,6 +48,13 @@ impl Grounds {
         Ok((grounds, base))
     }
 
+    /// Removes them in place of the process that made them, which may have been killed.
+    pub(super) fn abandon(&self) {
+        let is_ours =
+            |base: &&Path| base.file_name().is_some_and(|name| name.to_string_lossy().starts_with(PREFIX));
+        let _ = self.workspace.parent().filter(is_ours).map(fs::remove_dir_all);
+    }
+
     /// Where the probes find their [`Targets`](super::host::Targets).
     pub(super) fn targets_file(&self) -> PathBuf {
         self.workspace.join("targets.json")
@@ -55,7 +64,7 @@ impl Grounds {
 /// No other user can enter it, so none can turn a probe that root runs against another file.
 pub(super) fn private_folder(parent: &Path) -> io::Result<TempDir> {
     let mut builder = tempfile::Builder::new();
-    builder.prefix(".examroom-selftest-").permissions(fs::Permissions::from_mode(0o700));
+    builder.prefix(PREFIX).permissions(fs::Permissions::from_mode(0o700));
     parent.canonicalize().and_then(|parent| builder.tempdir_in(parent)).map_err(|cause| {
         io::Error::new(cause.kind(), format!("cannot make a folder in {}: {cause}", parent.display()))
     })

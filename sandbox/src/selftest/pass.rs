@@ -88,7 +88,12 @@ pub(super) fn serve(brief: &str) -> io::Result<()> {
     set_parent_process_death_signal(Some(Signal::TERM))?;
     // A probe of the process group or the terminal must find none but this pass's.
     setsid()?;
-    let report = attend(serde_json::from_str(brief)?).map_err(|error| error.to_string());
+    let brief: Brief = serde_json::from_str(brief)?;
+    let grounds = brief.grounds.clone();
+    let report = attend(brief).map_err(|error| error.to_string());
+    if interrupt::requested() {
+        grounds.abandon();
+    }
     io::stdout().write_all(&serde_json::to_vec(&report)?).and_then(|()| io::stdout().flush())
 }
 
