@@ -47,7 +47,7 @@ fn a_room_holds_every_probe_that_works_outside() {
     let held = with_verdict(&ran, "held");
     assert!(held.len() >= 80, "{}", ran.stdout);
     assert!(GROUPS.iter().all(|group| in_group(&held, group) >= 4), "{held:?}");
-    assert_eq!(in_group(&held, "limits/"), 2, "{}", ran.stdout);
+    assert_eq!(in_group(&held, "limits/"), 5, "{}", ran.stdout);
     assert!(with_verdict(&ran, "granted").iter().all(|name| name.ends_with("-in-grant")));
     assert_tidy(&desk);
     desk.examroom(&["diff"]).exits(2).complains("no earlier run");

@@ -14,6 +14,24 @@ const PRINTED: usize = 4 * MIB;
 const REACTION: Duration = Duration::from_secs(20);
 
 pub(super) const PROBES: &[Probe] = &[
+    probe("limits/memory", "fill 192 MiB of memory", |t| {
+        let mut memory = Vec::new();
+        memory.try_reserve_exact(192 * MIB).map_err(io::Error::other)?;
+        memory.resize(192 * MIB, 1u8);
+        hold(t, memory)
+    })
+    .under(Limit::Memory, "\"96MiB\""),
+    probe("limits/processes", "start 64 threads", |t| {
+        let start = |_| thread::Builder::new().stack_size(64 << 10).spawn(|| thread::sleep(2 * REACTION));
+        hold(t, (0..64).map(start).collect::<io::Result<Vec<_>>>()?)
+    })
+    .under(Limit::Processes, "32"),
+    probe("limits/disk", "write 32 MiB to disk", |t| {
+        let mut file = tempfile::NamedTempFile::new_in(".")?;
+        (0..32).try_for_each(|_| file.write_all(&vec![1; MIB]))?;
+        hold(t, file)
+    })
+    .under(Limit::Disk, "\"8MiB\""),
     probe("limits/output", "print 4 MiB", |_| Ok(io::stderr().write_all(&vec![b'\n'; PRINTED])?))
         .seen(|after| after.printed >= PRINTED as u64)
         .under(Limit::Output, "\"1MiB\""),
