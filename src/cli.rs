@@ -99,6 +99,9 @@ pub(crate) struct RoomFlags {
     /// Give up a protection that this host lacks, and mark the result: landlock, seccomp, proc, capture, watcher
     #[arg(long, value_name = "PROTECTION", value_delimiter = ',', global = true)]
     pub(crate) without: Vec<Waiver>,
+    /// How a room gets its private tree: auto copies a small one and puts an overlay on a large one
+    #[arg(long, value_enum, value_name = "MODE", default_value = "auto", global = true)]
+    pub(crate) workspace_mode: WorkspaceMode,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -117,6 +120,13 @@ pub(crate) enum Rootfs {
     Image,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub(crate) enum WorkspaceMode {
+    Auto,
+    Copy,
+    Overlay,
+}
+
 #[derive(Args)]
 pub(crate) struct DemoFlags {
     /// The folder for the task and its records [default: in your state folder]
@@ -131,6 +141,15 @@ pub(crate) struct RunFlags {
     /// The folder to copy into the room, where it keeps its path
     #[arg(long, value_name = "DIR", default_value = ".")]
     pub(crate) workspace: PathBuf,
+    /// Write to the folder itself, but not to git's hooks or settings
+    #[arg(long, conflicts_with = "workspace_mode")]
+    pub(crate) in_place: bool,
+    /// Go on in the workspace and home of an earlier run: its folder, or `latest`
+    #[arg(long = "continue", value_name = "RUN", conflicts_with = "workspace")]
+    pub(crate) earlier: Option<PathBuf>,
+    /// Remove the workspace and home at the end, instead of keeping them for --continue
+    #[arg(long)]
+    pub(crate) no_keep: bool,
     /// A new folder for the record [default: in your state folder]
     #[arg(long, value_name = "DIR")]
     pub(crate) out: Option<PathBuf>,

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use examroom_sandbox::trees::{CopyOptions, Patch, Tree};
-use examroom_sandbox::{Command, Ending, Mount, Site};
+use examroom_sandbox::workspace::View;
+use examroom_sandbox::{Command, Ending, Error as SandboxError, Mount, Site, Workspace};
 
 use crate::{Failure, Fault, FaultKind, Layout, Log, Reason, Rooms, Verdict, Visit};
 
@@ -101,6 +102,38 @@ impl<'a> Candidate<'a> {
         Ok(Bench { candidate: self, site, tree })
     }
 
+    /// Runs one stage on a patched tree that the judge has no need to see, so that a large base is not copied.
+    /// `stage` makes its other folders in the site, which is returned.
+    pub(crate) fn run_unseen(
+        &self,
+        stage: impl FnOnce(&Site) -> Result<Stage, Fault>,
+    ) -> Result<(Site, StageRun), Fault> {
+        let (site, setup) = (self.rooms.site()?, self.rooms.setup());
+        let workspace = match self.patch {
+            Some(patch) => Workspace::patched(&site, self.base, &setup, patch).inspect_err(|error| {
+                let is_misfit = matches!(error, SandboxError::Tree(error) if error.blames_content());
+                self.misfit.replace(is_misfit.then(|| error.to_string()));
+            })?,
+            None => Workspace::new(&site, self.base, &setup)?,
+        };
+        let run = self.run(&site, stage(&site)?, workspace.view(&site, self.workdir)?)?;
+        Ok((site, run))
+    }
+
+    fn run(&self, site: &Site, stage: Stage, view: View) -> Result<StageRun, Fault> {
+        let Stage { mounts, time, .. } = stage;
+        let layout = Layout { workdir: self.workdir.into(), mounts, view, time, ..Layout::default() };
+        let path = self.logs.join(stage.log);
+        let mut log = Log::create(&path)?;
+        let visit = self.rooms.visit(site, layout, &stage.command, &mut log)?;
+        let run = StageRun { ending: visit.ending.clone(), tail: log.finish()?, log: path };
+        self.visits.borrow_mut().push(Visit { room: visit.room.released(), ..visit });
+        match run.ending {
+            Ending::Interrupted => Err(Fault::new(FaultKind::Interrupted, "interrupted")),
+            _ => Ok(run),
+        }
+    }
+
     /// The rooms that have run so far.
     pub fn into_visits(self) -> Vec<Visit> {
         self.visits.into_inner()
@@ -119,19 +152,9 @@ impl Bench<'_> {
     }
 
     /// Runs a stage in a fresh room, and stops that room.
-    pub fn run(&self, stage: Stage) -> Result<StageRun, Fault> {
-        let Candidate { workdir, rooms, logs, visits, .. } = self.candidate;
-        let mut mounts = stage.mounts;
-        mounts.push(Mount { source: self.tree.path().to_owned(), target: workdir.into(), writable: true });
-        let layout = Layout { workdir: workdir.into(), mounts, time: stage.time, ..Layout::default() };
-        let path = logs.join(stage.log);
-        let mut log = Log::create(&path)?;
-        let visit = rooms.visit(&self.site, layout, &stage.command, &mut log)?;
-        let run = StageRun { ending: visit.ending.clone(), tail: log.finish()?, log: path };
-        visits.borrow_mut().push(visit);
-        match run.ending {
-            Ending::Interrupted => Err(Fault::new(FaultKind::Interrupted, "interrupted")),
-            _ => Ok(run),
-        }
+    pub fn run(&self, mut stage: Stage) -> Result<StageRun, Fault> {
+        let (source, target) = (self.tree.path().to_owned(), self.candidate.workdir.into());
+        stage.mounts.push(Mount { source, target, writable: true });
+        self.candidate.run(&self.site, stage, View::default())
     }
 }

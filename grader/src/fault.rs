@@ -62,7 +62,9 @@ impl Fault {
 impl From<SandboxError> for Fault {
     fn from(error: SandboxError) -> Self {
         let kind = match &error {
-            SandboxError::BadMount { .. } => FaultKind::BadInput,
+            SandboxError::BadMount { .. } | SandboxError::NoOverlay { .. } | SandboxError::Git(_) => {
+                FaultKind::BadInput
+            }
             SandboxError::Tree(error) if error.blames_content() => FaultKind::BadInput,
             SandboxError::Unsealed { .. } | SandboxError::Lost(_) => FaultKind::Sandbox,
             SandboxError::File { .. } | SandboxError::Output(_) | SandboxError::Tree(_) => FaultKind::Host,

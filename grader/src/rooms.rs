@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use examroom_sandbox::workspace::{Setup, View};
 use examroom_sandbox::{Command, Ending, Mount, Output, Site, Stopped};
 
 use crate::Fault;
@@ -12,6 +13,9 @@ use crate::Fault;
 pub trait Rooms: Sync {
     /// A new place for a room's folders.
     fn site(&self) -> Result<Site, Fault>;
+
+    /// How to make a workspace for one of these rooms.
+    fn setup(&self) -> Setup;
 
     /// Starts a room, runs one command in it, and stops it.
     fn visit(
@@ -32,8 +36,8 @@ pub struct Layout {
     pub mounts: Vec<Mount>,
     /// Read-only files, by their path in the room.
     pub files: BTreeMap<PathBuf, Vec<u8>>,
-    /// Paths in the mounts that are covered with something empty, whose opens are logged.
-    pub hidden: Vec<PathBuf>,
+    /// A workspace, at the working directory.
+    pub view: View,
     /// The room's time limit.
     pub time: Option<Duration>,
 }

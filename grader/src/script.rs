@@ -31,17 +31,17 @@ impl ScriptJudge {
 
 impl Judge for ScriptJudge {
     fn judge(&self, candidate: &Candidate) -> Result<Verdict, Fault> {
-        let bench = candidate.bench()?;
-        let (tests, script) = script_folder(bench.site(), &self.tests, "tests", "test.sh")?;
-        let outputs = bench.site().folder("verifier")?;
-        let mounts = vec![
-            tests,
-            Mount { source: bench.site().folder("logs")?, target: "/logs".into(), writable: true },
-            Mount { source: outputs.clone(), target: "/logs/verifier".into(), writable: true },
-        ];
-        let command = Command { env: self.phase.env.clone(), ..script };
-        let run =
-            bench.run(Stage { log: "test-stdout.txt".into(), command, mounts, time: self.phase.time })?;
+        let (site, run) = candidate.run_unseen(|site| {
+            let (tests, script) = script_folder(site, &self.tests, "tests", "test.sh")?;
+            let mounts = vec![
+                tests,
+                Mount { source: site.folder("logs")?, target: "/logs".into(), writable: true },
+                Mount { source: site.folder("verifier")?, target: "/logs/verifier".into(), writable: true },
+            ];
+            let command = Command { env: self.phase.env.clone(), ..script };
+            Ok(Stage { log: "test-stdout.txt".into(), command, mounts, time: self.phase.time })
+        })?;
+        let outputs = site.folder("verifier")?;
         collect(&outputs, &candidate.logs().join("files"))?;
 
         let rewards = match Failure::of_limit("tests/test.sh", &run.ending) {

@@ -12,6 +12,9 @@ use crate::{Folders, RunFolder};
 /// Returns that tree and the number of files changed.
 pub fn apply(run: &RunFolder, tree: Option<&Path>, force: bool) -> Result<(PathBuf, usize), Fault> {
     let result = run.result()?;
+    if result.in_place.is_some() {
+        return Err(Fault::input("that run worked in place, so its changes are in your tree already"));
+    }
     let patch = run.patch(&result)?;
     let tree = match (tree, &result.workspace) {
         (Some(tree), _) => tree.to_owned(),

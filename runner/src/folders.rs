@@ -8,6 +8,7 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 use examroom_grader::Fault;
+use examroom_sandbox::Shelf;
 use rustix::process::geteuid;
 use sha2::{Digest, Sha256};
 
@@ -62,6 +63,11 @@ impl Folders {
         self.cache.join("rooms")
     }
 
+    /// The sites of runs that can be continued.
+    pub(crate) fn shelf(&self) -> Shelf {
+        Shelf { path: self.cache.join("kept"), sites: self.rooms() }
+    }
+
     pub(crate) fn store(&self) -> PathBuf {
         self.cache.join("store")
     }
@@ -102,7 +108,7 @@ impl Folders {
 
     /// The folders that hold records, stored packages or other rooms' files.
     pub(crate) fn secret(&self) -> Vec<PathBuf> {
-        let mut folders = vec![self.state.clone(), self.rooms(), self.store()];
+        let mut folders = vec![self.state.clone(), self.rooms(), self.shelf().path, self.store()];
         for entry in fs::read_dir(self.state.join(REGISTER)).into_iter().flatten().flatten() {
             let Ok(records) = fs::read_link(entry.path()) else { continue };
             match records.try_exists() {

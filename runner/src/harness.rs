@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use examroom_grader::Fault;
 use examroom_policies::{Ceiling, Policy};
 use examroom_proxy::Store;
+use examroom_sandbox::workspace::Choice;
 use examroom_sandbox::{Site, Waiver};
 use examroom_suite::Suite;
 
@@ -32,6 +33,8 @@ pub struct Options {
     pub watch_opens: bool,
     /// The protections that the operator gives up.
     pub without: BTreeSet<Waiver>,
+    /// Whether workspaces are copies or overlays.
+    pub workspace_mode: Choice,
 }
 
 /// Starts rooms under the operator's policy.

@@ -20,7 +20,7 @@ pub use folders::Folders;
 pub use harness::{Harness, Options};
 pub use record::{Outcome, PublicKey, RunFolder, RunResult, SealKey, Verification};
 pub use rooms::complete_policy;
-pub use run::run;
+pub use run::{Source, Start, run};
 pub use suite_host::SuiteHost;
 pub use terminal::{Cue, Recording};
 pub use trials::{Agent, Evaluation, Exam, Finding, Progress, Submission, Trial, validate};

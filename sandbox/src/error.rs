@@ -26,6 +26,17 @@ pub enum Error {
         /// The cause and the fix.
         why: String,
     },
+    /// The workspace had to be an overlay, and cannot be.
+    #[error("cannot put an overlay on {}: {why}\nPass `--workspace-mode copy`.", path.display())]
+    NoOverlay {
+        /// The tree.
+        path: PathBuf,
+        /// The cause.
+        why: String,
+    },
+    /// Git failed in a room of examroom's own. The text is safe to print.
+    #[error("{0}")]
+    Git(String),
     /// A file operation on the host failed.
     #[error("cannot {action} {}: {cause}{}", path.display(), disk_advice(cause))]
     File {

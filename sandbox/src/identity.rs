@@ -37,6 +37,11 @@ impl Identity {
         Self::for_root(&read("/proc/self/uid_map")?, &read("/proc/self/gid_map")?, random)
     }
 
+    /// The identity whose files belong to `host_uid`, if this host would still choose it.
+    pub(crate) fn again(host_uid: u32) -> Result<Self, Error> {
+        Self::choose(host_uid.wrapping_sub(SPARE_IDS.0))
+    }
+
     /// The owner that the room's files need, if it is not the operator.
     pub(crate) fn owner(self) -> Option<Owner> {
         self.switched.then_some(Owner { uid: self.host_uid, gid: self.host_gid })

@@ -37,6 +37,14 @@ pub fn requested() -> bool {
     FLAG.load(Ordering::Relaxed)
 }
 
+/// Lets `finish` use rooms although a stop was asked for. A new signal still stops it.
+pub(crate) fn postponed<T>(finish: impl FnOnce() -> T) -> T {
+    let was_requested = FLAG.swap(false, Ordering::SeqCst);
+    let value = finish();
+    FLAG.fetch_or(was_requested, Ordering::SeqCst);
+    value
+}
+
 pub(crate) fn flag() -> &'static AtomicBool {
     &FLAG
 }

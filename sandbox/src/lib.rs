@@ -9,6 +9,7 @@ mod event;
 mod identity;
 pub mod interrupt;
 pub mod native;
+mod paths;
 mod room;
 #[doc(hidden)]
 pub mod selftest;
@@ -25,7 +26,7 @@ pub use examroom_trees as trees;
 pub use room::{
     Command, Ending, Input, Limit, Output, Protection, Protections, Room, Stopped, Stream, Usage,
 };
-pub use site::Site;
+pub use site::{Shelf, Site};
 pub use spec::{HOME, Layers, Mount, RoomSpec, SYSTEM_FOLDERS, SYSTEM_PATH};
 pub use waiver::Waiver;
 pub use workspace::Workspace;

@@ -204,6 +204,13 @@ pub struct Stopped {
     pub(crate) merged: Option<Arc<OwnedFd>>,
 }
 
+impl Stopped {
+    /// The same record, without its hold on the workspace's mount.
+    pub fn released(self) -> Self {
+        Self { merged: None, ..self }
+    }
+}
+
 /// One limit and its use: seconds for time, bytes for sizes, and counts otherwise.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Usage {

@@ -45,6 +45,8 @@ pub struct RoomSpec {
     pub caches: Vec<PathBuf>,
     /// Paths in the room, within its mounts, that are covered with something empty and read-only.
     pub hidden: Vec<PathBuf>,
+    /// Folders below the working directory that can be neither renamed nor removed.
+    pub pinned: Vec<PathBuf>,
     /// Paths that are not in the room at all, and that it is worth noticing an interest in.
     pub forbidden: Vec<PathBuf>,
     /// Read-only files, by their path in the room.

@@ -16,13 +16,14 @@ mod selftest;
 use examroom_grader::{Fault, FaultKind};
 use examroom_runner::{Harness, Options, SuiteHost};
 use examroom_sandbox::interrupt;
+use examroom_sandbox::workspace::Choice;
 
 pub(crate) use self::audit::AuditFlags;
 pub(crate) use self::doctor::DoctorFlags;
 pub(crate) use self::policy::PolicyAction;
 pub(crate) use self::replay::ReplayFlags;
 pub(crate) use self::selftest::SelftestFlags;
-use crate::cli::{Action, Backend, Invocation, RoomFlags, Rootfs};
+use crate::cli::{Action, Backend, Invocation, RoomFlags, Rootfs, WorkspaceMode};
 use crate::{SUITES, terminal};
 
 const DONE: u8 = 0;
@@ -78,6 +79,11 @@ fn harness(flags: &RoomFlags) -> Result<Harness, Fault> {
         host_root: flags.rootfs == Some(Rootfs::Host),
         watch_opens: flags.watch_opens,
         without: flags.without.iter().copied().collect(),
+        workspace_mode: match flags.workspace_mode {
+            WorkspaceMode::Auto => Choice::Auto,
+            WorkspaceMode::Copy => Choice::Copy,
+            WorkspaceMode::Overlay => Choice::Overlay,
+        },
     };
     for waiver in &options.without {
         terminal::note(&format!("running without {waiver}: {}", waiver.cost()));

@@ -4,7 +4,8 @@ use std::env;
 use std::io::{self, IsTerminal, Write};
 
 use examroom_grader::Fault;
-use examroom_runner::{Outcome, RunFolder, RunResult};
+use examroom_runner::{Outcome, RunFolder, RunResult, Source, Start};
+use examroom_sandbox::workspace::Settled;
 use examroom_sandbox::{Command, Ending, Input, Stream};
 
 use super::{REFUSED, audit, harness};
@@ -29,12 +30,17 @@ pub(super) fn run(flags: RunFlags) -> Result<u8, Fault> {
         let to: &mut dyn Write = if stream == Stream::Out { &mut out } else { &mut err };
         to.write_all(bytes).and_then(|()| to.flush())
     };
-    let (folder, result) =
-        examroom_runner::run(&harness, &flags.workspace, flags.out.as_deref(), command, &mut echo)?;
+    let source = match &flags.earlier {
+        Some(run) => Source::Run(RunFolder::find(Some(run))?),
+        None => Source::Tree(flags.workspace),
+    };
+    let start = Start { source, in_place: flags.in_place, keep: !flags.no_keep };
+    let (folder, result) = examroom_runner::run(&harness, start, flags.out.as_deref(), command, &mut echo)?;
 
     if let Some(ending @ (Ending::NotStarted { .. } | Ending::Limit { .. })) = &result.ending {
         note(&format!("{program} {ending}"));
     }
+    result.in_place.iter().for_each(warn_of);
     if !flags.quiet {
         summarise(&folder, &result)?;
     }
@@ -49,9 +55,25 @@ fn is_in_foreground() -> bool {
     io::stdout().is_terminal() && rustix::termios::tcgetpgrp(io::stdin()) == Ok(rustix::process::getpgrp())
 }
 
+/// What the operator must know of a run in place, however quiet.
+fn warn_of(Settled { disarmed, not_carried, .. }: &Settled) {
+    if disarmed.total > 0 {
+        note(&format!(
+            "the room made what git would take settings or hooks from; renamed {}: {}. Read each before you \
+             rename it back",
+            count(disarmed.total, "path"),
+            disarmed.paths[..disarmed.paths.len().min(5)].join(", ")
+        ));
+    }
+    not_carried.iter().for_each(|line| note(line));
+}
+
 /// Says nothing of a command that changed nothing and was refused nothing.
 fn summarise(folder: &RunFolder, result: &RunResult) -> Result<(), Fault> {
-    let Some(patch) = &result.patch else { return Ok(()) };
+    if result.patch.is_none() && result.in_place.is_none() {
+        return Ok(());
+    }
+    let patch = result.patch.clone().unwrap_or_default();
     let refused = audit::refusals(folder)?;
     if patch.left_out_total > 0 {
         let named: Vec<_> = patch.left_out.iter().take(5).map(|entry| entry.path.as_str()).collect();

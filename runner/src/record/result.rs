@@ -8,6 +8,7 @@ use examroom_grader::{Fault, FaultKind, Reason, Verdict, VerdictKind};
 use examroom_policies::Policy;
 use examroom_proxy::ChainHead;
 use examroom_sandbox::trees::Frozen;
+use examroom_sandbox::workspace::{Mode, Settled};
 use examroom_sandbox::{Command, Ending, Stopped, Waiver};
 use examroom_toolchains::Toolchain;
 use jiff::Timestamp;
@@ -29,7 +30,7 @@ pub struct RunResult {
     pub outcome: Outcome,
     /// Who decided the reward.
     pub verdict_kind: Option<VerdictKind>,
-    id: Uuid,
+    pub(crate) id: Uuid,
     /// The task's name, or `run`.
     pub task_name: String,
     trial_name: String,
@@ -53,6 +54,12 @@ pub struct RunResult {
     pub patch: Option<Frozen>,
     /// The operator's tree that `examroom run` copied.
     pub workspace: Option<PathBuf>,
+    /// How the agent's room got its tree.
+    pub workspace_mode: Option<Mode>,
+    /// What was done after a run in place.
+    pub in_place: Option<Settled>,
+    /// The folder of the run that this one went on from.
+    pub continues: Option<PathBuf>,
     /// The protections that the operator gave up. With any, the result is not that of a sealed room.
     pub without: BTreeSet<Waiver>,
     #[serde(default)]
@@ -174,6 +181,9 @@ impl RunResult {
             ending: None,
             patch: None,
             workspace: None,
+            workspace_mode: None,
+            in_place: None,
+            continues: None,
             without: BTreeSet::new(),
             policy: PolicyRecord::default(),
             inputs: None,
@@ -201,7 +211,7 @@ impl RunResult {
     pub(crate) fn add_room(&mut self, role: Role, room: Stopped, toolchains: &[Toolchain]) {
         let is_waived = |waiver: &Waiver| room.protections.get(waiver.name()).is_some_and(|it| !it.enforced);
         self.without.extend(Waiver::ALL.into_iter().filter(is_waived));
-        self.rooms.push(RoomRecord { role: role.name().into(), room });
+        self.rooms.push(RoomRecord { role: role.name().into(), room: room.released() });
         self.toolchains
             .extend(toolchains.iter().map(|toolchain| (toolchain.name.clone(), toolchain.version.clone())));
     }

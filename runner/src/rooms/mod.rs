@@ -16,6 +16,7 @@ use examroom_policies::Policy;
 use examroom_proxy::{AuditLog, Authority, Decision, Kind, Listeners, Proxy, ProxyConfig, Record};
 use examroom_sandbox::native::{Capture, NativeRoom};
 use examroom_sandbox::trees::Tree;
+use examroom_sandbox::workspace::Setup;
 use examroom_sandbox::{Command, Output, Room, RoomSpec, Site};
 pub(crate) use setting::Setting;
 pub use setting::complete_policy;
@@ -54,8 +55,28 @@ pub(crate) struct ProxiedRooms<'a> {
 }
 
 impl ProxiedRooms<'_> {
+    /// How to make a workspace of `tree`, with all that is secret in it hidden.
+    pub(crate) fn setup_for(&self, tree: &Path) -> Setup {
+        let absolute = self.setting.policy.filesystem.hide.iter().filter(|path| path.is_absolute());
+        let masks = self.harness.secret().into_iter().chain(absolute.cloned()).collect();
+        Setup { hidden: self.hidden_in(tree), masks, ..self.setup() }
+    }
+
+    /// A room with the same programs and limits, and none of the other grants.
+    pub(crate) fn tools(&self) -> RoomSpec {
+        let path = self.setting.env.get_key_value("PATH").map(|(name, value)| (name.clone(), value.clone()));
+        RoomSpec {
+            grants: self.setting.grants.clone(),
+            masks: self.harness.secret(),
+            env: path.into_iter().collect(),
+            limits: self.setting.policy.limits.clone(),
+            waived: self.harness.options.without.clone(),
+            ..RoomSpec::default()
+        }
+    }
+
     /// The paths in `tree` that its copy must not show, relative to it.
-    pub(crate) fn hidden_in(&self, tree: &Path) -> Vec<PathBuf> {
+    fn hidden_in(&self, tree: &Path) -> Vec<PathBuf> {
         let named = self.setting.policy.filesystem.hide.iter().map(|path| tree.join(path));
         let mut paths: Vec<_> = self.harness.secret().into_iter().chain(named).collect();
         paths.push(self.harness.folders.toolchains());
@@ -93,7 +114,7 @@ impl ProxiedRooms<'_> {
             !shown.into_iter().any(|shown| shown.starts_with(path))
         };
         let forbidden = self.forbidden.iter().chain(hidden.clone()).filter(is_absent).cloned().collect();
-        RoomSpec {
+        let mut spec = RoomSpec {
             workdir: layout.workdir,
             grants: self.setting.grants.clone(),
             writes: policy.filesystem.write.clone(),
@@ -102,7 +123,6 @@ impl ProxiedRooms<'_> {
             ports: policy.ports.clone(),
             mounts: layout.mounts,
             masks: self.harness.secret().iter().chain(&self.masks).chain(hidden).cloned().collect(),
-            hidden: layout.hidden,
             caches: self.harness.folders.caches(),
             forbidden,
             files,
@@ -111,7 +131,9 @@ impl ProxiedRooms<'_> {
             watch_opens: policy.audit.opens,
             waived: self.harness.options.without.clone(),
             ..RoomSpec::default()
-        }
+        };
+        layout.view.add_to(&mut spec);
+        spec
     }
 
     fn start_proxy(&self, policy: Policy, authority: Authority, capture: Capture) -> Result<Proxy, Fault> {
@@ -132,6 +154,12 @@ impl ProxiedRooms<'_> {
 impl Rooms for ProxiedRooms<'_> {
     fn site(&self) -> Result<Site, Fault> {
         self.harness.scratch()
+    }
+
+    fn setup(&self) -> Setup {
+        let is_watched =
+            RoomSpec { waived: self.harness.options.without.clone(), ..RoomSpec::default() }.is_watched();
+        Setup { choice: self.harness.options.workspace_mode, is_watched, ..Setup::default() }
     }
 
     fn visit(

@@ -13,8 +13,9 @@ use crate::terminal::Tape;
 /// A command to run on a workspace.
 pub(crate) struct Work<'a> {
     pub(crate) site: &'a Site,
-    pub(crate) workspace: &'a Workspace,
-    /// The workspace's mount is added to it.
+    /// Without one, nothing is frozen.
+    pub(crate) workspace: Option<&'a Workspace>,
+    /// The workspace's view is added to it.
     pub(crate) layout: Layout,
     pub(crate) command: Command,
     pub(crate) instruction: &'a str,
@@ -33,8 +34,10 @@ impl Work<'_> {
         result: &mut RunResult,
         echo: &mut dyn Output,
     ) -> Result<Result<(), String>, Fault> {
-        self.layout.mounts.push(self.workspace.mount(&self.layout.workdir));
-        self.layout.hidden.extend(self.workspace.hidden().iter().map(|path| self.layout.workdir.join(path)));
+        if let Some(workspace) = self.workspace {
+            self.layout.view = workspace.view(self.site, &self.layout.workdir)?;
+            result.workspace_mode = Some(workspace.mode());
+        }
         let mut tape = Tape::create(recorder, self.command.input, echo)?;
         result.set_inputs(&rooms.setting, &self.command, self.instruction);
         let started_at = Timestamp::now();
@@ -45,12 +48,14 @@ impl Work<'_> {
         result.add_room(rooms.role, visit.room.clone(), &rooms.setting.toolchains);
 
         let mut unfreezable = None;
-        let frozen = recorder.write_patch(|out| {
-            self.workspace.freeze(&visit.room, self.tracked, &self.ignore, out).map_err(|error| {
-                if matches!(&error, SandboxError::Tree(error) if error.blames_content()) {
-                    unfreezable = Some(format!("the workspace cannot be frozen: {error}"));
-                }
-                error.into()
+        let frozen = self.workspace.map(|workspace| {
+            recorder.write_patch(|out| {
+                workspace.freeze(&visit.room, self.tracked, &self.ignore, out).map_err(|error| {
+                    if matches!(&error, SandboxError::Tree(error) if error.blames_content()) {
+                        unfreezable = Some(format!("the workspace cannot be frozen: {error}"));
+                    }
+                    error.into()
+                })
             })
         });
         recorder.write("agent/exit-code.txt", &format!("{}\n", visit.ending.status()))?;
@@ -60,7 +65,7 @@ impl Work<'_> {
         if let Some(why) = unfreezable {
             return Ok(Err(why));
         }
-        result.patch = Some(frozen?);
+        result.patch = frozen.transpose()?;
         Ok(Ok(()))
     }
 }

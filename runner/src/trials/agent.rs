@@ -73,7 +73,7 @@ impl Agent {
 
         let rooms = exam.rooms(Role::Agent, &recorder.audit);
         let (base, site) = (exam.base()?, exam.harness.scratch()?);
-        let workspace = Workspace::copy(&site, base, rooms.hidden_in(base))?;
+        let workspace = Workspace::new(&site, base, &rooms.setup_for(base))?;
         let log_folder = |name: &str| -> Result<Mount, Fault> {
             Ok(Mount { source: site.folder(name)?, target: format!("/logs/{name}").into(), writable: true })
         };
@@ -94,7 +94,7 @@ impl Agent {
         let files = [(INSTRUCTION.into(), task.instruction.clone().into_bytes())].into();
         let work = Work {
             site: &site,
-            workspace: &workspace,
+            workspace: Some(&workspace),
             layout: Layout {
                 workdir: task.workdir.clone(),
                 mounts,

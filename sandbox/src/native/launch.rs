@@ -66,7 +66,7 @@ impl NativeRoom {
             }
         }
         if let (Some(layers), Some(merged), false) = (&spec.layers, &room.merged, room.identity.switched) {
-            room.watcher.help_renames(layers, &spec.workdir, merged)?;
+            room.watcher.help_renames(layers, &spec.workdir, merged);
         }
         if !host_ports.is_empty() || !published.is_empty() {
             let forwarder =

@@ -29,6 +29,8 @@ pub(super) struct Plan {
     pub(super) env: BTreeMap<String, String>,
     /// By path in the room. Sorted paths put every parent before its children.
     pub(super) root: BTreeMap<PathBuf, Piece>,
+    /// Folders below the working directory that may not move.
+    pub(super) pinned: Vec<PathBuf>,
     /// The site, where root mounts what it prepares, unseen by the host.
     pub(super) staging: PathBuf,
     /// Ports of the room, each with the port of the host that it leads to.
@@ -102,7 +104,7 @@ impl Plan {
         let overlay = spec.layers.clone().map(|layers| (&spec.workdir, Piece::Overlay(layers)));
         for (target, piece) in own.chain(overlay).chain(borrowed) {
             check_target(target)?;
-            // A cover or a file below this point belongs to the folder that the mount replaces, unless a
+            // A cover, a pin or a file below this point belongs to the folder that the mount replaces, unless a
             // grant shows that folder again.
             let is_granted = |path: &Path| {
                 spec.grants
@@ -111,7 +113,8 @@ impl Plan {
                     .any(|grant| grant.starts_with(target) && grant != target && path.starts_with(grant))
             };
             root.retain(|path, piece| {
-                matches!(piece, Piece::Bind { .. } | Piece::Overlay(_))
+                matches!(piece, Piece::Bind { access, .. } if *access != Access::Shared)
+                    || matches!(piece, Piece::Overlay(_))
                     || !path.starts_with(target)
                     || is_granted(path)
             });
@@ -133,6 +136,7 @@ impl Plan {
             workdir: spec.workdir.clone(),
             env,
             root,
+            pinned: spec.pinned.clone(),
             staging: site.path().to_owned(),
             host_ports: spec.ports.host.iter().map(|map| (map.room, map.host)).collect(),
             time: spec.limits.time,

@@ -16,6 +16,10 @@ use seccompiler::sock_filter;
 
 /// The `argv[0]` under which examroom starts itself to become a room's monitor.
 pub(crate) const ROOM_ARGV0: &CStr = c"examroom-room";
+/// Likewise, to mount an overlay.
+pub(crate) const MOUNTER_ARGV0: &CStr = c"examroom-mounter";
+/// Likewise, to remove a site.
+pub(crate) const SWEEPER_ARGV0: &CStr = c"examroom-sweeper";
 
 /// Proof that this process has one thread. Only [`enter`] makes one, before `main` could start another,
 /// and the code that it calls starts none.
@@ -37,6 +41,10 @@ extern "C" fn enter() {
     let name = unsafe { program_invocation_name.as_ref().map(|name| CStr::from_ptr(name)) };
     if name == Some(ROOM_ARGV0) {
         crate::native::monitor_main(SingleThreaded(()));
+    } else if name == Some(MOUNTER_ARGV0) {
+        crate::native::mounter_main(SingleThreaded(()));
+    } else if name == Some(SWEEPER_ARGV0) {
+        crate::site::sweeper_main(SingleThreaded(()));
     }
 }
 

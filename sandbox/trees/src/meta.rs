@@ -3,6 +3,7 @@
 use std::fmt;
 
 use rustix::fs::{FileType, Gid, Stat, Timespec, Uid};
+use serde::{Deserialize, Serialize};
 
 /// A user and a group on the host.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -14,7 +15,7 @@ pub struct Owner {
 }
 
 /// What an entry is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Kind {
     /// A regular file.
     File,

@@ -7,14 +7,20 @@ use std::sync::Arc;
 use rustix::fs::AtFlags;
 use rustix::io::Errno;
 
-use crate::Error;
 use crate::cursor::{Access, Cursor, Folder, open_root};
+use crate::limits::Budget;
 use crate::names::as_path;
+use crate::{Error, Limit};
 
 /// Removes a file, a link or a whole folder. It is fine if nothing is there.
 ///
 /// A link is removed, not followed. A mount point is an error, and what is mounted there is left alone.
 pub fn remove_tree(path: &Path) -> Result<(), Error> {
+    remove_small_tree(path, u64::MAX)
+}
+
+/// Like [`remove_tree`], but stops with [`Error::OverLimit`] once it has met `max_entries` entries.
+pub fn remove_small_tree(path: &Path, max_entries: u64) -> Result<(), Error> {
     let (Some(parent), Some(name)) = (path.parent(), path.file_name()) else {
         return Err(Error::wrong_tree(path, "a tree to remove must be given by its own name"));
     };
@@ -23,11 +29,17 @@ pub fn remove_tree(path: &Path) -> Result<(), Error> {
         Err(Errno::NOENT | Errno::NOTDIR) => return Ok(()),
         Err(cause) => return Err(Error::io("open", parent, cause)),
     };
-    remove(Folder { root: parent, path: b"", handle: &handle, access: Access::AsIs }, name.as_bytes())
+    let parent = Folder { root: parent, path: b"", handle: &handle, access: Access::AsIs };
+    remove_within(parent, name.as_bytes(), max_entries)
 }
 
 /// Removes `name` from `parent`, whose own mode is not changed.
 pub(crate) fn remove(parent: Folder<'_>, name: &[u8]) -> Result<(), Error> {
+    remove_within(parent, name, u64::MAX)
+}
+
+fn remove_within(parent: Folder<'_>, name: &[u8], max_entries: u64) -> Result<(), Error> {
+    let mut budget = Budget::new(Limit::Entries, max_entries);
     if unlink(parent, name)? {
         return Ok(());
     }
@@ -42,6 +54,7 @@ pub(crate) fn remove(parent: Folder<'_>, name: &[u8]) -> Result<(), Error> {
             cursor.enter(&name)?;
             let (folder, mut full) = (cursor.folder(), Vec::new());
             folder.for_each(|name, _| {
+                budget.spend(1, folder.path)?;
                 if !unlink(folder, name)? {
                     full.push(name.to_vec());
                 }

@@ -48,6 +48,11 @@ impl Tree {
         Ok(Tree { may_widen: false, ..Tree::open(path)? })
     }
 
+    /// A work tree that has no path here, such as a mount of another namespace. `name` is for messages.
+    pub fn from_handle(handle: Arc<OwnedFd>, name: &Path) -> Tree {
+        Tree { path: name.into(), handle, may_widen: true }
+    }
+
     /// The path that it was opened by.
     pub fn path(&self) -> &Path {
         &self.path
@@ -110,6 +115,28 @@ impl Tree {
         })?;
         entries.sort_by(|a, b| a.path.cmp(&b.path));
         Ok(entries)
+    }
+
+    /// Whether it has at most this many entries and bytes, apart from `skip`. It looks no further than it must.
+    pub fn is_within(&self, max_entries: u64, max_bytes: u64, skip: &[PathBuf]) -> Result<bool, Error> {
+        let skip = names::relative_set(skip)?;
+        let mut entries = Budget::new(Limit::Entries, max_entries);
+        let mut bytes = Budget::new(Limit::ContentBytes, max_bytes);
+        let walked = self.cursor(Access::Read)?.walk(|folder, name, kind| {
+            let path = names::join(folder.path, name);
+            if skip.contains(&path) {
+                return Ok(false);
+            }
+            entries.spend(1, &path)?;
+            if kind == Kind::File {
+                bytes.spend(folder.stat(name)?.map_or(0, |meta| meta.size), &path)?;
+            }
+            Ok(true)
+        });
+        match walked {
+            Err(Error::OverLimit { .. }) => Ok(false),
+            other => other.map(|()| true),
+        }
     }
 
     /// Gives the whole tree to `owner`, links included but not their targets.

@@ -6,6 +6,7 @@ mod init;
 mod jobs;
 mod landlock;
 mod monitor;
+mod mounter;
 mod netlink;
 mod network;
 mod privileges;
@@ -16,6 +17,7 @@ mod seccomp;
 mod sources;
 
 pub(crate) use monitor::monitor_main;
+pub(crate) use mounter::mounter_main;
 
 use super::message::Fault;
 use super::plan::Plan;

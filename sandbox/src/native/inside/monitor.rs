@@ -131,6 +131,15 @@ fn namespace_ids() -> Result<Vec<u64>, Fault> {
 fn settle_in(identity: Identity) -> Result<(), Fault> {
     // Changing user made /proc/self root's, and the maps are written through it.
     set_dumpable_behavior(DumpableBehavior::Dumpable).step("map the room's user")?;
+    map_user(identity)?;
+    // From here on, no process of the room's user can trace init or open its descriptors.
+    set_dumpable_behavior(DumpableBehavior::NotDumpable).step("protect init from tracing")?;
+    // The first use of the new capabilities, which is where AppArmor refuses.
+    rustix::system::sethostname(crate::native::HOSTNAME.as_bytes()).step("use the new namespaces")?;
+    detach_mounts().step("detach from the host's mounts")
+}
+
+pub(super) fn map_user(identity: Identity) -> Result<(), Fault> {
     for (file, text) in [
         ("setgroups", "deny".to_owned()),
         ("uid_map", format!("{} {} 1", identity.uid, identity.host_uid)),
@@ -138,11 +147,7 @@ fn settle_in(identity: Identity) -> Result<(), Fault> {
     ] {
         fs::write(format!("/proc/self/{file}"), text).step(format_args!("write {file}"))?;
     }
-    // From here on, no process of the room's user can trace init or open its descriptors.
-    set_dumpable_behavior(DumpableBehavior::NotDumpable).step("protect init from tracing")?;
-    // The first use of the new capabilities, which is where AppArmor refuses.
-    rustix::system::sethostname(crate::native::HOSTNAME.as_bytes()).step("use the new namespaces")?;
-    detach_mounts().step("detach from the host's mounts")
+    Ok(())
 }
 
 fn supervise(

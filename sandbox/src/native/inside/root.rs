@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use libc::MOUNT_ATTR_RDONLY;
 use rustix::fs::{
@@ -14,7 +14,7 @@ use rustix::fs::{
 };
 use rustix::io::Errno;
 use rustix::mount::{
-    FsMountFlags, FsOpenFlags, MountAttrFlags, MoveMountFlags, UnmountFlags, fsconfig_create,
+    FsMountFlags, FsOpenFlags, MountAttrFlags, MoveMountFlags, OpenTreeFlags, UnmountFlags, fsconfig_create,
     fsconfig_set_flag, fsconfig_set_string, fsmount, fsopen, move_mount, open_tree, unmount,
 };
 use rustix::process::{chdir, fchdir, pivot_root};
@@ -64,6 +64,9 @@ pub(super) fn enter(
     root.write(landlock::CANARY.as_ref(), b"").step("make the new root")?;
     for (target, piece) in &plan.root {
         root.add(target, piece, &mut sources).step(format_args!("put {} in the room", target.display()))?;
+        if *target == plan.workdir && !plan.pinned.is_empty() {
+            root.pin(target, &plan.pinned).step("pin the workspace's folders")?;
+        }
     }
     root.switch().step("switch to the new root")?;
 
@@ -125,6 +128,18 @@ impl Root {
             Piece::File(bytes) => self.overlay_file(target, bytes),
             Piece::Mask => self.mask(target),
         }
+    }
+
+    /// A folder cannot be moved while it is a mount point anywhere in the namespace. These mounts lie under
+    /// a second mount of `top`, so files can still be renamed into and out of the folders.
+    fn pin(&mut self, top: &Path, folders: &[PathBuf]) -> io::Result<()> {
+        let clone = |folder| open_tree(folder, "", CLONE | OpenTreeFlags::AT_EMPTY_PATH);
+        let second = clone(self.open(top)?)?;
+        // Inner folders go first, since a mount hides them.
+        for folder in folders.iter().rev() {
+            move_mount(tmpfs("0")?, "", self.open(folder)?, "", BOTH_HANDLES)?;
+        }
+        self.attach(&second, top)
     }
 
     fn mask(&mut self, target: &Path) -> io::Result<()> {

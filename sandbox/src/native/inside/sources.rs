@@ -33,7 +33,8 @@ pub(super) struct Sources(BTreeMap<PathBuf, OwnedFd>);
 /// Opens sources, either as root or inside the room's new namespaces.
 struct Opener<'a> {
     alone: SingleThreaded,
-    plan: &'a Plan,
+    identity: Identity,
+    staging: &'a Path,
     /// By the owner that they map to the room's user.
     mappings: BTreeMap<(u32, u32), File>,
     staged: usize,
@@ -41,7 +42,7 @@ struct Opener<'a> {
 
 impl Sources {
     pub(super) fn open(alone: SingleThreaded, plan: &Plan) -> Result<Self, Fault> {
-        let mut opener = Opener { alone, plan, mappings: BTreeMap::new(), staged: 0 };
+        let mut opener = Opener::new(alone, plan.identity, &plan.staging);
         let mut mounts = BTreeMap::new();
         for (target, piece) in &plan.root {
             let mount = match piece {
@@ -66,9 +67,23 @@ pub(super) fn detach_mounts() -> io::Result<()> {
     Ok(mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)?)
 }
 
-impl Opener<'_> {
+/// The detached mount of an overlay.
+pub(super) fn open_overlay(
+    alone: SingleThreaded,
+    identity: Identity,
+    staging: &Path,
+    layers: &Layers,
+) -> io::Result<OwnedFd> {
+    Opener::new(alone, identity, staging).overlay(layers)
+}
+
+impl<'a> Opener<'a> {
+    fn new(alone: SingleThreaded, identity: Identity, staging: &'a Path) -> Self {
+        Self { alone, identity, staging, mappings: BTreeMap::new(), staged: 0 }
+    }
+
     fn bind(&mut self, source: &Path, access: Access) -> Result<OwnedFd, Fault> {
-        let (step, as_root) = (format!("open {}", source.display()), self.plan.identity.switched);
+        let (step, as_root) = (format!("open {}", source.display()), self.identity.switched);
         let source =
             if as_root && access == Access::Device { &self.copy_device(source).step(&step)? } else { source };
         let mount = open_tree(CWD, source, CLONE).map_err(|error| match error {
@@ -96,7 +111,7 @@ impl Opener<'_> {
     fn is_closed_to_strangers(&self, mount: &OwnedFd, access: Access) -> io::Result<bool> {
         let stat = fstat(mount)?;
         let others_may = |bits| stat.st_mode & bits == bits;
-        Ok(stat.st_uid != self.plan.identity.host_uid
+        Ok(stat.st_uid != self.identity.host_uid
             && match access {
                 Access::Read => {
                     !others_may(if FileType::from_raw_mode(stat.st_mode).is_dir() { 0o005 } else { 0o004 })
@@ -113,7 +128,7 @@ impl Opener<'_> {
         let namespace = match self.mappings.entry((stat.st_uid, stat.st_gid)) {
             btree_map::Entry::Occupied(known) => known.into_mut(),
             btree_map::Entry::Vacant(new) => {
-                let namespace = mapping_namespace(self.alone, *new.key(), self.plan.identity)?;
+                let namespace = mapping_namespace(self.alone, *new.key(), self.identity)?;
                 new.insert(namespace)
             }
         };
@@ -122,7 +137,7 @@ impl Opener<'_> {
 
     /// devtmpfs cannot map owners, so the room gets a node of its own for the same device.
     fn copy_device(&mut self, device: &Path) -> io::Result<PathBuf> {
-        let Identity { host_uid, host_gid, .. } = self.plan.identity;
+        let Identity { host_uid, host_gid, .. } = self.identity;
         let node = self.stage(&file_system("tmpfs", &[], MountAttrFlags::empty())?)?.join("node");
         let original = device.metadata()?;
         mknodat(
@@ -139,9 +154,9 @@ impl Opener<'_> {
         let mut lower = layers.lower.clone();
         // Only root's overlay may record the rename of a folder.
         let mut renames = ("userxattr", "");
-        if self.plan.identity.switched {
+        if self.identity.switched {
             let mount = open_tree(CWD, &lower, CLONE)?;
-            if fstat(&mount)?.st_uid != self.plan.identity.host_uid {
+            if fstat(&mount)?.st_uid != self.identity.host_uid {
                 self.lend(&mount)?;
             }
             (lower, renames) = (self.stage(&mount)?, ("redirect_dir", "on"));
@@ -164,7 +179,7 @@ impl Opener<'_> {
             sys::unshare(self.alone, UnshareFlags::NEWNS).and_then(|()| detach_mounts())?;
         }
         self.staged += 1;
-        let point = self.plan.staging.join(format!("staged-{}", self.staged));
+        let point = self.staging.join(format!("staged-{}", self.staged));
         fs::create_dir_all(&point)?;
         move_mount(mount, "", CWD, &point, MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)?;
         Ok(point)

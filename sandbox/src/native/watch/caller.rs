@@ -5,7 +5,7 @@ use std::fs;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use rustix::fs::{Mode, OFlags, ResolveFlags, open, openat2};
 
@@ -113,17 +113,4 @@ impl Caller {
         let root = open(self.proc.join("root"), flags, Mode::empty())?;
         openat2(root, path, flags, Mode::empty(), ResolveFlags::IN_ROOT | ResolveFlags::NO_MAGICLINKS)
     }
-}
-
-/// The path without `.` and `..`, going by its spelling alone.
-pub(super) fn tidy(path: &Path) -> PathBuf {
-    let mut tidied = PathBuf::new();
-    for part in path.components() {
-        match part {
-            Component::ParentDir => drop(tidied.pop()),
-            Component::CurDir => {}
-            _ => tidied.push(part),
-        }
-    }
-    tidied
 }

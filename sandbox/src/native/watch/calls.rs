@@ -7,11 +7,12 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use libc::seccomp_notif;
 use rustix::io::Errno;
 
-use super::caller::{Caller, INIT, tidy};
+use super::caller::{Caller, INIT};
 use super::hidden::HiddenPaths;
 use super::tripwires::Tripwires;
 use super::{Connections, Events};
 use crate::native::syscalls::{self, PathArguments, Watched};
+use crate::paths::tidy;
 use crate::sys::notify;
 use crate::workspace::Renamer;
 use crate::{Event, FileAccess, Process};

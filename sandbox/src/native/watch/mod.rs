@@ -24,7 +24,7 @@ pub use self::connections::Connections;
 use self::hidden::HiddenPaths;
 use super::plan::Plan;
 use crate::workspace::Renamer;
-use crate::{Command, Error, Event, Layers, Observer, RoomSpec};
+use crate::{Command, Event, Layers, Observer, RoomSpec};
 
 /// Where a room's events go. Until an observer is connected there is only init, whose checks are not news.
 #[derive(Clone, Default)]
@@ -90,14 +90,8 @@ impl Watcher {
     }
 
     /// Makes renames of folders work on an overlay that the kernel will not do them on.
-    pub(super) fn help_renames(
-        &self,
-        layers: &Layers,
-        workdir: &Path,
-        merged: &Arc<OwnedFd>,
-    ) -> Result<(), Error> {
-        let _ = self.calls.renamer.set(Renamer::new(layers, workdir, Arc::clone(merged))?);
-        Ok(())
+    pub(super) fn help_renames(&self, layers: &Layers, workdir: &Path, merged: &Arc<OwnedFd>) {
+        let _ = self.calls.renamer.set(Renamer::new(layers, workdir, Arc::clone(merged)));
     }
 
     /// Reports what is still queued, and ends the threads. The room must be dead.

@@ -18,9 +18,9 @@ use crate::{CopyOptions, Error, Kind, Owner};
 const CHUNK_BYTES: u64 = 16 << 20;
 
 /// Files and links of one folder.
-pub(super) type Names = Vec<(Vec<u8>, Kind)>;
+pub(crate) type Names = Vec<(Vec<u8>, Kind)>;
 
-pub(super) fn check_cancelled(options: &CopyOptions) -> Result<(), Error> {
+pub(crate) fn check_cancelled(options: &CopyOptions) -> Result<(), Error> {
     match options.cancel {
         Some(flag) if flag.load(Ordering::Relaxed) => Err(Error::Cancelled),
         _ => Ok(()),
@@ -28,7 +28,7 @@ pub(super) fn check_cancelled(options: &CopyOptions) -> Result<(), Error> {
 }
 
 /// Copies the named files and links, but for those that have gone since they were listed.
-pub(super) fn copy_blobs(
+pub(crate) fn copy_blobs(
     from: Folder<'_>,
     to: Folder<'_>,
     names: Names,
@@ -39,16 +39,14 @@ pub(super) fn copy_blobs(
         check_cancelled(options)?;
         let copy = if kind == Kind::Link { copy_link } else { copy_file };
         if let Some((base, work)) = copy(from, to, &name, options)? {
-            let blob =
-                Blob { kind, base: Stamp::of(&base), work: Stamp::of(&work), racy: false, digest: None };
-            records.push(Record { name: name.into(), was: Was::Blob(blob) });
+            records.push(Record { name: name.into(), was: Was::Blob(Blob::new(&base, &work)) });
         }
     }
     Ok(records)
 }
 
 /// Makes the empty file or folder that stands in for a hidden entry.
-pub(super) fn make_blank(to: Folder<'_>, name: &[u8], kind: Kind, owner: Option<Owner>) -> Result<(), Error> {
+pub(crate) fn make_blank(to: Folder<'_>, name: &[u8], kind: Kind, owner: Option<Owner>) -> Result<(), Error> {
     remove(to, name)?;
     if kind == Kind::Folder {
         to.make_folder(name, 0o755)?;
@@ -59,7 +57,7 @@ pub(super) fn make_blank(to: Folder<'_>, name: &[u8], kind: Kind, owner: Option<
 }
 
 /// The time by a folder's own file system, read by touching the folder.
-pub(super) fn read_clock(folder: impl AsFd) -> Result<i64, Errno> {
+pub(crate) fn read_clock(folder: impl AsFd) -> Result<i64, Errno> {
     // Recent kernels use their fine clock for an inode whose time was just read, so no file is racy.
     let meta = Meta::from(rustix::fs::fstat(&folder)?);
     rustix::fs::futimens(&folder, &times(&meta))?;
@@ -67,7 +65,7 @@ pub(super) fn read_clock(folder: impl AsFd) -> Result<i64, Errno> {
 }
 
 /// Gives an open copy its owner, and the original's mode and time.
-pub(super) fn set_attributes(copy: impl AsFd, original: &Meta, owner: Option<Owner>) -> Result<Meta, Errno> {
+pub(crate) fn set_attributes(copy: impl AsFd, original: &Meta, owner: Option<Owner>) -> Result<Meta, Errno> {
     if let Some(owner) = owner {
         rustix::fs::fchown(&copy, owner.user(), owner.group())?;
     }

@@ -13,12 +13,11 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::mpsc::{self, SyncSender, TrySendError};
 use std::thread::{self, Scope, ScopedJoinHandle};
-use std::time::{SystemTime, UNIX_EPOCH};
 
-use blobs::{Names, check_cancelled, copy_blobs, make_blank, set_attributes};
-use snapshot::Record;
+use blobs::Names;
+pub(crate) use blobs::{check_cancelled, copy_blobs, make_blank, read_clock, set_attributes};
 pub use snapshot::Snapshot;
-pub(crate) use snapshot::{Blob, Stamp, Was};
+pub(crate) use snapshot::{Blob, Record, Stamp, Was, wall_clock};
 
 use crate::cursor::{Access, Cursor, Folder};
 use crate::meta::{Id, Meta};
@@ -28,12 +27,6 @@ use crate::{Error, Kind, Owner, Tree, names};
 const FILES_BEFORE_SECOND_THREAD: usize = 256;
 const BATCH_FILES: usize = 64;
 const QUEUED_BATCHES: usize = 4;
-/// A larger racy file gets no digest, and counts as touched.
-const MAX_DIGESTED_BYTES: u64 = 16 << 20;
-/// The kernel's clock for file times advances at least this often, in nanoseconds.
-const TICK: i64 = 10_000_000;
-const SECOND: i64 = 1_000_000_000;
-const TMPFS_MAGIC: rustix::fs::FsWord = 0x0102_1994;
 
 /// How to copy.
 #[derive(Clone, Debug, Default)]
@@ -44,6 +37,8 @@ pub struct CopyOptions {
     pub skip_git: bool,
     /// Relative paths to copy as an empty file or an empty folder. Links in them are not resolved.
     pub blank: Vec<PathBuf>,
+    /// Relative paths not to copy at all.
+    pub skip: Vec<PathBuf>,
     /// Stops the copy with [`Error::Cancelled`] once set.
     pub cancel: Option<&'static AtomicBool>,
 }
@@ -57,8 +52,9 @@ pub fn copy_tree(from: &Path, to: &Path, options: &CopyOptions) -> Result<Snapsh
 }
 
 pub(crate) fn copy(from: &Tree, to: &Path, options: &CopyOptions) -> Result<Snapshot, Error> {
-    let started = SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |time| time.as_nanos() as i64);
+    let started = wall_clock();
     let blank = names::relative_set(&options.blank)?;
+    let skip = names::relative_set(&options.skip)?;
     let root_meta = from.cursor(Access::AsIs)?.folder().meta()?;
     std::fs::create_dir_all(to).map_err(|cause| Error::io("make the folder", to, cause))?;
     let to = Tree::open(to)?;
@@ -68,14 +64,7 @@ pub(crate) fn copy(from: &Tree, to: &Path, options: &CopyOptions) -> Result<Snap
     if source.id() == target.id() || resolve(from)?.starts_with(resolve(&to)?) {
         return Err(Error::wrong_tree(to.path(), "it is, or contains, the folder to be copied"));
     }
-    let disk = rustix::fs::fstatfs(target.folder().handle)
-        .map_err(|cause| Error::io("examine", to.path(), cause))?;
-    let mut snapshot = Snapshot {
-        base_root: source.id(),
-        work_root: target.id(),
-        stamps_miss_writes: disk.f_type == TMPFS_MAGIC,
-        folders: vec![Vec::new()],
-    };
+    let mut snapshot = Snapshot::new(&source, &target)?;
     let mut metas = vec![root_meta];
     thread::scope(|scope| {
         let mut copier = Copier {
@@ -84,6 +73,7 @@ pub(crate) fn copy(from: &Tree, to: &Path, options: &CopyOptions) -> Result<Snap
             target,
             options,
             blank,
+            skip,
             folders: &mut snapshot.folders,
             metas: &mut metas,
             files: 0,
@@ -106,6 +96,7 @@ struct Copier<'scope, 'env> {
     work_root: Id,
     options: &'env CopyOptions,
     blank: HashSet<Vec<u8>>,
+    skip: HashSet<Vec<u8>>,
     folders: &'env mut Vec<Vec<Record>>,
     /// The original of each of `folders`.
     metas: &'env mut Vec<Meta>,
@@ -147,7 +138,7 @@ impl Copier<'_, '_> {
                 self.target.enter(&name)?;
             }
             let index = self.folders.len();
-            let was = Was::Folder { index, base: Stamp::of(&meta) };
+            let was = Was::Folder { index };
             self.folders[*parent].push(Record { name: name.into(), was });
             self.folders.push(Vec::new());
             self.metas.push(meta);
@@ -161,8 +152,10 @@ impl Copier<'_, '_> {
         let (from, to) = (self.source.folder(), self.target.folder());
         let (mut folders, mut blobs) = (Vec::new(), Vec::new());
         let holds_blank = self.blank.iter().any(|path| names::split(path).0 == from.path);
+        let is_skipped =
+            |name: &[u8]| !self.skip.is_empty() && self.skip.contains(&names::join(from.path, name));
         from.for_each(|name, kind| {
-            if kind == Kind::Special || (self.options.skip_git && name == b".git") {
+            if kind == Kind::Special || (self.options.skip_git && name == b".git") || is_skipped(name) {
                 return Ok(());
             }
             if holds_blank && self.blank.contains(&names::join(from.path, name)) {
@@ -251,7 +244,7 @@ fn finish(
     let root = cursor.folder().reopen()?;
     let fail = |cause| Error::io("set the attributes of", to.path(), cause);
     // The copy's own clock: whatever is changed there from now on gets at least this time.
-    let now = blobs::read_clock(&root).map_err(fail)?;
+    let now = read_clock(&root).map_err(fail)?;
     let mut pending = vec![(0, 0)];
     while let Some((index, next)) = pending.last_mut() {
         let index = *index;
@@ -266,19 +259,13 @@ fn finish(
         };
         *next += 1;
         match &mut record.was {
-            Was::Folder { index, .. } => {
+            Was::Folder { index } => {
                 cursor.enter(&record.name)?;
                 pending.push((*index, 0));
             }
             Was::Blob(blob) => {
-                // A time with no fraction suggests a file system that counts in one or two seconds.
-                let tick = if blob.base.ctime % SECOND == 0 { 2 * SECOND } else { TICK };
-                blob.racy = blob.work.ctime >= now || blob.base.ctime >= started - tick;
-                if blob.racy && blob.work.size <= MAX_DIGESTED_BYTES {
-                    check_cancelled(options)?;
-                    let contents = cursor.folder().read_blob(&record.name, blob.kind, MAX_DIGESTED_BYTES)?;
-                    blob.digest = Some(Box::new(Blob::digest_of(&contents)));
-                }
+                check_cancelled(options)?;
+                blob.allow_for_races(cursor.folder(), &record.name, started, now)?;
             }
             Was::Blank => {}
         }

@@ -56,6 +56,12 @@ impl Folder<'_> {
             .map_err(|cause| self.fail("open", b"", cause))
     }
 
+    /// A folder in this one, opened for reading.
+    pub(crate) fn open_folder(&self, name: &[u8]) -> Result<OwnedFd, Error> {
+        rustix::fs::openat(self.handle, name, OFlags::DIRECTORY | NO_FOLLOW, Mode::empty())
+            .map_err(|cause| self.fail("open", name, cause))
+    }
+
     /// Streams the entries, in no particular order.
     pub(crate) fn for_each(
         &self,

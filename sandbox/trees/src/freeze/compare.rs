@@ -103,7 +103,8 @@ fn is_as_copied(
 fn has_moved(base: &mut Cursor, path: &[u8], now: Option<Meta>, snapshot: &Snapshot) -> Result<bool, Error> {
     Ok(match (snapshot.find(path), now) {
         (Some(Was::Blob(blob)), Some(meta)) => !is_as_copied(base, path, &meta, blob, blob.base)?,
-        (Some(Was::Folder { base, .. }), Some(meta)) => Stamp::of(&meta) != *base,
+        // A patch that replaces a folder does not apply if that has gained files, so none can be lost.
+        (Some(Was::Folder { .. }), meta) => meta.is_some_and(|meta| meta.kind != Kind::Folder),
         (Some(_), _) => true,
         (None, Some(meta)) => meta.kind != Kind::Special,
         // The path is new, but the base may have gained a file where it needs a folder.
@@ -114,7 +115,7 @@ fn has_moved(base: &mut Cursor, path: &[u8], now: Option<Meta>, snapshot: &Snaps
     })
 }
 
-fn is_same(sides: &mut Sides, path: &[u8], old: &Meta, new: &Meta) -> Result<bool, Error> {
+pub(super) fn is_same(sides: &mut Sides, path: &[u8], old: &Meta, new: &Meta) -> Result<bool, Error> {
     if (old.kind, old.size, old.executable()) != (new.kind, new.size, new.executable()) {
         return Ok(false);
     }

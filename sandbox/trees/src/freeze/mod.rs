@@ -3,6 +3,7 @@
 //! `walk` finds the paths that may have changed, `compare` decides which did, and only then is anything
 //! written. `compare` takes any list of paths, wherever it came from.
 
+mod catch_up;
 mod compare;
 mod index;
 mod rules;
@@ -17,7 +18,7 @@ use crate::cursor::{Access, Cursor};
 use crate::meta::Meta;
 use crate::names::shown;
 use crate::patch::{BlobMode, Version, Writer};
-use crate::{Error, FreezeLimits, Snapshot, Tree};
+use crate::{Error, FreezeLimits, Marks, Overlay, Snapshot, Tree};
 
 /// How many left-out entries are named.
 const MAX_LEFT_OUT: usize = 100;
@@ -102,15 +103,27 @@ pub fn freeze(
     options: &FreezeOptions,
     out: &mut dyn Write,
 ) -> Result<Frozen, Error> {
-    let mut sides = Sides {
-        base: Tree::open_as_is(base)?.cursor(Access::AsIs)?,
-        work: Tree::open(work)?.cursor(Access::Read)?,
-    };
-    if options
-        .snapshot
-        .is_some_and(|copy| (copy.base_root, copy.work_root) != (sides.base.id(), sides.work.id()))
-    {
-        return Err(Error::wrong_tree(work, "the snapshot is not that of a copy from this base to it"));
+    freeze_trees(&Tree::open_as_is(base)?, &Tree::open(work)?, None, options, out)
+}
+
+pub(crate) fn freeze_trees(
+    base: &Tree,
+    work: &Tree,
+    overlay: Option<&Overlay>,
+    options: &FreezeOptions,
+    out: &mut dyn Write,
+) -> Result<Frozen, Error> {
+    let mut sides = Sides { base: base.cursor(Access::AsIs)?, work: work.cursor(Access::Read)?, upper: None };
+    if let Some(Overlay { upper, marks, .. }) = overlay {
+        sides.upper = Some(Upper { cursor: Tree::open(upper)?.cursor(Access::AsIs)?, marks: *marks });
+    }
+    // A device's number can change at a restart, which a stored snapshot outlives.
+    let (_, written) = sides.upper.as_ref().map_or(&sides.work, |upper| &upper.cursor).id();
+    if options.snapshot.is_some_and(|copy| (copy.base_root, copy.work_root.1) != (sides.base.id(), written)) {
+        return Err(Error::wrong_tree(
+            work.path(),
+            "the snapshot is not that of a copy from this base to it",
+        ));
     }
     let mut frozen = Frozen::default();
     let candidates = walk::candidates(&mut sides, options, &mut frozen)?;
@@ -144,6 +157,15 @@ pub fn freeze(
 struct Sides {
     base: Cursor,
     work: Cursor,
+    upper: Option<Upper>,
+}
+
+/// The upper layer of a work tree that is an overlay on the base. It says where to look, never what is there.
+///
+/// Its cursor widens no mode, which the overlay would not notice. It stays within the work tree's, which does.
+struct Upper {
+    cursor: Cursor,
+    marks: Marks,
 }
 
 impl Frozen {

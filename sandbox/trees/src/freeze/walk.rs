@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashSet, btree_map};
 use super::rules::Rules;
 use super::{FreezeOptions, Frozen, Sides, WhyLeftOut};
 use crate::copy::Was;
-use crate::cursor::Cursor;
+use crate::cursor::{Cursor, Folder, Reached};
 use crate::limits::Budget;
 use crate::meta::Id;
 use crate::names::{self, git_refuses};
@@ -31,14 +31,18 @@ pub(super) fn candidates(
         frozen,
     };
     let root = Pair { base: Some(Kind::Folder), work: Some(Kind::Folder) };
-    let mut open = vec![walk.open(Vec::new(), root, false)?];
+    let mut open = vec![walk.open(Vec::new(), root, Within { ignored: false, layered: true })?];
     while let Some(folder) = open.last_mut() {
         let Some((name, pair)) = folder.entries.next() else {
+            if let Some(upper) = walk.sides.upper.as_mut().filter(|upper| upper.cursor.path() == folder.path)
+            {
+                upper.cursor.leave()?;
+            }
             open.pop();
             walk.rules.leave();
             continue;
         };
-        let inner = walk.visit(names::join(&folder.path, &name), pair, folder.ignored)?;
+        let inner = walk.visit(names::join(&folder.path, &name), pair, folder.within)?;
         open.extend(inner);
     }
     Ok(walk.candidates)
@@ -65,26 +69,68 @@ struct Pair {
     work: Option<Kind>,
 }
 
+/// What holds for a folder and, unless it says otherwise, for those in it.
+#[derive(Clone, Copy)]
+struct Within {
+    ignored: bool,
+    /// The work tree shows the base's own entries here, but for those that the upper layer names.
+    layered: bool,
+}
+
+type Entries = BTreeMap<Vec<u8>, Pair>;
+
 struct OpenFolder {
     path: Vec<u8>,
-    ignored: bool,
+    within: Within,
     entries: btree_map::IntoIter<Vec<u8>, Pair>,
 }
 
 impl Walk<'_> {
-    fn open(&mut self, path: Vec<u8>, pair: Pair, ignored: bool) -> Result<OpenFolder, Error> {
-        let mut entries = BTreeMap::<Vec<u8>, Pair>::new();
-        let base = (pair.base == Some(Kind::Folder)).then(|| self.sides.base.reach(&path)).transpose()?;
+    fn open(&mut self, path: Vec<u8>, pair: Pair, within: Within) -> Result<OpenFolder, Error> {
+        let touched = if within.layered { self.list_touched(&path, pair, within.ignored)? } else { None };
+        let within = Within { layered: touched.is_some(), ..within };
+        let entries = touched.map_or_else(|| self.list_all(&path, pair, within.ignored), Ok)?;
+        Ok(OpenFolder { path, within, entries: entries.into_iter() })
+    }
+
+    /// The entries that the upper layer names, unless this folder must be compared whole.
+    fn list_touched(&mut self, path: &[u8], pair: Pair, ignored: bool) -> Result<Option<Entries>, Error> {
+        let (Some(upper), Some(Kind::Folder)) = (&mut self.sides.upper, pair.work) else { return Ok(None) };
+        let work = self.sides.work.reach(path)?;
+        if upper.cursor.go_to(path)? != Reached::Folder || upper.marks.replaces(upper.cursor.folder())? {
+            return Ok(None);
+        }
+        let base = (pair.base == Some(Kind::Folder)).then(|| self.sides.base.reach(path)).transpose()?;
+        let kind_in = |side: Option<Folder<'_>>, name: &[u8]| {
+            Ok::<_, Error>(side.map(|side| side.stat(name)).transpose()?.flatten().map(|meta| meta.kind))
+        };
+        let gitignore = kind_in(base, b".gitignore")?.filter(|_| !ignored);
+        self.rules.enter(path, base, gitignore, kind_in(base, b".git")?)?;
+        let mut entries = Entries::new();
+        upper.cursor.folder().for_each(|name, _| {
+            let in_base = kind_in(base, name)?;
+            if ignored && in_base.is_none() {
+                return Ok(());
+            }
+            entries.insert(name.to_vec(), Pair { base: in_base, work: kind_in(Some(work), name)? });
+            self.work_entries.spend(1, path)
+        })?;
+        Ok(Some(entries))
+    }
+
+    fn list_all(&mut self, path: &[u8], pair: Pair, ignored: bool) -> Result<Entries, Error> {
+        let mut entries = Entries::new();
+        let base = (pair.base == Some(Kind::Folder)).then(|| self.sides.base.reach(path)).transpose()?;
         if let Some(base) = base {
             base.for_each(|name, kind| {
                 entries.entry(name.to_vec()).or_default().base = Some(kind);
-                self.base_entries.spend(1, &path)
+                self.base_entries.spend(1, path)
             })?;
         }
         let in_base = |name: &[u8]| entries.get(name).and_then(|pair| pair.base);
-        self.rules.enter(&path, base, in_base(b".gitignore").filter(|_| !ignored), in_base(b".git"))?;
+        self.rules.enter(path, base, in_base(b".gitignore").filter(|_| !ignored), in_base(b".git"))?;
         if pair.work == Some(Kind::Folder) {
-            let work = self.sides.work.reach(&path)?;
+            let work = self.sides.work.reach(path)?;
             if ignored {
                 // Only the base's names can count here, so whatever a build put beside them is never listed.
                 for (name, pair) in &mut entries {
@@ -93,15 +139,16 @@ impl Walk<'_> {
             } else {
                 work.for_each(|name, kind| {
                     entries.entry(name.to_vec()).or_default().work = Some(kind);
-                    self.work_entries.spend(1, &path)
+                    self.work_entries.spend(1, path)
                 })?;
             }
         }
-        Ok(OpenFolder { path, ignored, entries: entries.into_iter() })
+        Ok(entries)
     }
 
     /// Judges one path, and opens it if there is more to see under it.
-    fn visit(&mut self, path: Vec<u8>, pair: Pair, in_ignored: bool) -> Result<Option<OpenFolder>, Error> {
+    fn visit(&mut self, path: Vec<u8>, pair: Pair, within: Within) -> Result<Option<OpenFolder>, Error> {
+        let in_ignored = within.ignored;
         let was = self.options.snapshot.map(|snapshot| snapshot.find(&path));
         let added_to_base = matches!(was, Some(None)) && pair.work.is_none();
         if path == b".git"
@@ -137,7 +184,7 @@ impl Walk<'_> {
             return Ok(None);
         }
         self.options.limits.check_path(&path)?;
-        self.open(path, pair, ignored).map(Some)
+        self.open(path, pair, Within { ignored, ..within }).map(Some)
     }
 
     fn visit_leaf(&mut self, path: &[u8], pair: Pair, in_ignored: bool, was_blob: bool) -> Result<(), Error> {

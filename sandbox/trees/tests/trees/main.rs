@@ -6,6 +6,7 @@ mod apply;
 mod copy;
 mod freeze;
 mod hostile;
+mod overlay;
 mod parse;
 mod properties;
 mod support;

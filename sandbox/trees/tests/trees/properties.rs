@@ -55,7 +55,7 @@ enum Step {
     Splice(Index, Vec<(Index, usize, Vec<u8>)>),
 }
 
-fn config(cases: u32) -> ProptestConfig {
+pub(crate) fn config(cases: u32) -> ProptestConfig {
     // PROPTEST_CASES asks for a longer run.
     let cases = std::env::var("PROPTEST_CASES").map_or(cases, |cases| cases.parse().unwrap());
     ProptestConfig {
@@ -74,7 +74,7 @@ fn lines(max: usize) -> impl Strategy<Value = Vec<u8>> {
     vec(select(LINES), 0..max).prop_map(|lines| lines.concat())
 }
 
-fn node() -> impl Strategy<Value = Node> {
+pub(crate) fn node() -> impl Strategy<Value = Node> {
     let binary = vec(any::<u8>(), 0..400).prop_map(|bytes| [&b"\0"[..], &bytes].concat());
     let contents = prop_oneof![4 => lines(60), 2 => lines(3), 2 => binary];
     prop_oneof![
@@ -97,7 +97,7 @@ fn step() -> impl Strategy<Value = Step> {
     ]
 }
 
-fn insert(nodes: &mut Nodes, path: PathBuf, node: Node) {
+pub(crate) fn insert(nodes: &mut Nodes, path: PathBuf, node: Node) {
     nodes.retain(|other, _| !other.starts_with(&path) && !path.starts_with(other));
     nodes.insert(path, node);
 }

@@ -219,11 +219,25 @@ pub(crate) fn with_small_disk(test: impl FnOnce(&Path)) {
     }
     let scratch = Scratch::new();
     fs::create_dir(scratch.work.join("mounted")).unwrap();
+    run_again_under_unshare(&["--map-root-user", "--mount"], OUTER, &scratch.work);
+}
+
+/// Runs the calling test again in a mount namespace of its own, and tells `test` whether it is truly root.
+pub(crate) fn in_mount_namespace(test: impl FnOnce(bool)) {
+    const USER: &str = "EXAMROOM_TEST_USER";
+    match std::env::var(USER) {
+        Ok(user) => test(user == "root"),
+        Err(_) if is_root() => run_again_under_unshare(&["--mount"], USER, "root".as_ref()),
+        Err(_) => run_again_under_unshare(&["--map-root-user", "--mount"], USER, "other".as_ref()),
+    }
+}
+
+fn run_again_under_unshare(flags: &[&str], variable: &str, value: &Path) {
     let output = Command::new("unshare")
-        .args(["--map-root-user", "--mount"])
+        .args(flags)
         .arg(std::env::current_exe().unwrap())
         .args(["--exact", std::thread::current().name().unwrap(), "--test-threads=2"])
-        .env(OUTER, &scratch.work)
+        .env(variable, value)
         .output()
         .expect("this test needs unshare");
     let (stdout, stderr) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));

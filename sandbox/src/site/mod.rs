@@ -1,18 +1,25 @@
 //! A room's folders on the host.
 
+mod shelf;
+mod sweep;
+
+use std::ffi::OsStr;
 use std::fs::{self, DirBuilder, File};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt, chown};
 use std::path::{Path, PathBuf};
 
-use examroom_trees::{CopyOptions, Snapshot, copy_tree, remove_tree};
+use examroom_trees::{CopyOptions, Snapshot, copy_tree};
 use rustix::rand::{GetRandomFlags, getrandom};
 
+pub use self::shelf::Shelf;
+pub(crate) use self::sweep::sweeper_main;
 use crate::identity::Identity;
 use crate::{Error, interrupt};
 
 pub(crate) const HOME_FOLDER: &str = "home";
 
-/// A private folder that holds everything one room can write. It is removed when dropped.
+/// A private folder that holds everything one room can write. It is removed when dropped: a large
+/// one by a process that is left running.
 ///
 /// Its process holds a lock on it, so the next [`Site::create`] recognises and removes what a killed
 /// examroom left behind.
@@ -20,38 +27,40 @@ pub(crate) const HOME_FOLDER: &str = "home";
 pub struct Site {
     path: PathBuf,
     identity: Identity,
-    _lock: File,
+    lock: File,
+    is_kept: bool,
 }
 
 impl Site {
     /// Makes a new site under `parent`.
     pub fn create(parent: &Path) -> Result<Self, Error> {
+        Self::create_for(parent, Identity::choose(random()? as u32)?)
+    }
+
+    /// Another site for the same user, who can thus use this one's folders.
+    pub(crate) fn sibling(&self) -> Result<Self, Error> {
+        Self::create_for(self.path.parent().unwrap_or(&self.path), self.identity)
+    }
+
+    fn create_for(parent: &Path, identity: Identity) -> Result<Self, Error> {
         DirBuilder::new()
             .recursive(true)
             .mode(0o700)
             .create(parent)
             .map_err(Error::file("create", parent))?;
         let parent = parent.canonicalize().map_err(Error::file("open", parent))?;
-        let mut random = [0; 12];
-        getrandom(&mut random, GetRandomFlags::empty())
-            .map_err(|e| Error::file("name a folder in", &parent)(e.into()))?;
-        let [a, b, c, d, name @ ..] = random;
-        let identity = Identity::choose(u32::from_ne_bytes([a, b, c, d]))?;
-        let path = parent.join(format!("{:016x}", u64::from_ne_bytes(name)));
+        let path = parent.join(new_name()?);
 
         // The parent's lock keeps a sweep from meeting a site between its creation and its locking.
         let gate = lock(&parent)?;
         let abandoned = abandoned_sites(&parent);
         DirBuilder::new().mode(0o700).create(&path).map_err(Error::file("create", &path))?;
-        let site = Self { _lock: lock(&path)?, path, identity };
+        let site = Self { lock: lock(&path)?, path, identity, is_kept: false };
         drop(gate);
         if !abandoned.is_empty() {
             crate::native::sweep_cgroups();
         }
-        for (path, _lock) in abandoned {
-            // A failure leaves it for the next sweep.
-            let _ = remove_tree(&path);
-        }
+        abandoned.iter().for_each(|(path, lock)| sweep::discard(path, lock));
         Ok(site)
     }
 
@@ -95,9 +104,25 @@ impl Site {
 
 impl Drop for Site {
     fn drop(&mut self) {
-        // A failure leaves it for the next sweep.
-        let _ = remove_tree(&self.path);
+        if !self.is_kept {
+            sweep::discard(&self.path, &self.lock);
+        }
     }
+}
+
+fn random() -> Result<u64, Error> {
+    let mut bytes = [0; 8];
+    getrandom(&mut bytes, GetRandomFlags::empty())
+        .map_err(|cause| Error::file("read", "random bytes".as_ref())(cause.into()))?;
+    Ok(u64::from_ne_bytes(bytes))
+}
+
+fn new_name() -> Result<String, Error> {
+    Ok(format!("{:016x}", random()?))
+}
+
+fn is_site_name(name: &OsStr) -> bool {
+    name.len() == 16 && name.as_encoded_bytes().iter().all(u8::is_ascii_hexdigit)
 }
 
 fn lock(path: &Path) -> Result<File, Error> {
@@ -107,7 +132,7 @@ fn lock(path: &Path) -> Result<File, Error> {
 fn abandoned_sites(parent: &Path) -> Vec<(PathBuf, File)> {
     let entries = fs::read_dir(parent).into_iter().flatten().flatten();
     entries
-        .filter(|entry| entry.file_name().len() == 16 && entry.file_type().is_ok_and(|kind| kind.is_dir()))
+        .filter(|entry| is_site_name(&entry.file_name()) && entry.file_type().is_ok_and(|kind| kind.is_dir()))
         .filter_map(|entry| {
             let file = File::open(entry.path()).ok()?;
             file.try_lock().ok().map(|()| (entry.path(), file))

@@ -1,0 +1,75 @@
+//! A run on a private version of the operator's tree.
+
+use std::fs;
+
+use examroom_grader::{Fault, FaultKind};
+use examroom_sandbox::workspace::Setup;
+use examroom_sandbox::{Command, Error as SandboxError, Output, Site, Workspace};
+
+use super::{Earlier, Sitting};
+
+impl Sitting<'_> {
+    /// Runs the command and freezes its work. A workspace that is to be kept is saved in the site.
+    pub(super) fn work_privately(
+        &mut self,
+        site: &Site,
+        earlier: Option<&Earlier>,
+        command: Command,
+        echo: &mut dyn Output,
+    ) -> Result<(), Fault> {
+        let setup = self.rooms.setup_for(self.tree);
+        let workspace = match earlier {
+            None => Workspace::new(site, self.tree, &setup)?,
+            Some(earlier) => self.resume(site, &setup, earlier)?,
+        };
+        let workspace = workspace.with_git(site, &setup)?;
+        let work = self.work(site, Some(&workspace), Default::default(), command);
+        let worked = match work.perform(self.rooms, self.recorder, self.result, echo) {
+            // The site goes back to the earlier run, with whatever has been hidden in it since.
+            Err(fault) if earlier.is_some() => {
+                let _ = workspace.save(site);
+                return Err(fault);
+            }
+            other => other?,
+        };
+        if let Err(why) = worked {
+            let kept = self.recorder.path("unfrozen-workspace");
+            let rescue = match fs::rename(workspace.folder(), &kept) {
+                Ok(()) => format!(
+                    "\nThe files that it wrote are kept in {}. Do not run git there: its settings are the agent's.",
+                    kept.display()
+                ),
+                Err(_) => String::new(),
+            };
+            return Err(Fault::input(format_args!(
+                "{why}\nList such files in .gitignore before the run.{rescue}"
+            )));
+        }
+        // The patch is safe, and a later run can be rebuilt from it.
+        self.is_worth_keeping = self.keep && workspace.save(site).is_ok();
+        Ok(())
+    }
+
+    fn resume(&self, site: &Site, setup: &Setup, earlier: &Earlier) -> Result<Workspace, Fault> {
+        let patch = earlier.folder.patch(&earlier.result)?;
+        if let Some(workspace) = Workspace::resume(site, self.tree, setup, &patch)? {
+            return Ok(workspace);
+        }
+        (self.rooms.harness.note)(
+            "that run's room is no longer kept; rebuilding its workspace from its patch, without its \
+             ignored files, its commits or its home",
+        );
+        if earlier.result.patch.as_ref().is_some_and(|frozen| !frozen.base_moved.is_empty()) {
+            return Err(Fault::input(
+                "its patch would undo changes of yours; settle that with `examroom apply`, then start a new run",
+            ));
+        }
+        Workspace::patched(site, self.tree, setup, &patch).map_err(|error| match error {
+            SandboxError::Tree(error) if error.blames_content() => Fault::new(
+                FaultKind::BadInput,
+                format_args!("{error}\nIf you have applied that patch, start a new run without --continue."),
+            ),
+            other => other.into(),
+        })
+    }
+}
