@@ -37,7 +37,10 @@ pub enum Error {
 pub fn toml_error(name: &str, text: &str, error: &toml::de::Error) -> String {
     let message = improve(error.message().trim_end());
     match error.span() {
-        Some(span) => render(name, text, span, &message),
+        Some(span) => {
+            let cause = pasted(text, &span).filter(|_| !message.starts_with("unknown"));
+            render(name, text, span, &cause.unwrap_or(message))
+        }
         None => format!("{}: {}", printable(name), printable(&message)),
     }
 }
@@ -96,6 +99,30 @@ pub(crate) fn unknown(what: &str, word: &str, known: &[&str]) -> String {
     }
 }
 
+/// Names what a web page, a chat or an old editor left at `span`, where the parser's words would mislead.
+fn pasted(text: &str, span: &Range<usize>) -> Option<String> {
+    let (front, back) = text.split_at(text.floor_char_boundary(span.start));
+    let before = front.rsplit('\n').next().unwrap_or_default();
+    if before.trim_start().starts_with("```") || back.starts_with("```") {
+        return Some("this is a Markdown code fence: remove the lines that start with ```".into());
+    }
+    if before.ends_with('\r') {
+        return Some(
+            "the lines end in a carriage return alone: save the file with Unix or Windows line ends".into(),
+        );
+    }
+    // Inside quotes these characters are ordinary.
+    let line = before.chars().chain(back.chars()).take_while(|c| !"\"'#\n".contains(*c));
+    line.filter(|c| !c.is_ascii()).find_map(|c| match c {
+        '\u{2018}'..='\u{201f}' => Some(format!("`{c}` is a typographic quote: write `\"`")),
+        _ if c.is_whitespace() || c == '\u{200b}' => Some(format!(
+            "this line has U+{:04X}, a no-break or special space: type a plain one",
+            u32::from(c)
+        )),
+        _ => None,
+    })
+}
+
 /// Puts serde's messages into TOML's terms.
 fn improve(message: &str) -> String {
     for (opening, what) in [("unknown field `", "key"), ("unknown variant `", "value")] {
@@ -110,7 +137,15 @@ fn improve(message: &str) -> String {
     if let Some(key) = message.strip_prefix("missing field ") {
         return format!("missing key {key}");
     }
-    message.replace("expected a sequence", "expected a list in brackets")
+    let plain = [
+        ("a sequence", "a list in brackets"),
+        ("f64", "a number, with no quotes or unit"),
+        ("u32", "a whole number, with no quotes"),
+        ("a boolean", "true or false, with no quotes"),
+    ];
+    plain.iter().fold(message.into(), |message: String, (theirs, ours)| {
+        message.replace(&format!("expected {theirs}"), &format!("expected {ours}"))
+    })
 }
 
 fn shown(text: &str, limit: usize) -> String {

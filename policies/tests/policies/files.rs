@@ -213,3 +213,19 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn what_pasting_leaves_behind_is_named() {
+    for (text, cause) in [
+        ("```toml\nversion = 1\n```\n", "Markdown code fence"),
+        ("version =\u{a0}1\n", "U+00A0"),
+        ("version\u{a0}= 1\n", "U+00A0"),
+        ("version = 1\nextends = [\u{201c}java\u{201d}]\n", "typographic quote"),
+        ("version = 1\rextends = []\r", "carriage return alone"),
+        ("version = 1\naudit.opens = 'true'\n", "true or false"),
+        ("version = 1\nextends = '\u{a0}'\n", "a list in brackets"),
+    ] {
+        let message = Policy::parse("p.toml", text).unwrap_err().to_string();
+        assert!(message.contains(cause), "{message}");
+    }
+}
