@@ -9,6 +9,8 @@ use crate::Fault;
 
 const MAX_ENTRIES: usize = 10_000;
 const MAX_BYTES: u64 = 256 << 20;
+/// With the record's own folders before it, a path must still be one that can be opened and sealed.
+const MAX_PATH_BYTES: usize = 2048;
 /// Lists what was not copied.
 const NOTICE: &str = "not-collected.txt";
 
@@ -35,6 +37,10 @@ pub fn collect(from: &Path, to: &Path) -> Result<(), Fault> {
         // A collected `.git` would make the record a repository whose settings the agent chose.
         if entry.path.components().any(|part| part.as_os_str().eq_ignore_ascii_case(".git")) {
             skipped.push(format!("{:?}: git metadata", entry.path));
+            continue;
+        }
+        if entry.path.as_os_str().len() > MAX_PATH_BYTES {
+            skipped.push(format!("{:?}: the path is longer than {MAX_PATH_BYTES} bytes", entry.path));
             continue;
         }
         let copied = source.read(&entry.path, allowance).and_then(|bytes| {

@@ -218,8 +218,10 @@ fn grades_and_files_with_strange_names_are_sealed() {
     let desk = Desk::new();
     let task = desk.task("one").dir;
     let script = r"echo x > file; cd /logs/artifacts; touch %FF $(printf '\377')
-        deep=$(printf 'd%0250d/' 1 2 3); mkdir -p $deep; echo 1 > $deep/a; echo 2 > $deep/b";
+        deep=$(printf 'd%0250d/' 1 2 3); mkdir -p $deep; echo 1 > $deep/a; echo 2 > $deep/b
+        longest=$(printf '%0254d/' $(seq 16))123456789012345; mkdir -p ${longest%/*}; echo 3 > $longest";
     let trial = desk.attempt(&task, script);
+    assert_has(&trial.text("artifacts/logs/artifacts/not-collected.txt"), "longer than 2048 bytes");
     verify_after(&desk, "true").ok();
     verify_after(&desk, "find artifacts -name b -delete").exits(1).complains("was removed");
     verify_after(&desk, "find artifacts -name %FF -delete").exits(1).complains("%25FF was removed");
