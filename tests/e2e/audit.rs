@@ -165,6 +165,17 @@ fn a_folder_of_runs_is_summed_up() {
 }
 
 #[test]
+fn what_left_unread_is_shown_as_such() {
+    let desk = Desk::new();
+    let tunnel = json!({
+        "kind": "connect", "decision": "allow", "reason": "allowed", "scheme": "tls", "host": "a.test", "port": 443,
+        "bytes": 5, "bytes_up": 2048, "unseen": ["content"],
+    });
+    let ran = desk.examroom(&["audit", &write_log(&desk, "run", [tunnel])]).ok();
+    ran.prints("a.test: 1 attempt, 5 B, 2.00 KiB sent\n    1x  unread  tls://a.test:443");
+}
+
+#[test]
 fn floods_hide_nothing_and_take_bounded_memory() {
     let desk = Desk::new();
     let long = "x".repeat(1500);

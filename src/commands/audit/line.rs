@@ -35,6 +35,9 @@ pub(super) fn outcome(record: &Record) -> String {
         (Decision::Allow, Some(status), _) if record.reason == "allowed" => {
             format!("{status}{}", if record.cached { " stored" } else { "" })
         }
+        (Decision::Allow, None, _) if record.reason == "allowed" && !record.unseen.is_empty() => {
+            "unread".into()
+        }
         (Decision::Deny, _, Some(rule)) => format!("{} ({rule})", record.reason),
         _ => record.reason.clone(),
     };

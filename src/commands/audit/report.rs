@@ -47,9 +47,13 @@ pub(super) fn section(groups: &[Group], decision: Decision, all: bool) -> String
 
     let mut lines = Vec::new();
     for group in shown {
-        let bytes = (group.bytes > 0).then(|| format!(", {}", HumanBytes(group.bytes))).unwrap_or_default();
-        let runs = (group.runs > 1).then(|| format!(", in {} runs", group.runs)).unwrap_or_default();
-        lines.push(format!("  {}: {}{bytes}{runs}", group.name, count(group.attempts, "attempt")));
+        let heading = [
+            Some(count(group.attempts, "attempt")),
+            (group.bytes > 0).then(|| HumanBytes(group.bytes).to_string()),
+            (group.bytes_up > 0).then(|| format!("{} sent", HumanBytes(group.bytes_up))),
+            (group.runs > 1).then(|| format!("in {} runs", group.runs)),
+        ];
+        lines.push(format!("  {}: {}", group.name, Vec::from_iter(heading.into_iter().flatten()).join(", ")));
         let mut left = group.attempts;
         for (row, number) in group.rows.iter().take(max_rows) {
             let who = if who > 0 { format!("{:who$}  ", row.who) } else { String::new() };
@@ -75,13 +79,13 @@ pub(super) fn unlisted(kinds: &BTreeMap<&str, u64>) -> Option<String> {
 }
 
 pub(super) fn json(group: &Group) -> String {
-    let Group { name, decision, attempts, bytes, runs, rows, .. } = group;
+    let Group { name, decision, attempts, bytes, bytes_up, runs, rows, .. } = group;
     let rows = rows.iter().map(
         |(row, count)| json!({ "count": count, "outcome": row.outcome, "who": row.who, "what": row.what }),
     );
     json!({
-        "version": 1, "group": name, "decision": decision, "attempts": attempts, "bytes": bytes, "runs": runs,
-        "rows": Vec::from_iter(rows),
+        "version": 1, "group": name, "decision": decision, "attempts": attempts, "bytes": bytes,
+        "bytes_up": bytes_up, "runs": runs, "rows": Vec::from_iter(rows),
     })
     .to_string()
 }

@@ -29,6 +29,7 @@ pub(super) struct Group {
     pub(super) decision: Decision,
     pub(super) attempts: u64,
     pub(super) bytes: u64,
+    pub(super) bytes_up: u64,
     pub(super) runs: u64,
     /// In order of first appearance. Their counts may fall short of `attempts`.
     pub(super) rows: Vec<(Row, u64)>,
@@ -75,6 +76,7 @@ struct Attempt {
     decision: Decision,
     count: u64,
     bytes: u64,
+    bytes_up: u64,
     run: usize,
 }
 
@@ -108,6 +110,7 @@ impl Tally {
             decision: record.decision,
             count,
             bytes: record.bytes.unwrap_or(0),
+            bytes_up: record.bytes_up.unwrap_or(0),
             run,
         };
         let host = record.host.as_deref().map(|host| line::cut(host, MAX_NAME));
@@ -182,6 +185,7 @@ impl Tally {
         let group = &mut shelf.groups[place];
         group.attempts = group.attempts.saturating_add(attempt.count);
         group.bytes = group.bytes.saturating_add(attempt.bytes);
+        group.bytes_up = group.bytes_up.saturating_add(attempt.bytes_up);
         group.runs += u64::from(group.last_run.replace(attempt.run) != Some(attempt.run));
         if let Some(&known) = group.places.get(&attempt.row) {
             group.rows[known].1 = group.rows[known].1.saturating_add(attempt.count);
@@ -196,12 +200,13 @@ impl Tally {
 impl Group {
     fn new(name: String, decision: Decision) -> Self {
         let (rows, places) = Default::default();
-        Self { name, decision, attempts: 0, bytes: 0, runs: 0, rows, last_run: None, places }
+        Self { name, decision, attempts: 0, bytes: 0, bytes_up: 0, runs: 0, rows, last_run: None, places }
     }
 
     fn absorb(&mut self, other: Self) {
         self.attempts = self.attempts.saturating_add(other.attempts);
         self.bytes = self.bytes.saturating_add(other.bytes);
+        self.bytes_up = self.bytes_up.saturating_add(other.bytes_up);
         self.runs = self.runs.max(other.runs);
         self.rows.extend(other.rows);
     }
