@@ -10,7 +10,7 @@ use examroom_sandbox::Waiver;
 use examroom_suite::Suite;
 
 use crate::commands::{
-    AuditFlags, BAD_INPUT, DoctorFlags, PolicyAction, REFUSED, ReplayFlags, SelftestFlags,
+    AuditFlags, BAD_INPUT, DoctorFlags, PolicyAction, ProxyFlags, REFUSED, ReplayFlags, SelftestFlags,
 };
 
 /// Run an untrusted coding agent in a sealed room, record what it tried, and grade only its frozen patch.
@@ -47,6 +47,8 @@ pub(crate) enum Action {
     /// Check a policy, explain its decisions, or draft one from a run
     #[command(subcommand)]
     Policy(PolicyAction),
+    /// Run the proxy alone, for clients that are told to use it
+    Proxy(ProxyFlags),
     /// Have an agent attempt tasks, and grade its patches
     Eval(EvalFlags),
     /// Grade a saved patch or tree

@@ -1,5 +1,7 @@
 //! The run's certificate authority, and the certificates it gives to intercepted names.
 
+mod kept;
+
 use std::collections::HashMap;
 use std::fmt;
 use std::sync::{Arc, Mutex};
@@ -26,7 +28,7 @@ const MAX_LEAVES: usize = 1024;
 const MAX_COMMON_NAME: usize = 64;
 const TRUSTSTORE_PASSWORD: &str = "changeit";
 
-/// A certificate authority whose key lives in this process's memory and nowhere else.
+/// A certificate authority whose key lives in this process's memory and, unless it is kept, nowhere else.
 pub struct Authority {
     issuer: CertifiedIssuer<'static, KeyPair>,
     /// Other authorities that a room is to trust.
@@ -39,13 +41,18 @@ pub struct Authority {
 impl Authority {
     /// Makes a new key and its certificate.
     pub fn generate() -> Result<Authority, Error> {
-        let created = OffsetDateTime::now_utc();
         // A name of its own keeps a client from confusing the authorities of two runs.
-        let name = format!("examroom run {}", hex::encode(random::<8>()?));
-        let mut params = template(created, Some(&name))?;
+        Authority::with_key(new_key()?, &format!("examroom run {}", hex::encode(random::<8>()?)), None)
+    }
+
+    /// With no `lifetime`, it expires with the certificates that it gives.
+    fn with_key(key: KeyPair, name: &str, lifetime: Option<Duration>) -> Result<Authority, Error> {
+        let created = OffsetDateTime::now_utc();
+        let mut params = template(created, Some(name))?;
+        params.not_after = lifetime.map_or(params.not_after, |lifetime| created + lifetime);
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
-        let issuer = CertifiedIssuer::self_signed(params, new_key()?).map_err(failed)?;
+        let issuer = CertifiedIssuer::self_signed(params, key).map_err(failed)?;
         Ok(Authority { pem: issuer.pem(), issuer, others: Vec::new(), created, leaves: Mutex::default() })
     }
 

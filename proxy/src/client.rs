@@ -1,13 +1,13 @@
 //! Streams: the room's end of a connection, and the origin's.
 
 use std::io::{self, IoSlice};
+use std::os::fd::AsFd;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use bytes::{Buf, Bytes};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadBuf};
-use tokio::net::TcpStream;
 use tokio::time::Sleep;
 use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
 
@@ -117,8 +117,8 @@ impl AsyncWrite for Client {
 ///
 /// From then on, reads give what is queued and then the end, and writes are discarded. So the
 /// ordinary code runs over whatever a dead room left behind, and logs it, without delay.
-pub(crate) struct Socket {
-    stream: TcpStream,
+pub(crate) struct Socket<S> {
+    stream: S,
     gone: CancellationToken,
     when_gone: Pin<Box<WaitForCancellationFutureOwned>>,
     patience: Duration,
@@ -126,9 +126,9 @@ pub(crate) struct Socket {
     stall: Option<Pin<Box<Sleep>>>,
 }
 
-impl Socket {
+impl<S> Socket<S> {
     /// `gone` is cancelled by the first write that fails, or that waits for longer than `patience`.
-    pub(crate) fn new(stream: TcpStream, gone: CancellationToken, patience: Duration) -> Socket {
+    pub(crate) fn new(stream: S, gone: CancellationToken, patience: Duration) -> Socket<S> {
         Socket { stream, when_gone: Box::pin(gone.clone().cancelled_owned()), gone, patience, stall: None }
     }
 
@@ -137,7 +137,7 @@ impl Socket {
     }
 }
 
-impl AsyncRead for Socket {
+impl<S: Stream + AsFd> AsyncRead for Socket<S> {
     fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context, buf: &mut ReadBuf) -> Poll<io::Result<()>> {
         let read = Pin::new(&mut self.stream).poll_read(cx, buf);
         if read.is_ready() || !self.is_gone(cx) {
@@ -152,7 +152,7 @@ impl AsyncRead for Socket {
     }
 }
 
-impl AsyncWrite for Socket {
+impl<S: Stream> AsyncWrite for Socket<S> {
     fn poll_write(self: Pin<&mut Self>, cx: &mut Context, buf: &[u8]) -> Poll<io::Result<usize>> {
         self.poll_write_vectored(cx, &[IoSlice::new(buf)])
     }

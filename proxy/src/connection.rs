@@ -41,14 +41,7 @@ pub(crate) fn admit(
     peer: SocketAddr,
     slot: Option<OwnedSemaphorePermit>,
 ) {
-    let mut connection = Connection {
-        room: room.clone(),
-        destination: None,
-        process: None,
-        tls: false,
-        server_name: None,
-        gone: room.stopping.child_token(),
-    };
+    let mut connection = Connection::new(room);
     let stream = match stream.set_nonblocking(true).and_then(|()| TcpStream::from_std(stream)) {
         Ok(stream) => stream,
         Err(error) => return connection.log(&Refusal::new(Cause::TooManyConnections, error.to_string())),
@@ -80,6 +73,19 @@ pub(crate) fn admit(
 }
 
 impl Connection {
+    /// One whose destination is not known yet.
+    pub(crate) fn new(room: &Arc<Room>) -> Connection {
+        let gone = room.stopping.child_token();
+        Connection {
+            room: room.clone(),
+            destination: None,
+            process: None,
+            tls: false,
+            server_name: None,
+            gone,
+        }
+    }
+
     /// The record of an attempt on this connection, so far without a verdict.
     pub(crate) fn record(&self, kind: Kind, scheme: &str) -> Record {
         Record { process: self.process.clone(), ..self.room.record(kind, scheme, self.destination.as_ref()) }
@@ -96,7 +102,7 @@ impl Connection {
     }
 
     /// Peels off one layer a turn: a CONNECT tunnel, then TLS, then HTTP.
-    async fn serve(mut self, mut client: Client) {
+    pub(crate) async fn serve(mut self, mut client: Client) {
         if self.destination.as_ref().is_some_and(|to| to.port == dns::PORT) {
             if !dns::serve_stream(&self.room, &mut client, self.process.as_ref()).await {
                 self.log_unused();

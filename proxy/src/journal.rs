@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Instant;
 
 use examroom_policies::Reason;
@@ -39,6 +39,8 @@ pub struct Traffic {
     pub registry_server_errors: u64,
 }
 
+type Observer = Box<dyn Fn(&Record) + Send + Sync>;
+
 pub(crate) struct Journal {
     audit: AuditLog,
     room: String,
@@ -47,6 +49,7 @@ pub(crate) struct Journal {
     secrets: Arc<Secrets>,
     hasher: RandomState,
     state: Mutex<State>,
+    observer: OnceLock<Observer>,
 }
 
 impl Journal {
@@ -70,7 +73,20 @@ impl Journal {
                 Class::new("refused system calls", 4.0 * MIB),
             ],
         };
-        Journal { audit, room, ended, secrets, hasher: RandomState::new(), state: Mutex::new(state) }
+        Journal {
+            audit,
+            room,
+            ended,
+            secrets,
+            hasher: RandomState::new(),
+            state: Mutex::new(state),
+            observer: OnceLock::new(),
+        }
+    }
+
+    /// Shows each later attempt to `observer`, whether or not it is folded. Only the first observer counts.
+    pub(crate) fn observe(&self, observer: Observer) {
+        let _ = self.observer.set(observer);
     }
 
     pub(crate) fn record(&self, kind: Kind) -> Record {
@@ -87,6 +103,7 @@ impl Journal {
         // First, since a secret that is cut short would not be found.
         redact::record(&mut record, &self.secrets);
         record.clip_fields();
+        self.observer.get().inspect(|observer| observer(&record));
         let state = &mut *lock(&self.state);
         state.count(&record);
         // A record with a size is evidence of what the room received, and no two are the same.

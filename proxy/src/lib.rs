@@ -16,6 +16,8 @@ mod dns;
 mod entry;
 mod error;
 mod failure;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod http;
 mod journal;
 mod proxy;
@@ -25,6 +27,7 @@ mod relay;
 mod room;
 mod secret;
 mod sniff;
+mod standalone;
 mod store;
 #[cfg(test)]
 mod tests;
@@ -42,6 +45,7 @@ pub use authority::Authority;
 pub use error::{Damage, Error};
 pub use journal::Traffic;
 pub use proxy::{Listeners, Processes, Proxy, ProxyConfig};
+pub use standalone::{Listener, Standalone, Tenant};
 pub use store::Store;
 
 /// A panic in one connection must not stop the others from being logged.

@@ -62,8 +62,8 @@ pub struct ProxyConfig {
 
 /// A running proxy. Dropping it stops it. Its methods block: do not call them from async code.
 pub struct Proxy {
-    runtime: Handle,
-    room: Arc<Room>,
+    pub(crate) runtime: Handle,
+    pub(crate) room: Arc<Room>,
 }
 
 impl Proxy {

@@ -22,6 +22,8 @@ pub(crate) enum Cause {
     OfflineMiss,
     TooManyConnections,
     TooManyNames,
+    NoToken,
+    BadToken,
     QuotaRequests,
     QuotaRate,
     QuotaBytesUp,
@@ -44,6 +46,8 @@ impl Cause {
             Cause::OfflineMiss => "offline_miss",
             Cause::TooManyConnections => "too_many_connections",
             Cause::TooManyNames => "too_many_names",
+            Cause::NoToken => "no_token",
+            Cause::BadToken => "bad_token",
             Cause::QuotaRequests => "quota_requests",
             Cause::QuotaRate => "quota_rate",
             Cause::QuotaBytesUp => "quota_bytes_up",
@@ -66,9 +70,12 @@ pub(crate) struct Refusal {
 
 impl Refusal {
     pub(crate) fn new(cause: Cause, why: impl AsRef<str>) -> Refusal {
-        let malformed = matches!(cause, Cause::BadHost | Cause::BadPath | Cause::BadRequest);
         Refusal {
-            status: if malformed { StatusCode::BAD_REQUEST } else { StatusCode::FORBIDDEN },
+            status: match cause {
+                Cause::BadHost | Cause::BadPath | Cause::BadRequest => StatusCode::BAD_REQUEST,
+                Cause::NoToken | Cause::BadToken => StatusCode::PROXY_AUTHENTICATION_REQUIRED,
+                _ => StatusCode::FORBIDDEN,
+            },
             reason: cause.as_str(),
             rule: None,
             why: printable(why.as_ref()).into_owned(),

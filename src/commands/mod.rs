@@ -9,6 +9,7 @@ mod init;
 mod patch;
 mod policy;
 mod progress;
+mod proxy;
 mod replay;
 mod run;
 mod selftest;
@@ -21,6 +22,7 @@ use examroom_sandbox::workspace::Choice;
 pub(crate) use self::audit::AuditFlags;
 pub(crate) use self::doctor::DoctorFlags;
 pub(crate) use self::policy::PolicyAction;
+pub(crate) use self::proxy::ProxyFlags;
 pub(crate) use self::replay::ReplayFlags;
 pub(crate) use self::selftest::SelftestFlags;
 use crate::cli::{Action, Backend, Invocation, RoomFlags, Rootfs, WorkspaceMode};
@@ -42,6 +44,7 @@ pub(crate) fn dispatch(invocation: Invocation) -> Result<u8, Fault> {
         Invocation::Core(Action::Replay(flags)) => replay::replay(&flags),
         Invocation::Core(Action::Audit(flags)) => audit::audit(&flags),
         Invocation::Core(Action::Policy(action)) => policy::policy(&action),
+        Invocation::Core(Action::Proxy(flags)) => proxy::proxy(&flags),
         Invocation::Core(Action::Eval(flags)) => eval::eval(flags),
         Invocation::Core(Action::Grade(flags)) => grade::grade(flags),
         Invocation::Core(Action::Validate(flags)) => grade::validate(&flags),

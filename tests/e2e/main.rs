@@ -35,6 +35,7 @@ mod run;
 mod seal;
 mod secrets;
 mod selftest;
+mod standalone;
 mod store;
 mod terminals;
 mod visibility;

@@ -6,6 +6,7 @@ mod inputs;
 mod reports;
 mod result;
 mod seal;
+mod service;
 mod trajectory;
 
 pub(crate) use folder::Recorder;
@@ -14,4 +15,5 @@ pub(crate) use reports::write_verdict;
 pub(crate) use result::{AgentConfig, Span};
 pub use result::{Outcome, RunResult};
 pub use seal::{PublicKey, SealKey, Verification};
+pub use service::ProxyRecord;
 pub(crate) use trajectory::trajectory;
