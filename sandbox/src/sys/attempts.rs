@@ -38,12 +38,13 @@ pub(crate) fn trace(process: Pid) -> io::Result<()> {
 
 /// Has the kernel send SIGURG, which is ignored by default, to `process` when `fd` becomes readable.
 pub(crate) fn signal_on_input(fd: BorrowedFd, process: Pid) -> io::Result<()> {
-    [(F_SETSIG, libc::SIGURG), (libc::F_SETOWN, process.as_raw_pid()), (libc::F_SETFL, libc::O_ASYNC)]
-        .into_iter()
+    let settings =
+        [(F_SETSIG, libc::SIGURG), (libc::F_SETOWN, process.as_raw_pid()), (libc::F_SETFL, libc::O_ASYNC)];
+    for (request, value) in settings {
         // SAFETY: all three requests take an integer.
-        .try_for_each(|(request, value)| {
-            check(unsafe { libc::fcntl(fd.as_raw_fd(), request, value) }).map(drop)
-        })
+        check(unsafe { libc::fcntl(fd.as_raw_fd(), request, value) })?;
+    }
+    Ok(())
 }
 
 /// Puts a byte into a terminal's input.
