@@ -1,6 +1,6 @@
 //! Finds the cgroups under which this process may make those of its rooms.
 //!
-//! They are always at or below its own, so whatever limits examroom goes on limiting its rooms.
+//! They are its own, or a scope that lifts none of its limits, so what limits examroom limits its rooms too.
 
 use std::fs;
 use std::io;

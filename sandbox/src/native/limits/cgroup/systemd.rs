@@ -31,10 +31,7 @@ pub(super) fn manages(folder: &Path) -> bool {
 /// it is empty. `own_cgroup` says where the process is. The error is advice.
 pub(super) fn new_scope(from: &Path, own_cgroup: impl Fn() -> Option<PathBuf>) -> Result<PathBuf, String> {
     // Leaving a service would hide examroom from `systemctl stop`, and leaving a limit would lift it.
-    let is_limited = |file: &&str| fs::read(from.join(file)).is_ok_and(|limit| !limit.starts_with(b"max"));
-    if from.extension().is_none_or(|kind| kind != "scope")
-        || ["memory.max", "memory.high", "cpu.max"].iter().any(is_limited)
-    {
+    if from.extension().is_none_or(|kind| kind != "scope") || would_lift_a_limit(from) {
         return Err("Set `Delegate=yes` on the systemd unit that runs examroom.".into());
     }
     let since_1970 = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
@@ -55,6 +52,18 @@ pub(super) fn new_scope(from: &Path, own_cgroup: impl Fn() -> Option<PathBuf>) -
         thread::sleep(Duration::from_millis(2));
     }
     Err(advice("it did not start"))
+}
+
+/// A user's new scope stays under `user.slice`, `user-ID.slice` and `user@ID.service`. Root's does not.
+fn would_lift_a_limit(from: &Path) -> bool {
+    let stays = |folder: &Path| {
+        let name = folder.file_name().unwrap_or_default().to_string_lossy();
+        !geteuid().is_root() && folder != from && name.starts_with("user")
+    };
+    let left = from.ancestors().take_while(|folder| !stays(folder));
+    let mut files =
+        left.flat_map(|folder| ["memory.max", "memory.high", "cpu.max"].map(|file| folder.join(file)));
+    files.any(|file| fs::read(file).is_ok_and(|limit| !limit.starts_with(b"max")))
 }
 
 fn request(name: &str) -> Result<(), String> {

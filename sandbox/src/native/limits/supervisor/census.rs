@@ -61,9 +61,11 @@ impl Census {
 
     /// The inner ids of the processes that run in their parent's memory, as after `vfork`.
     pub(super) fn borrowers(&self) -> io::Result<BTreeSet<u32>> {
-        let borrowers =
-            self.on_host()?.into_iter().filter(|child| sys::shares_memory(child.id, child.parent));
-        Ok(borrowers.map(|child| child.inner_id).collect())
+        // The kernel compares first threads, and two that have exited would be equal in having no memory.
+        let borrows = |child: &Process| {
+            child.folder == Some(child.id.to_string()) && sys::shares_memory(child.id, child.parent)
+        };
+        Ok(self.on_host()?.into_iter().filter(borrows).map(|child| child.inner_id).collect())
     }
 
     /// Init and its descendants, out of all of the host's processes.
