@@ -20,6 +20,7 @@ mod freezing;
 mod grade;
 mod grants;
 mod in_place;
+mod init;
 mod java;
 mod library;
 mod limits;
