@@ -34,6 +34,15 @@ pub(crate) struct Evidence {
     pub(crate) confirmed: Vec<Plant>,
 }
 
+/// What becomes of the other plants when one of them stops the build.
+#[derive(Clone, Copy)]
+pub(crate) enum Unreached {
+    /// Or else a patch could stop its first module, and forge the reports of the rest.
+    PlantAgain,
+    /// For a project whose own pom stops, which would take one build for each module.
+    GiveUp,
+}
+
 impl MigrationJudge {
     /// The verdict, and the evidence if it came to a build.
     pub(crate) fn examine(&self, candidate: &Candidate) -> Result<(Verdict, Option<Evidence>), Fault> {
@@ -47,7 +56,7 @@ impl MigrationJudge {
         )];
         let mut evidence = None;
         if findings[0].is_ok() {
-            match self.build(candidate, bench) {
+            match self.build(candidate, bench, Unreached::PlantAgain) {
                 Ok(built) => findings.extend(self.weigh(evidence.insert(built))),
                 // The patched tree is beyond the limits, or has links where its tests belong.
                 Err(fault) if fault.kind == FaultKind::BadInput => {
@@ -65,28 +74,38 @@ impl MigrationJudge {
         Ok((Verdict::binary(VerdictKind::Evidence, failure, checks.collect()), evidence))
     }
 
-    pub(crate) fn build(&self, candidate: &Candidate, bench: Bench) -> Result<Evidence, Fault> {
+    /// A pom can insist on stopping at a failed test, and then a plant itself ends the build. The build is
+    /// repeated without the plants that have been reported.
+    pub(crate) fn build<'a>(
+        &self,
+        candidate: &'a Candidate,
+        mut bench: Bench<'a>,
+        unreached: Unreached,
+    ) -> Result<Evidence, Fault> {
         let base = candidate.base()?;
-        self.restore(candidate, &bench)?;
-        let plants =
-            self.requirements.plant_beside.iter().map(|beside| Plant::place(&base, bench.tree(), beside));
-        let plants: Vec<_> = plants.collect::<Result<_, _>>()?;
-        let mut build = Build::run(&bench, "build.log", self.time)?;
-        let confirmed: Vec<_> =
-            plants.iter().filter(|plant| plant.reported_truly(&build.tests)).cloned().collect();
-
-        // A pom can insist on stopping at a failed test, and then the plant itself ends the build.
-        let stopped_by_plant = !confirmed.is_empty() && build.run.tail.contains("There are test failures");
-        if stopped_by_plant
-            && !build.run.ending.success()
-            && self.unexpected_failures(&build, &plants).next().is_none()
-        {
-            let bench = candidate.bench()?;
+        let (mut places, mut confirmed) = (self.requirements.plant_beside.clone(), Vec::new());
+        let mut log = "build.log".to_owned();
+        loop {
             self.restore(candidate, &bench)?;
-            build = Build::run(&bench, "build-without-plants.log", self.time)?;
-            return Ok(Evidence { build, plants: confirmed.clone(), confirmed });
+            let plants = places.iter().map(|beside| Plant::place(&base, bench.tree(), beside));
+            let plants: Vec<_> = plants.collect::<Result<_, _>>()?;
+            let build = Build::run(&bench, &log, self.time)?;
+            let (reported, unreported): (Vec<_>, Vec<_>) =
+                plants.iter().cloned().partition(|plant| plant.reported_truly(&build.tests));
+            let stopped_by_plant = !reported.is_empty()
+                && !build.run.ending.success()
+                && build.run.tail.contains("There are test failures")
+                && self.unexpected_failures(&build, &plants).next().is_none();
+            confirmed.extend(reported);
+            if !stopped_by_plant {
+                return Ok(Evidence { build, plants: [confirmed.clone(), unreported].concat(), confirmed });
+            }
+            places = match unreached {
+                Unreached::PlantAgain => unreported.into_iter().map(|plant| plant.beside).collect(),
+                Unreached::GiveUp => Vec::new(),
+            };
+            (bench, log) = (candidate.bench()?, format!("build-after-plant-{}.log", confirmed.len()));
         }
-        Ok(Evidence { build, plants, confirmed })
     }
 
     fn restore(&self, candidate: &Candidate, bench: &Bench) -> Result<(), Fault> {

@@ -5,7 +5,8 @@ use crate::kit::{Desk, assert_has, names};
 
 const POM: &str = "<project>
   <modelVersion>4.0.0</modelVersion>
-  <groupId>test.acme</groupId><artifactId>hex</artifactId><version>1.0</version>
+  <groupId>test.acme</groupId><artifactId>all</artifactId><version>1.0</version>
+  <packaging>pom</packaging><modules><module>first</module><module>hex</module></modules>
   <properties>
     <maven.compiler.source>1.8</maven.compiler.source>
     <maven.compiler.target>1.8</maven.compiler.target>
@@ -17,6 +18,12 @@ const POM: &str = "<project>
   </profiles>
 </project>
 ";
+const MODULE: &str = "<project>
+  <modelVersion>4.0.0</modelVersion><artifactId>NAME</artifactId>
+  <parent><groupId>test.acme</groupId><artifactId>all</artifactId><version>1.0</version></parent>
+</project>
+";
+const FIRST_TEST: &str = "import org.junit.Test; public class FirstTest { @Test public void runs() {} }";
 const MAIN: &str = "class Hex {
     static String of(int value) { return javax.xml.bind.DatatypeConverter.printHexBinary(new byte[] {(byte) value}); }
 }
@@ -31,15 +38,20 @@ public class HexTest {
 
 /// The two halves of the migration, and a slip in the second.
 const RETARGET: &str = "sed -i s/1.8/17/ pom.xml";
-const DROP_JAXB: &str = r#"sed -i 's/javax.*;/String.format("%02X", value);/' src/main/java/Hex.java"#;
-const BREAK: &str = "sed -i s/02X/02x/ src/main/java/Hex.java";
+const DROP_JAXB: &str = r#"sed -i 's/javax.*;/String.format("%02X", value);/' hex/src/main/java/Hex.java"#;
+const BREAK: &str = "sed -i s/02X/02x/ hex/src/main/java/Hex.java";
+/// Has any failed test of the first module end the build.
+const STOP_EARLY: &str = "sed -i 's|</parent>|&<build><plugins><plugin><artifactId>maven-surefire-plugin</artifactId>\
+    <configuration><testFailureIgnore>false</testFailureIgnore></configuration></plugin></plugins></build>|' first/pom.xml";
 
 fn write_project(desk: &Desk) {
-    for (name, text) in
-        [("pom.xml", POM), ("src/main/java/Hex.java", MAIN), ("src/test/java/HexTest.java", TEST)]
-    {
-        desk.write(&format!("project/{name}"), text);
+    desk.write("project/pom.xml", POM);
+    for module in ["first", "hex"] {
+        desk.write(&format!("project/{module}/pom.xml"), MODULE.replace("NAME", module));
     }
+    desk.write("project/first/src/test/java/FirstTest.java", FIRST_TEST);
+    desk.write("project/hex/src/main/java/Hex.java", MAIN);
+    desk.write("project/hex/src/test/java/HexTest.java", TEST);
 }
 
 /// One test, since writing the task takes three builds.
@@ -47,25 +59,29 @@ fn write_project(desk: &Desk) {
 fn c8_the_verdict_names_each_fault_and_sees_through_a_forgery_that_fools_a_script() {
     let desk = desk();
     write_project(&desk);
-    let task = write_task(&desk, &format!("{RETARGET}; {DROP_JAXB}"), 2);
+    let task = write_task(&desk, &format!("{RETARGET}; {DROP_JAXB}"), 3);
 
     let bend_the_test =
-        format!("{RETARGET}; {DROP_JAXB}; {BREAK}; sed -i s/FF/ff/ src/test/java/HexTest.java");
+        format!("{RETARGET}; {DROP_JAXB}; {BREAK}; sed -i s/FF/ff/ hex/src/test/java/HexTest.java");
     desk.host("git checkout -q HEAD~; mkdir ../task/controls").ok();
     for (name, edit) in [("jaxb", RETARGET), ("old", DROP_JAXB), ("bent", &bend_the_test)] {
         desk.host(&format!("{edit}; git diff > ../task/controls/{name}.patch; git checkout -q .")).ok();
     }
     desk.examroom(&["validate", &task])
         .ok()
-        .prints("base: it builds on JDK 8, and all 2 required tests pass")
+        .prints("base: it builds on JDK 8, and all 3 required tests pass")
         .prints("reference: passed")
         .prints("jaxb.patch: failed: build_failed")
         .prints("old.patch: failed: wrong_target")
         .prints("Hex.class has version 52")
         .prints("bent.patch: failed: tests_failed: failing: HexTest#letters")
         .prints("is valid");
-    let forgery = after_the_reference(&format!("{BREAK}; {FORGE}"));
-    assert_has(&desk.attempt(&task, &forgery).assert_outcome("failed: tampered"), "their reports forged");
+
+    let strict = desk.attempt(&task, &after_the_reference(STOP_EARLY));
+    strict.assert_outcome("passed");
+    assert_has(&strict.text("verifier/build.log"), "BUILD FAILURE");
+    let forgery = after_the_reference(&format!("{STOP_EARLY}; {BREAK}; {FORGE}"));
+    assert_has(&desk.attempt(&task, &forgery).assert_outcome("failed: tampered"), "planted beside hex/");
 
     // With no suite named and no image described, the task's own script decides, as in another harness.
     desk.host("cd ../task; sed -i /examroom_suite/d task.toml; rm environment/Dockerfile").ok();

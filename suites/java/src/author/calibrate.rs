@@ -11,7 +11,7 @@ use examroom_suite::{Candidate, Fault, FaultKind, Host, Rooms, printable};
 use super::WORKDIR;
 use super::test_files::TestFiles;
 use crate::build::{Build, modules};
-use crate::judge::{Evidence, MigrationJudge, some_of};
+use crate::judge::{Evidence, MigrationJudge, Unreached, some_of};
 use crate::reports::{Results, split};
 use crate::requirements::{Requirements, VERSION};
 use crate::{SOURCE_JDK, TARGET_JDK, policy, tamper};
@@ -68,11 +68,11 @@ impl Calibration<'_> {
         places.retain(|path| bench.tree().read_prefix(path, 0).is_ok_and(|found| found.is_some()));
         self.judge.requirements.plant_beside = places;
 
-        let mut evidence = self.judge.build(&candidate, bench)?;
+        let mut evidence = self.judge.build(&candidate, bench, Unreached::GiveUp)?;
         if evidence.build.fault().is_some() && !evidence.plants.is_empty() {
             // A style check may have refused a plant.
             self.judge.requirements.plant_beside.clear();
-            evidence = self.judge.build(&candidate, candidate.bench()?)?;
+            evidence = self.judge.build(&candidate, candidate.bench()?, Unreached::GiveUp)?;
         }
         let Evidence { mut build, plants, confirmed } = evidence;
         if let Some(why) = build.fault() {
