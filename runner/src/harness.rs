@@ -76,6 +76,8 @@ impl Harness {
         let ceiling = Ceiling::system().map_err(Fault::input)?;
         ceiling.iter().try_for_each(|ceiling| check_waivers(ceiling, &options.without))?;
         let folders = options.data_folder.as_deref().map_or_else(Folders::find, Folders::within)?;
+        // A room covers only the folders that exist when it starts.
+        folders.shelf().create()?;
         let store_path = options.store.clone().unwrap_or_else(|| folders.store());
         let store = Store::open(&store_path).map_err(Fault::host)?;
         let store_path = store_path.canonicalize().unwrap_or(store_path);

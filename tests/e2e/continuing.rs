@@ -133,6 +133,7 @@ fn eight_sites_are_kept_and_no_room_sees_them() {
 fn a_run_that_cannot_start_leaves_the_site_for_another_try() {
     let desk = Desk::new();
     desk.room(&[], "echo remembered > ~/note").ok();
+    assert_eq!(names(desk.path("home/.cache/examroom/kept")).len(), 1);
     let first = desk.latest().path.display().to_string();
     let bad_grant = desk.policy(&format!("filesystem.read = [{first:?}]"));
     desk.room(&["--continue", &first, "--policy", &bad_grant], "true").exits(125);

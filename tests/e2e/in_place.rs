@@ -225,6 +225,18 @@ fn hiding_a_hook_does_not_open_the_others() {
 }
 
 #[test]
+fn the_policy_in_use_cannot_be_rewritten() {
+    let desk = Desk::new();
+    let texts = ["version = 1\nextends = ['rules/base.toml']\n", "version = 1\n"];
+    let files = [desk.write("project/top.toml", texts[0]), desk.write("project/rules/base.toml", texts[1])];
+    let script = "for file in top.toml rules/base.toml; do echo >> $file || rm $file || true; done; ! mv -T rules aside";
+    desk.room(&["--in-place", "--policy", "top.toml"], script).ok();
+    assert_eq!(files.each_ref().map(read), texts);
+    desk.room(&IN_PLACE, script).exits(1);
+    assert_ne!(read(&files[0]), texts[0]);
+}
+
+#[test]
 fn a_tree_whose_git_cannot_be_guarded_is_refused() {
     let desk = desk_with_repository();
     desk.room(&["--in-place", "--workspace", ".git/hooks"], "true").exits(125).complains("git folder");

@@ -1,6 +1,6 @@
 //! A run on the operator's tree itself.
 
-use std::fs;
+use std::{env, fs, path};
 
 use examroom_grader::Fault;
 use examroom_sandbox::workspace::{InPlace, Mode, Settled};
@@ -27,7 +27,12 @@ impl Sitting<'_> {
         command: Command,
         echo: &mut dyn Output,
     ) -> Result<(), Fault> {
-        let tree = InPlace::new(site, self.tree, &self.rooms.setup_for(self.tree))?;
+        // Otherwise a room could choose what the next one is granted.
+        let sources = self.rooms.setting.policy.sources().iter();
+        let policies =
+            sources.filter_map(|source| path::absolute(&source.name).ok()).filter(|file| file.is_file());
+        let trusted: Vec<_> = policies.chain(env::current_exe()).collect();
+        let tree = InPlace::new(site, self.tree, &self.rooms.setup_for(self.tree), &trusted)?;
         self.result.workspace_mode = Some(Mode::InPlace);
         let work = self.work(site, None, tree.view(site), command);
         let worked = work.perform(self.rooms, self.recorder, self.result, echo);

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use examroom_grader::{Fault, FaultKind};
+use examroom_grader::Fault;
 use examroom_sandbox::workspace::Setup;
 use examroom_sandbox::{Command, Error as SandboxError, Output, Site, Workspace};
 
@@ -52,8 +52,16 @@ impl Sitting<'_> {
 
     fn resume(&self, site: &Site, setup: &Setup, earlier: &Earlier) -> Result<Workspace, Fault> {
         let patch = earlier.folder.patch(&earlier.result)?;
-        if let Some(workspace) = Workspace::resume(site, self.tree, setup, &patch)? {
-            return Ok(workspace);
+        match Workspace::resume(site, self.tree, setup, &patch) {
+            Ok(Some(workspace)) => return Ok(workspace),
+            Ok(None) => {}
+            Err(SandboxError::NoOverlay { why, .. }) => {
+                return Err(Fault::input(format_args!(
+                    "that run's workspace is an overlay, and now it cannot be: {why}\nUndo that, or apply its \
+                     patch and start a new run."
+                )));
+            }
+            Err(other) => return Err(other.into()),
         }
         (self.rooms.harness.note)(
             "that run's room is no longer kept; rebuilding its workspace from its patch, without its \
@@ -65,10 +73,9 @@ impl Sitting<'_> {
             ));
         }
         Workspace::patched(site, self.tree, setup, &patch).map_err(|error| match error {
-            SandboxError::Tree(error) if error.blames_content() => Fault::new(
-                FaultKind::BadInput,
-                format_args!("{error}\nIf you have applied that patch, start a new run without --continue."),
-            ),
+            SandboxError::Tree(error) if error.blames_content() => Fault::input(format_args!(
+                "{error}\nIf you have applied that patch, start a new run without --continue."
+            )),
             other => other.into(),
         })
     }

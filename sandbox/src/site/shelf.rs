@@ -26,16 +26,21 @@ impl Shelf {
     /// For how many days.
     pub const MAX_DAYS: u64 = 7;
 
+    /// Makes its folder, unless that exists.
+    pub fn create(&self) -> Result<(), Error> {
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(&self.path)
+            .map_err(Error::file("create", &self.path))
+    }
+
     /// Keeps a site, and removes those that are now one too many or too old.
     pub fn put(&self, mut site: Site, key: &str) -> Result<(), Error> {
         let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
         let place = self.path.join(format!("{}-{key}", stamp(now)));
-        fs::rename(&site.path, &place)
-            .or_else(|_| {
-                DirBuilder::new().recursive(true).mode(0o700).create(&self.path)?;
-                fs::rename(&site.path, &place)
-            })
-            .map_err(Error::file("keep", &site.path))?;
+        self.create()?;
+        fs::rename(&site.path, &place).map_err(Error::file("keep", &site.path))?;
         site.is_kept = true;
         drop(site);
 

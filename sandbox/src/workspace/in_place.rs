@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::git::{self, Repository};
 use super::{Mode, Setup, View};
+use crate::paths::tidy;
 use crate::{Error, RoomSpec, Site, interrupt};
 
 const BEFORE: &str = "git-before";
@@ -43,8 +44,8 @@ pub struct Settled {
 }
 
 impl InPlace {
-    /// `tree` must be a path with no links in it.
-    pub fn new(site: &Site, tree: &Path, setup: &Setup) -> Result<Self, Error> {
+    /// `tree` must be a path with no links in it. The absolute paths in `trusted` are guarded like git's settings.
+    pub fn new(site: &Site, tree: &Path, setup: &Setup, trusted: &[PathBuf]) -> Result<Self, Error> {
         let refuse = |path: &Path, why: &str| Error::BadMount {
             path: path.to_owned(),
             why: format!("{why}; run without --in-place"),
@@ -64,6 +65,7 @@ impl InPlace {
 
         let top = tree.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(tree);
         let mut configured = BTreeSet::from_iter(git::configured_paths(top, tree)?);
+        configured.extend(trusted.iter().map(|path| tidy(path)));
         let nested = guarded.iter().filter(|path| path.ends_with(".git")).filter_map(|path| path.parent());
         // A broken repository has no settings.
         let settings_of = |folder| git::configured_paths(folder, tree).unwrap_or_default();
