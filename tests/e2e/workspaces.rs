@@ -76,6 +76,21 @@ fn a8_folders_are_renamed_and_the_patch_matches_the_final_tree() {
 }
 
 #[test]
+fn a_folder_that_cannot_be_rebuilt_is_left_whole() {
+    let desk = Desk::new().with_tools(&["python"]);
+    for name in ["file", "a/file", "b/deep/file", "b/granted/file", "c/file"] {
+        desk.write(&format!("project/old/{name}"), name);
+    }
+    let grant = desk.policy(&format!("filesystem.read = [{:?}]", desk.path("project/old/b/granted")));
+    let script =
+        format!("{RENAME}; if rename old new; then rename new old; fi; find . -type f | wc -l; ls -A");
+    let ran = desk.room(&["--workspace-mode", "overlay", "--policy", &grant], &script).ok();
+    assert_eq!((&ran.stdout[..], &desk.latest().patch()[..]), ("5\nold\n", ""));
+    // The grant is a mount, which only root's overlay can take along.
+    assert_eq!(ran.stderr.contains("cross-device"), !geteuid().is_root(), "{}", ran.stderr);
+}
+
+#[test]
 fn locked_folders_and_special_files_are_treated_as_in_a_copy() {
     for mode in MODES {
         let desk = Desk::new();

@@ -61,7 +61,7 @@ fn move_entries(parent: Folder<'_>, from: &[u8], to: &[u8], depth: Depth) -> Res
     let (mut from, mut to) = (enter(from)?, enter(to)?);
     let device = parent.meta()?.id.0;
     // For each folder entered: its name and attributes, and those of its folders that are still to move.
-    let mut entered: Vec<(Option<(Vec<u8>, Meta)>, _)> = vec![(None, move_what_moves(&from, &to, depth)?)];
+    let mut entered = vec![(None::<(Vec<u8>, Meta)>, move_what_moves(&from, &to, depth)?)];
     while let Some((_, stuck)) = entered.last_mut() {
         if let Some(name) = stuck.pop() {
             let Some(meta) = from.folder().stat(&name)? else { continue };
