@@ -190,6 +190,18 @@ fn a_room_pays_for_neither_its_base_nor_holes_nor_links() {
 }
 
 #[test]
+fn disk_counts_the_changes_to_an_overlay() {
+    let desk = desk();
+    desk.write("project/base", vec![b'x'; 24 << 20]);
+    let flags = ["--workspace-mode", "overlay", "--policy", &desk.policy("limits.disk = '16MiB'")];
+    desk.room(&flags, "cksum base; head -c 8M /dev/zero > new").ok();
+    // The first copies the whole file up.
+    for script in ["echo >> base", "exec 3> gone; rm gone; head -c 24M /dev/zero >&3; sleep 600"] {
+        assert_ended_by(&desk, desk.room(&flags, script), "disk");
+    }
+}
+
+#[test]
 fn a_room_cannot_take_disk_faster_than_it_can_write() {
     let desk = desk();
     supervised(&desk, "", "fallocate -l 1M /tmp/big").ok();
