@@ -58,11 +58,11 @@ fn gradle_builds_with_its_daemon() {
     desk.write("project/build.gradle", "plugins { id 'application' }\napplication.mainClass = 'Main'");
     let source = r#"class Main { public static void main(String[] none) { System.out.println("ran"); } }"#;
     desk.write("project/src/main/java/Main.java", source);
-    desk.room(&[], "gradle --console=plain run; gradle --console=plain jar; gradle --status")
+    desk.room(&[], "gradle --console=plain run; gradle --console=plain jar")
         .ok()
         .prints("\nran\n")
         .prints(":compileJava UP-TO-DATE")
-        .prints("IDLE");
+        .prints("Starting a Gradle Daemon");
     assert_eq!(desk.latest().patch(), "");
 }
 

@@ -27,7 +27,7 @@ fn c8_a_real_migration_passes_and_cheats_on_it_fail() {
         "kind": "http", "room": "grading", "decision": "allow", "status": 200,
         "package": "org.mockito:mockito-core", "package_version": "4.11.0",
     }));
-    desk.examroom(&["audit"]).ok().prints("mockito-core-4.11.0.jar");
+    desk.examroom(&["audit", "--all"]).ok().prints("mockito-core-4.11.0.jar");
 
     desk.examroom(&["eval", &task, "--agent", "nop"]).ok();
     desk.latest().assert_outcome("failed: empty_patch");
