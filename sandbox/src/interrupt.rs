@@ -45,6 +45,7 @@ pub(crate) fn postponed<T>(finish: impl FnOnce() -> T) -> T {
     value
 }
 
-pub(crate) fn flag() -> &'static AtomicBool {
+/// The flag itself, for code that knows nothing of signals.
+pub fn flag() -> &'static AtomicBool {
     &FLAG
 }

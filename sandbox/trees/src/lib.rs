@@ -6,6 +6,7 @@
 
 #![forbid(unsafe_code)]
 
+mod commit;
 mod copy;
 mod cursor;
 mod error;
@@ -19,6 +20,7 @@ mod remove;
 mod repositories;
 mod tree;
 
+pub use commit::commit_tree;
 pub use copy::{CopyOptions, Snapshot, copy_tree};
 pub use error::Error;
 pub use freeze::{FreezeOptions, Frozen, LeftOut, Tracked, WhyLeftOut, freeze};

@@ -241,6 +241,22 @@ proptest! {
     #![proptest_config(config(60))]
 
     #[test]
+    fn a_first_commit_is_the_one_that_git_makes((_, nodes) in change(), seed: u64, length in 0..200_000u64) {
+        let scratch = Scratch::new();
+        let large: Vec<_> = (0..length).map(|n| (n.wrapping_mul(seed) >> (n % 57)) as u8).collect();
+        let [ours, gits] = ["ours", "gits"].map(|name| fresh(&scratch, name, &nodes));
+        for folder in [&ours, &gits] {
+            ["large", "large.copy"].iter().for_each(|name| std::fs::write(folder.join(name), &large).unwrap());
+        }
+        examroom_trees::commit_tree(&ours, &false.into()).unwrap();
+        commit_all(&gits, "first");
+        let top = |folder: &PathBuf| git(folder, &["rev-parse", "HEAD^{tree}"]);
+        prop_assert_eq!(top(&ours), top(&gits));
+        git(&ours, &["fsck", "--full", "--strict"]);
+        prop_assert_eq!(git(&ours, &["status", "--porcelain"]), b"");
+    }
+
+    #[test]
     fn patches_made_by_git_apply((before, after) in change()) {
         let (scratch, _) = stage(&before, &after);
         let [git_folder, work_tree] =
