@@ -6,13 +6,19 @@ mod cli;
 mod commands;
 mod terminal;
 
+use std::env;
 use std::process::ExitCode;
 
 use examroom_suite::Suite;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 static SUITES: [&dyn Suite; 1] = [&examroom_java::JavaMigration];
 
 fn main() -> ExitCode {
+    if env::args_os().nth(1).is_some_and(|word| word == "run" || word == "eval") {
+        examroom_sandbox::native::prepare();
+    }
+    raise_descriptor_limit();
     let invocation = match cli::parse(&SUITES) {
         Ok(invocation) => invocation,
         Err(status) => return status.into(),
@@ -23,4 +29,14 @@ fn main() -> ExitCode {
         commands::status_of(fault.kind, is_run)
     });
     status.into()
+}
+
+/// Each room takes about 25 descriptors, and each of its connections two. Rooms inherit the limit, and some
+/// programs close every number below it, so it stays modest.
+fn raise_descriptor_limit() {
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let wanted = maximum.unwrap_or(u64::MAX).min(65_536);
+    if current.is_some_and(|current| current < wanted) {
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum });
+    }
 }

@@ -67,6 +67,12 @@ pub struct Proxy {
 }
 
 impl Proxy {
+    /// Starts the threads that all proxies share, for a caller who has time to spare.
+    pub fn prepare() {
+        // A failure comes again at the start.
+        let _ = runtime();
+    }
+
     /// Starts to serve `listeners`. It reads the variables and the `ca_files` that the policy names.
     pub fn start(config: ProxyConfig, listeners: Listeners) -> Result<Proxy, Error> {
         Proxy::start_in(config, listeners, Surroundings::system())

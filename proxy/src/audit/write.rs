@@ -57,6 +57,12 @@ impl AuditLog {
         Ok(writer.head.clone())
     }
 
+    /// Starts on the work of [`AuditLog::finish`], which reports any failure.
+    pub fn sync_soon(&self) {
+        let log = self.clone();
+        let _ = std::thread::Builder::new().spawn(move || log.finish());
+    }
+
     /// Appends, and tells by how many bytes the file grew.
     pub(crate) fn append_measured(&self, mut record: Record) -> Result<usize, Error> {
         record.clip_fields();

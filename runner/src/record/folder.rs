@@ -225,8 +225,8 @@ impl Recorder {
         let written = File::create(&draft).map_err(Fault::file("write", &path)).and_then(|file| {
             let mut writer = BufWriter::new(&file);
             let value = fill(&mut writer)?;
-            let placed =
-                writer.flush().and_then(|()| file.sync_data()).and_then(|()| fs::rename(&draft, &path));
+            let sync = |()| if file.metadata()?.len() == 0 { Ok(()) } else { file.sync_data() };
+            let placed = writer.flush().and_then(sync).and_then(|()| fs::rename(&draft, &path));
             placed.map(|()| value).map_err(Fault::file("write", &path))
         });
         written.inspect_err(|_| drop(fs::remove_file(&draft)))

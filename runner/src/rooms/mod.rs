@@ -175,7 +175,8 @@ impl Rooms for ProxiedRooms<'_> {
         }
         let policy = self.policy();
         let authority = Authority::for_policy(&policy).map_err(Fault::host)?;
-        let (room, capture) = NativeRoom::start(&self.spec(&policy, layout, &authority), site)?;
+        let (room, capture) =
+            NativeRoom::start_while(&self.spec(&policy, layout, &authority), site, Proxy::prepare)?;
         let proxy = self.start_proxy(policy, authority, capture)?;
         let (journal, name) = (proxy.journal(), self.role.name());
         room.observe(Arc::new(move |event| journal(events::record(name, event))));
@@ -187,6 +188,7 @@ impl Rooms for ProxiedRooms<'_> {
             let record = Record::new(self.role.name(), Kind::Limit, Decision::Deny, limit.name());
             self.audit.append(record).map_err(Fault::host)?;
         }
+        self.audit.sync_soon();
         let trouble = NetworkTrouble {
             refused: traffic.refused.max(traffic.refused_packages.len() as u64),
             registry_unreachable: traffic.registry_unreachable,

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use examroom_grader::{Failure, Fault, FaultKind, Reason, Verdict};
 use examroom_sandbox::trees::{ChangeKind, FreezeLimits, FreezeOptions, Frozen, Patch, Tracked, freeze};
-use examroom_sandbox::{Ending, interrupt};
+use examroom_sandbox::{Ending, interrupt, native};
 use jiff::Timestamp;
 
 use super::{Agent, Exam};
@@ -85,6 +85,9 @@ impl Exam<'_> {
                 return Err(Fault::new(FaultKind::Interrupted, "interrupted"));
             }
             if worked.is_ok() {
+                if result.patch.as_ref().is_some_and(|patch| patch.files > 0) {
+                    native::prepare();
+                }
                 recorder.save_pending(&result)?;
             }
             Ok(worked)

@@ -1,33 +1,47 @@
 //! examroom's side of starting a room.
 
-use std::ffi::OsStr;
 use std::io;
 use std::os::fd::OwnedFd;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
-use std::os::unix::process::CommandExt;
-use std::process::{Child, Stdio};
 use std::sync::Arc;
+use std::sync::mpsc::Sender;
 use std::time::Instant;
 
 use super::channel::Channel;
 use super::limits::Limiter;
 use super::message::{FromInit, Handle};
+use super::monitors::{self, Monitor};
 use super::plan::Plan;
 use super::ports::{self, Forwarder};
 use super::watch::Watcher;
 use super::{Capture, NativeRoom};
-use crate::{Error, Protections, RoomSpec, Site, sys};
+use crate::{Error, Protections, RoomSpec, Site};
 
 impl NativeRoom {
     /// Starts a room, and returns once every protection has been applied and read back.
     pub fn start(spec: &RoomSpec, site: &Site) -> Result<(Self, Capture), Error> {
+        Self::start_while(spec, site, || ())
+    }
+
+    /// Like [`NativeRoom::start`], and calls `meanwhile` while the room seals itself.
+    pub fn start_while(
+        spec: &RoomSpec,
+        site: &Site,
+        meanwhile: impl FnOnce(),
+    ) -> Result<(Self, Capture), Error> {
         let published = ports::publish(&spec.ports.publish)?;
+        // To make a cgroup, examroom may have to leave its own, and a spare monitor would stay behind.
+        let may_move =
+            spec.limits.memory.is_some() || spec.limits.processes.is_some() || spec.limits.cpus.is_some();
+        if may_move {
+            monitors::dismiss_spare();
+        }
         let (limiter, confinement, mut attachments) = Limiter::prepare(&spec.limits)?;
-        let (monitor, init, lifeline) =
-            start_monitor().map_err(Error::file("start", "/proc/self/exe".as_ref()))?;
+        let monitor = if may_move { Monitor::start() } else { Monitor::take() };
+        let Monitor { process, init, lifeline } =
+            monitor.map_err(Error::file("start", "/proc/self/exe".as_ref()))?;
         let mut room = Self {
-            monitor,
+            monitor: Some(process),
             lifeline,
             init,
             identity: site.identity(),
@@ -48,8 +62,10 @@ impl NativeRoom {
         room.init.send(&plan, &attachments).map_err(Error::Lost)?;
         drop(attachments);
         room.watcher.configure(spec, &plan);
+        let listening = room.watcher.watch_calls().map_err(Error::Lost)?;
+        meanwhile();
 
-        let (handles, descriptors) = room.await_ready()?;
+        let (handles, descriptors) = room.await_ready(listening)?;
         let mut capture = Capture { connections: room.watcher.connections(), ..Capture::default() };
         let mut host_ports = Vec::new();
         for (handle, descriptor) in handles.into_iter().zip(descriptors) {
@@ -76,12 +92,12 @@ impl NativeRoom {
         Ok((room, capture))
     }
 
-    fn await_ready(&mut self) -> Result<(Vec<Handle>, Vec<OwnedFd>), Error> {
+    fn await_ready(&mut self, listening: Sender<OwnedFd>) -> Result<(Vec<Handle>, Vec<OwnedFd>), Error> {
         loop {
             match self.init.receive().map_err(Error::Lost)? {
                 Some((FromInit::Listening, mut attached)) => {
                     let listener = attached.pop().ok_or_else(|| lost("it sent no listener"))?;
-                    self.watcher.watch_calls(listener).map_err(Error::Lost)?;
+                    listening.send(listener).map_err(|_| lost("its watcher ended"))?;
                 }
                 Some((FromInit::Ready { protections, handles }, descriptors)) => {
                     if handles.len() != descriptors.len() {
@@ -97,21 +113,6 @@ impl NativeRoom {
             }
         }
     }
-}
-
-/// Returns the monitor, the channel to the init that it will start, and its lifeline.
-fn start_monitor() -> io::Result<(Child, Channel, Channel)> {
-    let ((init, their_init), (lifeline, their_lifeline)) = (UnixStream::pair()?, UnixStream::pair()?);
-    let monitor = std::process::Command::new("/proc/self/exe")
-        .arg0(OsStr::from_bytes(sys::ROOM_ARGV0.to_bytes()))
-        .env_clear()
-        .current_dir("/")
-        .stdin(OwnedFd::from(their_init))
-        .stdout(OwnedFd::from(their_lifeline))
-        .stderr(Stdio::null())
-        .process_group(0)
-        .spawn()?;
-    Ok((monitor, Channel::new(init), Channel::new(lifeline)))
 }
 
 fn lost(why: &str) -> Error {

@@ -11,6 +11,7 @@ mod inside;
 mod launch;
 mod limits;
 mod message;
+mod monitors;
 mod overlay;
 mod plan;
 mod ports;
@@ -25,6 +26,7 @@ use std::net::{Ipv4Addr, TcpListener, UdpSocket};
 use std::os::fd::OwnedFd;
 use std::process::Child;
 use std::sync::Arc;
+use std::thread;
 use std::time::Instant;
 
 use examroom_policies::Limits;
@@ -36,6 +38,7 @@ use self::limits::Limiter;
 pub(crate) use self::limits::sweep_cgroups;
 pub use self::limits::{LimitMechanism, limit_mechanisms};
 use self::message::{FromInit, FromMonitor, ToInit};
+pub use self::monitors::prepare;
 pub(crate) use self::overlay::mount_overlay;
 use self::ports::Forwarder;
 use self::relay::{Relay, Stop};
@@ -69,7 +72,7 @@ pub struct Capture {
 
 /// A running native room.
 pub struct NativeRoom {
-    monitor: Child,
+    monitor: Option<Child>,
     lifeline: Channel,
     init: Channel,
     identity: Identity,
@@ -102,7 +105,14 @@ impl NativeRoom {
             None => {
                 self.lifeline.hang_up();
                 let last_word = self.last_word();
-                self.monitor.wait().map_err(Error::Lost)?;
+                if let Some(mut monitor) = self.monitor.take() {
+                    if last_word.is_ok() {
+                        // All that is left of the room is its mounts, which the monitor drops as it exits.
+                        let _ = thread::Builder::new().spawn(move || monitor.wait());
+                    } else {
+                        monitor.wait().map_err(Error::Lost)?;
+                    }
+                }
                 self.forwarder = None;
                 self.watcher.finish();
                 let (limit, usage) = self.limiter.finish().map_err(Error::Lost)?;

@@ -8,6 +8,7 @@ use rustix::fs::{Mode, OFlags};
 use rustix::io::FdFlags;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit, umask};
 
+use super::monitor::NAMESPACES;
 use super::proc::Proc;
 use super::sources::Sources;
 use super::{Checks, jobs, landlock, network, privileges, root, seccomp};
@@ -20,11 +21,15 @@ use crate::sys;
 pub(super) struct Start {
     pub(super) plan: Plan,
     pub(super) sources: Sources,
-    pub(super) checks: Checks,
+    /// Where the monitor hands over the room's network.
+    pub(super) network: Channel,
+    /// The ids of the host's namespaces.
+    pub(super) outer: Vec<u64>,
 }
 
-pub(super) fn init_main(Start { plan, sources, mut checks }: Start, channel: &Channel) -> ! {
-    let served = match seal(&plan, sources, channel, &mut checks) {
+pub(super) fn init_main(Start { plan, sources, network, outer }: Start, channel: &Channel) -> ! {
+    let mut checks = Checks::default();
+    let served = match seal(&plan, sources, network, &outer, channel, &mut checks) {
         Ok(handles) => {
             let (handles, descriptors): (_, Vec<_>) = handles.into_iter().unzip();
             let sent = channel.send(&FromInit::Ready { protections: checks.0, handles }, &descriptors);
@@ -41,6 +46,8 @@ pub(super) fn init_main(Start { plan, sources, mut checks }: Start, channel: &Ch
 fn seal(
     plan: &Plan,
     sources: Sources,
+    network: Channel,
+    outer: &[u64],
     channel: &Channel,
     checks: &mut Checks,
 ) -> Result<Vec<(Handle, OwnedFd)>, Fault> {
@@ -48,9 +55,11 @@ fn seal(
     umask(Mode::from_raw_mode(0o022));
     forbid_core_dumps()?;
     let proc = Proc::new(plan, checks)?;
-    let mut handles = network::set_up(plan, &proc, checks)?;
     privileges::forbid_user_namespaces(&proc, checks)?;
-    handles.extend(root::enter(plan, sources, &proc, checks)?.map(|root| (Handle::Root, root)));
+    let root = root::enter(plan, sources, &proc, checks)?;
+    let mut handles = network::join(network, &proc, checks)?;
+    handles.extend(root.map(|root| (Handle::Root, root)));
+    check_namespaces(outer, &proc, checks)?;
     env::set_current_dir(&plan.workdir).step(format_args!("enter {}", plan.workdir.display()))?;
     if plan.has(|piece| matches!(piece, Piece::Overlay(_))) {
         let merged = rustix::fs::open(".", OFlags::PATH | OFlags::CLOEXEC, Mode::empty());
@@ -87,6 +96,12 @@ fn watch_hidden(plan: &Plan, checks: &mut Checks) -> Option<(Handle, OwnedFd)> {
         format!("opens of hidden paths are not logged: inotify: {cause}; raise fs.inotify.max_user_instances")
     };
     watching.map_err(|cause| checks.note_absent("hidden_path_watch", complaint(cause))).ok()
+}
+
+fn check_namespaces(outer: &[u64], proc: &Proc, checks: &mut Checks) -> Result<(), Fault> {
+    let inner = NAMESPACES.iter().map(|(.., file)| proc.namespace(file)).collect::<Result<Vec<_>, _>>()?;
+    let all_new = inner.iter().zip(outer).all(|(inner, outer)| inner != outer);
+    checks.confirm("namespaces", all_new, format!("new: {}", NAMESPACES.map(|(_, name, _)| name).join(", ")))
 }
 
 fn check_inheritance(plan: &Plan, proc: &Proc, checks: &mut Checks) -> Result<(), Fault> {

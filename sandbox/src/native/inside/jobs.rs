@@ -1,10 +1,14 @@
 //! The sealed init's work: it starts commands and reaps orphans.
 
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::io;
 use std::os::fd::OwnedFd;
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 
 use rustix::event::{PollFd, PollFlags, poll};
+use rustix::fs::{Access, access};
 use rustix::io::retry_on_intr;
 use rustix::process::{Pid, WaitOptions, ioctl_tiocsctty, wait};
 use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
@@ -88,8 +92,24 @@ fn spawn(
         return Err(io::Error::other("no program or no streams were given"));
     };
     let has_terminal = command.input == Input::Terminal;
-    let mut process = std::process::Command::new(program);
-    process.args(arguments).envs(env).envs(&command.env).stdin(stdin).stdout(stdout).stderr(stderr);
+    let path = command.env.get("PATH").or(env.get("PATH"));
+    let mut process = std::process::Command::new(on_path(program, path).unwrap_or_else(|| program.into()));
+    process
+        .arg0(program)
+        .args(arguments)
+        .envs(env)
+        .envs(&command.env)
+        .stdin(stdin)
+        .stdout(stdout)
+        .stderr(stderr);
     sys::detach(&mut process, has_terminal);
     Ok(Pid::from_raw(process.spawn()?.id() as i32).map(|pid| Job { pid, has_terminal }))
+}
+
+/// Saves trying each folder with `execve`, which waits for the watcher.
+fn on_path(program: &OsStr, path: Option<&String>) -> Option<PathBuf> {
+    let folders = std::env::split_paths(path.filter(|_| !program.as_encoded_bytes().contains(&b'/'))?);
+    folders
+        .map(|folder| folder.join(program))
+        .find(|file| access(file, Access::EXEC_OK).is_ok() && file.is_file())
 }

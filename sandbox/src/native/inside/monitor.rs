@@ -4,9 +4,11 @@ use std::fs;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
+use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::fs::{Mode, OFlags, open};
 use rustix::io::{Errno, retry_on_intr};
 use rustix::net::{AddressFamily, SocketType, socket};
 use rustix::process::{
@@ -17,7 +19,7 @@ use rustix::stdio;
 use rustix::thread::UnshareFlags;
 
 use super::sources::{Sources, detach_mounts};
-use super::{Checks, advice, init, privileges};
+use super::{advice, init, network, privileges};
 use crate::Limit;
 use crate::identity::Identity;
 use crate::native::channel::Channel;
@@ -27,7 +29,7 @@ use crate::native::plan::Plan;
 use crate::sys::{self, SingleThreaded};
 
 /// Each namespace's flag, its name in records, and its name under `/proc/self/ns`.
-const NAMESPACES: [(UnshareFlags, &str, &str); 7] = [
+pub(super) const NAMESPACES: [(UnshareFlags, &str, &str); 7] = [
     (UnshareFlags::NEWUSER, "user", "user"),
     (UnshareFlags::NEWNS, "mount", "mnt"),
     (UnshareFlags::NEWPID, "pid", "pid"),
@@ -96,28 +98,27 @@ fn launch(alone: SingleThreaded, channel: &Channel) -> Result<Role, Fault> {
         privileges::leave_root(plan.identity)?;
     }
     let flags = NAMESPACES.iter().fold(UnshareFlags::empty(), |all, (flag, ..)| all | *flag);
-    sys::unshare(alone, flags).map_err(|cause| {
+    // The monitor makes the network while init builds the root, since each takes a while.
+    sys::unshare(alone, flags - UnshareFlags::NEWNET).map_err(|cause| {
         Fault::new("create namespaces", &cause).fix(advice::namespaces(cause.raw_os_error()))
     })?;
     settle_in(plan.identity).map_err(|fault| fault.fix(advice::namespaces(None)))?;
     let sources = sources.map_or_else(|| Sources::open(alone, &plan), Ok)?;
 
+    let (to_init, network) = UnixStream::pair().step("start the room's init")?;
+    let own =
+        open("/proc/self/ns", OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).step("find the namespaces")?;
     if let Some(init) = sys::fork(alone).step("start the room's init")? {
+        drop((network, sources));
+        network::make(alone, &plan, &own, &Channel::new(to_init));
         return Ok(Role::Monitor { init, time: plan.time, dialler, supervisor });
     }
     // Should the monitor die before this, init ends when examroom closes the channel.
     rustix::process::set_parent_process_death_signal(Some(Signal::KILL)).step("tie init to the monitor")?;
     rustix::thread::set_name(c"examroom-init").step("name init")?;
-    drop(supervisor);
+    drop((supervisor, to_init, own));
     entry.pass(alone, &plan.confinement)?;
-    let mut checks = Checks::default();
-    let all_new = namespace_ids()?.iter().zip(outer).all(|(inner, outer)| *inner != outer);
-    checks.confirm(
-        "namespaces",
-        all_new,
-        format!("new: {}", NAMESPACES.map(|(_, name, _)| name).join(", ")),
-    )?;
-    Ok(Role::Init(Box::new(init::Start { plan, sources, checks })))
+    Ok(Role::Init(Box::new(init::Start { plan, sources, network: Channel::new(network), outer })))
 }
 
 fn namespace_ids() -> Result<Vec<u64>, Fault> {

@@ -5,27 +5,66 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddrV4, TcpListener, TcpStream,
 use std::os::fd::{AsFd, OwnedFd};
 
 use libc::{AF_INET, AF_INET6, NLM_F_CREATE};
+use rustix::fs::{Mode, OFlags, openat};
 use rustix::net::{AddressFamily, SocketFlags, SocketType, ipproto, socket_with, sockopt};
+use rustix::thread::{LinkNameSpaceType, UnshareFlags, move_into_link_name_space};
 
 use super::bpf::{answer, if_equal, load_byte, load_word};
 use super::netlink::{Batch, attribute};
 use super::proc::Proc;
 use super::{Checks, advice, redirect};
+use crate::native::channel::Channel;
 use crate::native::message::{Fault, Handle, Step};
 use crate::native::plan::Plan;
 use crate::native::{CAPTURE_PORT, NAME_SERVER, ROOM_ADDRESS};
-use crate::{Waiver, sys};
+use crate::sys::{self, SingleThreaded};
+use crate::{Protections, Waiver};
 
 /// Loopback is the first interface of every namespace.
 const LOOPBACK: [u8; 4] = 1u32.to_ne_bytes();
 /// A tap keeps this much of a datagram: its headers.
 const TAP_BYTES: u32 = 128;
 
-/// Returns the sockets that examroom serves.
-pub(super) fn set_up(plan: &Plan, proc: &Proc, checks: &mut Checks) -> Result<Vec<(Handle, OwnedFd)>, Fault> {
+/// What the monitor tells init. A socket is attached for each handle, and then the namespace.
+type Made = Result<(Protections, Vec<Handle>), Fault>;
+
+/// Moves the monitor into a new network, and hands that to init. `own` is the monitor's `/proc/self/ns`.
+pub(super) fn make(alone: SingleThreaded, plan: &Plan, own: &OwnedFd, init: &Channel) {
+    let (mut checks, mut descriptors) = (Checks::default(), Vec::new());
+    let entered = sys::unshare(alone, UnshareFlags::NEWNET).map_err(|cause| {
+        Fault::new("create namespaces", &cause).fix(advice::namespaces(cause.raw_os_error()))
+    });
+    let made: Made = entered.and_then(|()| set_up(plan, &mut checks)).and_then(|sockets| {
+        let handles;
+        (handles, descriptors) = sockets.into_iter().unzip();
+        descriptors.push(openat(own, "net", OFlags::CLOEXEC, Mode::empty()).step("open the room's network")?);
+        Ok((checks.0, handles))
+    });
+    // If init has failed, it has said why.
+    let _ = init.send(&made, &descriptors);
+}
+
+/// Moves init into the monitor's network. Returns the sockets that examroom serves.
+pub(super) fn join(
+    monitor: Channel,
+    proc: &Proc,
+    checks: &mut Checks,
+) -> Result<Vec<(Handle, OwnedFd)>, Fault> {
+    const STEP: &str = "join the room's network";
+    let (made, mut descriptors) =
+        monitor.receive::<Made>().step(STEP)?.ok_or("the monitor ended").step(STEP)?;
+    let (protections, handles) = made?;
+    let namespace = descriptors.pop().filter(|_| descriptors.len() == handles.len());
+    let namespace = namespace.ok_or("there are too few descriptors; raise `ulimit -n`").step(STEP)?;
+    move_into_link_name_space(namespace.as_fd(), Some(LinkNameSpaceType::Network)).step(STEP)?;
+    proc.set("net/ipv4/ip_unprivileged_port_start", "0")?;
+    checks.0.extend(protections);
+    Ok(handles.into_iter().zip(descriptors).collect())
+}
+
+fn set_up(plan: &Plan, checks: &mut Checks) -> Result<Vec<(Handle, OwnedFd)>, Fault> {
     let captures = !checks.waives(plan, Waiver::Capture);
     route_ipv4(captures).step("set up the room's addresses")?;
-    proc.set("net/ipv4/ip_unprivileged_port_start", "0")?;
     let mut sockets = if captures { capture(checks)? } else { Vec::new() };
     for &(room, host) in &plan.host_ports {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, room))

@@ -1,10 +1,11 @@
 //! The room's `/proc`, and init's view of itself before and without it.
 
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 use std::os::fd::OwnedFd;
 
-use rustix::fs::{CWD, Dir, Mode, OFlags, openat};
+use rustix::fs::{AtFlags, CWD, Dir, Mode, OFlags, openat, statat};
+use rustix::io::Errno;
 use rustix::mount::MountAttrFlags;
 
 use super::root::file_system;
@@ -18,35 +19,49 @@ pub(super) struct Proc {
     /// The room's own, not yet mounted anywhere.
     pub(super) fresh: Option<OwnedFd>,
     outer: OwnedFd,
+    /// Opened before the room's view of it is made read-only.
+    sysctls: Option<OwnedFd>,
 }
 
 impl Proc {
     pub(super) fn new(plan: &Plan, checks: &mut Checks) -> Result<Self, Fault> {
         let outer = openat(CWD, "/proc", OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).step("open /proc")?;
         if checks.waives(plan, Waiver::Proc) {
-            return Ok(Self { fresh: None, outer });
+            return Ok(Self::over(None, outer));
         }
         let fresh =
             file_system("proc", &[], MountAttrFlags::MOUNT_ATTR_NODEV | MountAttrFlags::MOUNT_ATTR_NOEXEC);
         let fresh =
             fresh.map_err(|cause| Fault::new("mount /proc", cause).fix(advice::PROC).unless(Waiver::Proc))?;
-        Ok(Self { fresh: Some(fresh), outer })
+        Ok(Self::over(Some(fresh), outer))
+    }
+
+    fn over(fresh: Option<OwnedFd>, outer: OwnedFd) -> Self {
+        let sysctls =
+            openat(fresh.as_ref().unwrap_or(&outer), "sys", OFlags::PATH | OFlags::CLOEXEC, Mode::empty());
+        Self { fresh, outer, sysctls: sysctls.ok() }
+    }
+
+    /// The id of one of init's namespaces.
+    pub(super) fn namespace(&self, file: &str) -> Result<u64, Fault> {
+        let stat =
+            statat(self.fresh.as_ref().unwrap_or(&self.outer), format!("self/ns/{file}"), AtFlags::empty());
+        stat.map(|stat| stat.st_ino).step(format_args!("find the {file} namespace"))
     }
 
     /// Sets a sysctl of the room's own namespaces. Returns whether that was possible: where the room can have
     /// no `/proc`, the outer one's `sys` is often read-only.
     pub(super) fn set(&self, name: &str, value: &str) -> Result<bool, Fault> {
-        match self
-            .open(&format!("sys/{name}"), OFlags::WRONLY)
-            .and_then(|mut file| file.write_all(value.as_bytes()))
-        {
+        let open = |sysctls| openat(sysctls, name, OFlags::WRONLY | OFlags::CLOEXEC, Mode::empty());
+        let file = self.sysctls.as_ref().map_or(Err(Errno::NOENT), open);
+        match file.and_then(|file| rustix::io::write(file, value.as_bytes())) {
             Err(_) if self.fresh.is_none() => Ok(false),
-            written => written.map(|()| true).step(format_args!("set {name}")),
+            written => written.map(|_| true).step(format_args!("set {name}")),
         }
     }
 
     pub(super) fn read(&self, path: &str) -> Result<String, Fault> {
-        let mut text = String::new();
+        let mut text = String::with_capacity(4096);
         self.open(path, OFlags::RDONLY)
             .and_then(|mut file| file.read_to_string(&mut text))
             .step(format_args!("read /proc/{path}"))?;

@@ -220,9 +220,12 @@ impl Root {
     }
 
     fn folder(&mut self, path: &Path) -> io::Result<OwnedFd> {
-        if self.open(path).is_err_and(|error| error == Errno::NOENT) {
-            self.create(path, |parent, name| mkdirat(parent, name, Mode::from_raw_mode(0o755)))?;
-        }
+        match self.open(path) {
+            Err(Errno::NOENT) => {
+                self.create(path, |parent, name| mkdirat(parent, name, Mode::from_raw_mode(0o755)))?
+            }
+            other => return Ok(other?),
+        };
         Ok(self.open(path)?)
     }
 

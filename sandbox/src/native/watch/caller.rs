@@ -1,7 +1,8 @@
 //! Reads from a thread of the room while it waits in a system call. Every read is bounded.
 
 use std::ffi::OsString;
-use std::fs;
+use std::fs::{self, File};
+use std::io::Read;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::MetadataExt;
@@ -32,7 +33,8 @@ impl Caller {
 
     /// Its process, and that process's id on the host.
     pub(super) fn process(&self) -> Option<(Process, i32)> {
-        let status = fs::read(self.proc.join("status")).ok()?;
+        let mut status = Vec::with_capacity(PAGE as usize);
+        File::open(self.proc.join("status")).ok()?.read_to_end(&mut status).ok()?;
         let status = String::from_utf8_lossy(&status);
         let mut ids = status.lines().find_map(|line| line.strip_prefix("NStgid:"))?.split_whitespace();
         let (on_host, in_room) = (ids.next()?.parse().ok()?, ids.next_back()?.parse().ok()?);

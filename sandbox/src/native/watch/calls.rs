@@ -41,7 +41,8 @@ impl Calls {
         // It fails if a signal took the caller away in the meantime.
         let Ok(call) = notify::receive(listener) else { return };
         let caller = Caller::new(call.pid);
-        let process = || caller.process().map(|(process, _)| process);
+        let process =
+            || self.events.are_wanted().then(|| caller.process()).flatten().map(|(process, _)| process);
         let (errno, events) = match syscalls::watched(&call.data) {
             None => {
                 let name = syscalls::name(call.data.nr);

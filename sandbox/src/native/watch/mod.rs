@@ -13,6 +13,7 @@ mod tripwires;
 use std::io::{self, PipeReader, PipeWriter};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
+use std::sync::mpsc::{self, Sender};
 use std::sync::{Arc, OnceLock, PoisonError};
 use std::thread::{self, JoinHandle};
 
@@ -23,6 +24,7 @@ use self::calls::{Calls, Launch};
 pub use self::connections::Connections;
 use self::hidden::HiddenPaths;
 use super::plan::Plan;
+use crate::sys::notify;
 use crate::workspace::Renamer;
 use crate::{Command, Event, Layers, Observer, RoomSpec};
 
@@ -33,6 +35,10 @@ pub(super) struct Events(Arc<OnceLock<Observer>>);
 impl Events {
     pub(super) fn connect(&self, observer: Observer) {
         let _ = self.0.set(observer);
+    }
+
+    pub(super) fn are_wanted(&self) -> bool {
+        self.0.get().is_some()
     }
 
     pub(super) fn send(&self, event: Event) {
@@ -65,17 +71,17 @@ impl Watcher {
         self.calls.connections.clone()
     }
 
-    /// Answers the room's system calls.
-    pub(super) fn watch_calls(&mut self, listener: OwnedFd) -> io::Result<()> {
-        let calls = self.calls.clone();
-        crate::sys::notify::wake_synchronously(listener.as_fd());
-        self.spawn(listener, move |listener| calls.answer_next(listener))
+    /// Answers the room's system calls, once their listener is sent.
+    pub(super) fn watch_calls(&mut self) -> io::Result<Sender<OwnedFd>> {
+        let (calls, (listening, listener)) = (self.calls.clone(), mpsc::channel::<OwnedFd>());
+        let listener = move || listener.recv().ok().inspect(|fd| notify::wake_synchronously(fd.as_fd()));
+        self.spawn(listener, move |listener| calls.answer_next(listener)).map(|()| listening)
     }
 
     /// Reports opens of the covers over hidden paths.
     pub(super) fn watch_hidden(&mut self, inotify: OwnedFd, watches: Vec<(i32, PathBuf)>) -> io::Result<()> {
         let events = self.events();
-        self.spawn(inotify, move |inotify| hidden::report_opens(inotify, &watches, &events))
+        self.spawn(|| Some(inotify), move |inotify| hidden::report_opens(inotify, &watches, &events))
     }
 
     /// Reports the first look for each of `paths`, which `root` lacks.
@@ -101,10 +107,15 @@ impl Watcher {
         self.calls.tripwires.check(&self.calls.events);
     }
 
-    fn spawn(&mut self, source: OwnedFd, handle: impl Fn(BorrowedFd) + Send + 'static) -> io::Result<()> {
+    fn spawn(
+        &mut self,
+        source: impl FnOnce() -> Option<OwnedFd> + Send + 'static,
+        handle: impl Fn(BorrowedFd) + Send + 'static,
+    ) -> io::Result<()> {
         let (stopped, stop) = io::pipe()?;
         self.stops.push(stop);
         self.threads.push(thread::Builder::new().name("examroom-watch".into()).spawn(move || {
+            let Some(source) = source() else { return };
             while is_readable(&source, &stopped) {
                 handle(source.as_fd());
             }
