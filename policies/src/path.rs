@@ -119,6 +119,13 @@ fn readings(strict: &str) -> Result<Vec<Vec<u8>>, PathError> {
     let mut next = 0;
     while let Some(reading) = found.get(next) {
         check_reading(reading)?;
+        // Most paths give no liberty anything to work on.
+        if !reading.iter().any(|byte| b"%;\\?#".contains(byte))
+            && !reading.windows(2).any(|pair| pair == b"//")
+        {
+            next += 1;
+            continue;
+        }
         for variant in LIBERTIES.map(|liberty| liberty(reading)) {
             if !found.contains(&variant) {
                 found.push(variant);

@@ -16,7 +16,7 @@ const LINGER: Duration = Duration::from_secs(2);
 
 /// What TLS reads at a time, and what is read for it once it has filled that.
 const TLS_READ: usize = 4096;
-const READ_AHEAD: usize = 64 * 1024;
+const READ_AHEAD: usize = 128 * 1024;
 
 /// A byte stream in both directions, with or without TLS.
 pub(crate) trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}

@@ -34,7 +34,7 @@ pub(crate) struct Connection {
     pub(crate) gone: CancellationToken,
 }
 
-/// Takes a new connection. Without a slot, it is logged and turned away.
+/// Takes a new connection, which must not block. Without a slot, it is logged and turned away.
 pub(crate) fn admit(
     room: &Arc<Room>,
     stream: std::net::TcpStream,
@@ -42,13 +42,11 @@ pub(crate) fn admit(
     slot: Option<OwnedSemaphorePermit>,
 ) {
     let mut connection = Connection::new(room);
-    let stream = match stream.set_nonblocking(true).and_then(|()| TcpStream::from_std(stream)) {
+    let stream = match TcpStream::from_std(stream) {
         Ok(stream) => stream,
         Err(error) => return connection.log(&Refusal::new(Cause::TooManyConnections, error.to_string())),
     };
     descriptors::make_room_after(&stream);
-    // This only costs speed if it fails.
-    let _ = stream.set_nodelay(true);
     if let Some(to) = (room.original_destination)(&stream) {
         connection.destination = Some(room.names.destination(to));
         connection.process =
@@ -167,7 +165,10 @@ impl Connection {
             };
             let name = self.server_name.as_ref().unwrap_or(&destination.host);
             let config = self.room.authority.server_config(name).map_err(|e| failed(&e))?;
-            start.into_stream(config).await.map(Client::new).map_err(|e| failed(&e))
+            // Fewer and larger writes wake the client less often.
+            let stream =
+                start.into_stream_with(config, |tls| tls.set_buffer_limit(Some(http::MAX_BUFFER))).await;
+            stream.map(Client::new).map_err(|e| failed(&e))
         };
         tokio::time::timeout(patience, handshake).await.map_err(|_| failed(&"timed out"))?
     }

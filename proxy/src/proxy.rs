@@ -1,12 +1,13 @@
 //! Starting and stopping one room's proxy.
 
 use std::io;
-use std::net::{SocketAddr, TcpListener, UdpSocket};
+use std::net::{SocketAddr, TcpListener, TcpStream, UdpSocket};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
 use examroom_policies::Policy;
+use rustix::net::SocketFlags;
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 use tokio::runtime::{Handle, Runtime};
@@ -105,6 +106,8 @@ impl Proxy {
         let _context = self.runtime.enter();
         let slots = Arc::new(Semaphore::new(self.room.max_connections));
         for listener in listeners.tcp {
+            // Its connections inherit this. It only costs speed if it fails.
+            let _ = rustix::net::sockopt::set_tcp_nodelay(&listener, true);
             self.room.spawn(accept(self.room.clone(), Inbox::new(listener)?, slots.clone()));
         }
         for socket in listeners.dns {
@@ -170,7 +173,7 @@ fn runtime() -> io::Result<Handle> {
 }
 
 async fn accept(room: Arc<Room>, listener: Inbox<TcpListener>, slots: Arc<Semaphore>) {
-    while let Some((stream, peer)) = listener.next(&room, TcpListener::accept).await {
+    while let Some((stream, peer)) = listener.next(&room, accept_nonblocking).await {
         // While draining, slots free up at once, and waiting for one keeps the attempt's URL.
         let slot = if room.stopping.is_cancelled() {
             slots.clone().acquire_owned().await.ok()
@@ -179,6 +182,12 @@ async fn accept(room: Arc<Room>, listener: Inbox<TcpListener>, slots: Arc<Semaph
         };
         connection::admit(&room, stream, peer, slot);
     }
+}
+
+fn accept_nonblocking(listener: &TcpListener) -> io::Result<(TcpStream, SocketAddr)> {
+    let (socket, peer) =
+        rustix::net::acceptfrom_with(listener, SocketFlags::NONBLOCK | SocketFlags::CLOEXEC)?;
+    Ok((socket.into(), peer.ok_or(io::ErrorKind::NotConnected)?.try_into()?))
 }
 
 async fn resolve(room: Arc<Room>, socket: Inbox<UdpSocket>) {

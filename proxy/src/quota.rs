@@ -1,7 +1,7 @@
 //! Counting what a room uses against the policy's quotas.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -41,6 +41,7 @@ pub(crate) struct Account {
     room: Arc<Room>,
     meters: Vec<MeterId>,
     sent: AtomicU64,
+    is_closed: AtomicBool,
     halt: OnceLock<Halt>,
 }
 
@@ -57,7 +58,13 @@ impl Account {
             lock(&room.quotas.meters).entry(id(quota)).or_insert_with(|| Meter::new(quota));
         }
         let meters = quotas.iter().map(id).collect();
-        let account = Account { room: room.clone(), meters, sent: 0.into(), halt: OnceLock::new() };
+        let account = Account {
+            room: room.clone(),
+            meters,
+            sent: 0.into(),
+            is_closed: false.into(),
+            halt: OnceLock::new(),
+        };
         let opened = match room.quotas.open.fetch_add(1, Ordering::Relaxed) < room.max_connections {
             true => account
                 .charge(|meter| meter.check_start(head.saturating_add(body)), |meter| meter.start(head)),
@@ -102,8 +109,13 @@ impl Account {
         self.halt.get()
     }
 
+    pub(crate) fn is_closed(&self) -> bool {
+        self.is_closed.load(Ordering::Relaxed)
+    }
+
     /// Frees its place among those that are open. Call it once.
     pub(crate) fn close(&self) {
+        self.is_closed.store(true, Ordering::Relaxed);
         self.room.quotas.open.fetch_sub(1, Ordering::Relaxed);
         let _ = self.charge(|_| Ok(()), |meter| meter.open -= 1);
     }

@@ -33,7 +33,7 @@ impl Relay {
         let Relay { origin, account, mut frames } = self;
         let (mut from_client, mut to_client) = tokio::io::split(client);
         let (mut from_origin, mut to_origin) = tokio::io::split(origin);
-        let (active, client_closed) = (AtomicBool::new(false), AtomicBool::new(false));
+        let [active, client_closed, origin_closed] = [false; 3].map(AtomicBool::new);
         let received = entry.record.bytes.insert(0);
 
         let up = async {
@@ -48,7 +48,9 @@ impl Relay {
                 }
             }
             client_closed.store(true, Relaxed);
-            let _ = to_origin.shutdown().await;
+            if !origin_closed.load(Relaxed) {
+                let _ = to_origin.shutdown().await;
+            }
             Ok::<_, Halt>(())
         };
         let down = async {
@@ -71,6 +73,7 @@ impl Relay {
                     break;
                 }
             }
+            origin_closed.store(true, Relaxed);
             let _ = to_client.shutdown().await;
             Ok(())
         };

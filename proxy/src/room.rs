@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use examroom_policies::{Host, Policy, Upstream};
 use tokio::net::TcpStream;
+use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -31,6 +32,8 @@ pub(crate) struct Room {
     pub(crate) client_timeout: Duration,
     pub(crate) origin_timeout: Duration,
     pub(crate) max_connections: usize,
+    /// Places for HTTP/2 streams: more than for requests, so that the excess can be told why it is refused.
+    pub(crate) streams: Arc<Semaphore>,
     /// From here on nothing is forwarded and nothing waits; what is already queued is still logged.
     pub(crate) stopping: CancellationToken,
     /// From here on every task is dropped.
@@ -62,6 +65,7 @@ impl Room {
             secrets,
             client_timeout: surroundings.client_timeout,
             max_connections: surroundings.max_connections,
+            streams: Arc::new(Semaphore::new(2 * surroundings.max_connections)),
             original_destination: surroundings.original_destination,
             origin_timeout: surroundings.origin_timeout,
             stopping: ended.child_token(),

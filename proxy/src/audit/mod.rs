@@ -31,6 +31,13 @@ impl ChainHead {
 
     fn advance(&mut self, line: &[u8]) {
         self.records += 1;
-        self.sha256 = hex::encode(Sha256::digest(line));
+        self.sha256 = hex_of(&Sha256::digest(line).into());
     }
+}
+
+/// Several times quicker than `hex::encode`, which shows with two hashes for each request.
+pub(crate) fn hex_of(hash: &[u8; 32]) -> String {
+    let mut digits = vec![0; 64];
+    let _ = hex::encode_to_slice(hash, &mut digits);
+    String::from_utf8(digits).unwrap_or_default()
 }

@@ -102,7 +102,8 @@ impl Writer {
     fn write(&mut self, mut record: Record) -> io::Result<usize> {
         record.seq = self.head.records + 1;
         record.prev.clone_from(&self.head.sha256);
-        let mut line = serde_json::to_vec(&record)?;
+        let mut line = Vec::with_capacity(1000);
+        serde_json::to_writer(&mut line, &record)?;
         self.head.advance(&line);
         line.push(b'\n');
         self.unsynced = true;

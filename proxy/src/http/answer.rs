@@ -20,7 +20,9 @@ pub(super) fn halted(mut entry: Entry, halt: &Halt, is_grpc: bool) -> Response<R
         Halt::Failed(_) if halt.is(Fault::Timeout) => (StatusCode::GATEWAY_TIMEOUT, FAILED, None),
         Halt::Failed(_) => (StatusCode::BAD_GATEWAY, FAILED, None),
     };
-    let line = halt.line();
+    let mut line = halt.line();
+    // A failure may quote the origin, as HTTP/2's last words do.
+    entry.room.secrets.injected.iter().for_each(|mask| mask.cover_text(&mut line));
     let mut response = Response::new(Reply::text(if is_grpc { String::new() } else { format!("{line}\n") }));
     *response.status_mut() = status;
     let headers = response.headers_mut();

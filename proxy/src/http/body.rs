@@ -6,13 +6,14 @@ use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
 use hyper::body::{Body, Frame, SizeHint};
-use sha2::{Digest, Sha256};
 use tokio::time::Sleep;
 use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
 
 use super::Polled;
+use super::hasher::Hasher;
 use super::screen::Screen;
 use super::source::Source;
+use crate::audit::hex_of;
 use crate::entry::Entry;
 use crate::failure::{Fault, Halt};
 use crate::quota::Account;
@@ -64,7 +65,7 @@ impl Reply {
 
     pub(super) fn stream(content: Content, mut entry: Entry, to: Recipient) -> Reply {
         entry.record.add_masked(content.screen.as_ref().map_or(0, |screen| screen.found()));
-        let meter = Meter { entry: Some(entry), bytes: 0, hash: Sha256::new() };
+        let meter = Meter { entry: Some(entry), hash: Hasher::default() };
         let transfer = Transfer { content, meter, to, waiting: None };
         // hyper never polls an empty body.
         if transfer.is_over() {
@@ -168,7 +169,6 @@ impl Transfer {
             && let Some(data) = frame.data_ref()
         {
             self.to.account.receive(data.len() as u64).map_err(Halt::from)?;
-            self.meter.bytes += data.len() as u64;
             self.meter.hash.update(data);
         }
         polled
@@ -187,15 +187,14 @@ impl Transfer {
 /// Puts the size and hash of what was passed on in the record, also when the transfer is cut short.
 struct Meter {
     entry: Option<Entry>,
-    bytes: u64,
-    hash: Sha256,
+    hash: Hasher,
 }
 
 impl Meter {
     fn read_off(&mut self) -> Option<(Entry, [u8; 32])> {
         let mut entry = self.entry.take()?;
-        let sha256: [u8; 32] = self.hash.finalize_reset().into();
-        (entry.record.bytes, entry.record.sha256) = (Some(self.bytes), Some(hex::encode(sha256)));
+        let sha256 = self.hash.finish();
+        (entry.record.bytes, entry.record.sha256) = (Some(self.hash.bytes), Some(hex_of(&sha256)));
         Some((entry, sha256))
     }
 }

@@ -8,6 +8,7 @@ use hyper::rt::Executor;
 use hyper::server::conn::http2::Builder;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
+use tokio_util::task::TaskTracker;
 
 use super::census::Census;
 use super::{MAX_BUFFER, MAX_HEAD, MAX_STREAMS, exchange};
@@ -15,19 +16,25 @@ use crate::client::Client;
 use crate::connection::Connection;
 use crate::error::describe;
 use crate::refusal::{Cause, Refusal};
+use crate::room::Room;
 use crate::{Kind, Record};
 
 /// What a client may send ahead on one stream. It is on this machine, so little is enough.
 const STREAM_WINDOW: u32 = 128 * 1024;
 
-/// Runs each stream as a task. While one runs, it holds a count in the `Arc`.
+/// Runs each stream of a connection as a task.
 #[derive(Clone)]
-struct Streams(Arc<Connection>);
+struct Streams {
+    room: Arc<Room>,
+    open: TaskTracker,
+}
 
 impl<F: Future<Output = ()> + Send + 'static> Executor<F> for Streams {
     fn execute(&self, stream: F) {
-        let held = self.0.clone();
-        self.0.room.spawn(async move {
+        // A refusal too takes memory until it is read. Dropping the stream resets it, and the census logs it.
+        let Ok(slot) = self.room.streams.clone().try_acquire_owned() else { return };
+        let held = (self.open.token(), slot);
+        self.room.spawn(async move {
             stream.await;
             drop(held);
         });
@@ -36,15 +43,17 @@ impl<F: Future<Output = ()> + Send + 'static> Executor<F> for Streams {
 
 /// Serves streams until the connection ends or has long had none.
 pub(crate) async fn serve(connection: &Connection, client: Client) {
-    let (shared, served) = (Arc::new(connection.clone()), AtomicU64::new(0));
+    let (shared, served) = (Arc::new(connection.clone()), Arc::new(AtomicU64::new(0)));
     let service = service_fn(|request| {
-        served.fetch_add(1, Relaxed);
-        let connection = shared.clone();
+        let (connection, served) = (shared.clone(), served.clone());
         // hyper polls this at least once, even if the stream is already reset.
-        async move { exchange::start(&connection, request).await.map(|(response, _)| response) }
+        async move {
+            served.fetch_add(1, Relaxed);
+            exchange::start(&connection, request).await.map(|(response, _)| response)
+        }
     });
-    let mut census = Census::new(client);
-    let mut server = Builder::new(Streams(shared.clone()))
+    let (mut census, open) = (Census::new(client), TaskTracker::new());
+    let mut server = Builder::new(Streams { room: connection.room.clone(), open: open.clone() })
         .max_concurrent_streams(MAX_STREAMS)
         .max_header_list_size(MAX_HEAD as u32)
         .max_send_buf_size(MAX_BUFFER)
@@ -53,13 +62,12 @@ pub(crate) async fn serve(connection: &Connection, client: Client) {
         .initial_connection_window_size(STREAM_WINDOW * MAX_STREAMS)
         .serve_connection(TokioIo::new(&mut census), service);
 
-    let at_rest = Arc::strong_count(&shared);
     let (mut seen, mut was_quiet, mut is_closing) = (0, true, false);
     let error = loop {
         if let Ok(outcome) = tokio::time::timeout(connection.room.client_timeout, &mut server).await {
             break outcome.err();
         }
-        let is_quiet = Arc::strong_count(&shared) == at_rest;
+        let is_quiet = open.is_empty();
         let had_none = std::mem::replace(&mut seen, served.load(Relaxed)) == seen;
         if std::mem::replace(&mut was_quiet, is_quiet) && is_quiet && had_none {
             if std::mem::replace(&mut is_closing, true) {
@@ -69,11 +77,15 @@ pub(crate) async fn serve(connection: &Connection, client: Client) {
         }
     };
     drop(server);
-    log_unserved(connection, census.streams, served.into_inner(), error);
+    let opened = census.streams;
     if !connection.gone.is_cancelled() {
         census.client.close("").await;
     }
     connection.gone.cancel();
+    // A stream counts as served once its task has begun.
+    open.close();
+    open.wait().await;
+    log_unserved(connection, opened, served.load(Relaxed), error);
 }
 
 fn log_unserved(connection: &Connection, opened: u64, served: u64, error: Option<hyper::Error>) {
@@ -83,7 +95,10 @@ fn log_unserved(connection: &Connection, opened: u64, served: u64, error: Option
         cause.is_some_and(|cause| cause.is_library() && cause.reason() != Some(h2::Reason::NO_ERROR));
     let lost = opened.saturating_sub(served);
     if lost == 0 && !is_malformed {
-        return (served == 0).then(|| connection.log_unused()).unwrap_or_default();
+        if served == 0 {
+            connection.log_unused();
+        }
+        return;
     }
     let why = match error.filter(|_| is_malformed) {
         Some(error) => describe(&error),

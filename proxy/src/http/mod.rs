@@ -14,6 +14,7 @@ mod answer;
 mod body;
 mod census;
 mod exchange;
+mod hasher;
 mod headers;
 mod http1;
 mod http2;

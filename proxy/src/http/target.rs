@@ -144,6 +144,9 @@ fn check_host_header<B>(request: &Request<B>, origin: &Destination) -> Result<()
         (None, _) if request.version() != Version::HTTP_11 => return Ok(()),
         _ => return Err(Refusal::new(Cause::BadRequest, "a request needs exactly one Host header")),
     };
+    if matches!(&origin.host, Host::Name(name) if name.as_str() == value) {
+        return Ok(());
+    }
     let (host, port) = split_authority(&value)?;
     if host != origin.host || port.is_some_and(|port| port != origin.port) {
         return Err(mismatch("the Host header", value, origin));

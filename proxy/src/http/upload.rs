@@ -37,6 +37,10 @@ impl Body for Upload {
             }
             None => frame.data_ref().map_or(0, Bytes::len) as u64,
         };
+        // The record is written, and would not show these bytes.
+        if length > 0 && account.is_closed() {
+            return Poll::Ready(Some(Err(Halt::failed(Fault::Aborted, "the reply has ended"))));
+        }
         account.send(length).map_err(|refusal| account.cut(refusal.into()))?;
         Poll::Ready(Some(Ok(frame)))
     }

@@ -43,8 +43,11 @@ pub(crate) fn record(record: &mut Record, secrets: &Secrets) {
     let Record { path, detail, argv, query, host, .. } = record;
     for text in path.iter_mut().chain(detail.iter_mut()).chain(argv.iter_mut().flatten()) {
         if text.contains(['?', ':']) {
-            *text = headers(&queries(&logins(text)));
+            *text = queries(&logins(text));
         }
+    }
+    for argument in argv.iter_mut().flatten().filter(|argument| argument.contains(':')) {
+        *argument = headers(argument);
     }
     if let Some(mask) = &secrets.injected {
         let texts = [path, detail, query, host].into_iter().flatten().chain(argv.iter_mut().flatten());

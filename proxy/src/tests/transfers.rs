@@ -66,6 +66,23 @@ fn a19_each_side_sees_a_chunk_before_the_next_is_sent() {
 }
 
 #[test]
+fn an_upload_ends_with_its_reply_so_that_the_record_has_all_of_it() {
+    let (heard, hearing) = mpsc::channel();
+    let origin = Origin::plain(move |_: &str, wire: &mut Wire| {
+        read_chunk(wire);
+        say(wire, "HTTP/1.1 200 OK\r\ncontent-length: 0\r\n\r\n");
+        heard.send(read_chunk(wire)).is_err()
+    });
+    let rig = Rig::new(allow("a.test", &origin));
+    let mut client = rig.http("a.test");
+    let start = "POST / HTTP/1.1\r\nHost: a.test\r\nTransfer-Encoding: chunked\r\n\r\n3\r\none\r\n";
+    assert_eq!(ask(&mut client, start).status, 200);
+    say(&mut client, "3\r\ntwo\r\n");
+    assert_eq!(hearing.recv().unwrap(), None);
+    assert_eq!(rig.stop().of(Kind::Http)[0].bytes_up, Some(3));
+}
+
+#[test]
 fn expect_continue_a_half_closed_client_and_http_10_all_work() {
     let origin = Origin::plain(serving("hello"));
     let rig = Rig::new(allow("a.test", &origin));

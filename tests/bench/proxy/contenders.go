@@ -34,13 +34,12 @@ ports = [8080]
 tunnel = "tcp"
 upstream = %q`
 
-// Tunnels go to a port without ssl-bump, which is Squid's quickest way.
+// Bumping at the first step lets Squid pool its connections to the origin. Tunnels get a port without
+// ssl-bump, which is its quickest way.
 const squidSettings = `http_port %s %s
 sslcrtd_program /usr/lib/squid/security_file_certgen -s DIR/squid/certificates -M 4MB
 sslcrtd_children 1
 tls_outgoing_options cafile=DIR/ca.pem
-acl first at_step SslBump1
-ssl_bump stare first
 ssl_bump bump all
 http_access allow localhost
 cache deny all
@@ -48,6 +47,7 @@ cache_mem 0
 access_log none
 cache_log /dev/null
 pid_filename none
+shutdown_lifetime 0 seconds
 netdb_filename none
 pinger_enable off
 dns_nameservers 127.0.0.1
@@ -68,7 +68,7 @@ func squid(s *site, address, work string) (*exec.Cmd, error) {
 	if err != nil {
 		return nil, err
 	}
-	return s.serve(address, "squid", "-N", "-d", "0", "-n", "examroombench", "-f", s.path("squid.conf"))
+	return s.serve(address, "squid", "-N", "-d", "1", "-n", "examroombench", "-f", s.path("squid.conf"))
 }
 
 func tinyproxy(s *site, address, work string) (*exec.Cmd, error) {

@@ -43,6 +43,16 @@ type connection struct {
 	host   string
 }
 
+// TLS reads a record at a time, and the client should leave the cores to what is measured.
+type readingAhead struct {
+	net.Conn
+	ahead *bufio.Reader
+}
+
+func (c readingAhead) Read(into []byte) (int, error) {
+	return c.ahead.Read(into)
+}
+
 // Prints a line when it is warm and another when it is done. After each it waits for a line of input.
 func load(spec string) error {
 	var j job
@@ -174,6 +184,9 @@ func (j job) dialSecure(to *net.TCPAddr) (*connection, error) {
 	}
 	name, _, _ := net.SplitHostPort(j.Secure)
 	// Each proxy has an authority of its own. What matters here is only that it is not the origin's.
+	if j.Work == "download" || j.Work == "huge" {
+		c.Conn = readingAhead{c.Conn, bufio.NewReaderSize(c.Conn, 256<<10)}
+	}
 	secure := tls.Client(c.Conn, &tls.Config{ServerName: name, InsecureSkipVerify: true, NextProtos: []string{"http/1.1"}})
 	if err := secure.Handshake(); err != nil {
 		return nil, err

@@ -14,7 +14,7 @@ import (
 var (
 	examroomPath = flag.String("examroom", "target/release/examroom", "the binary to measure")
 	mitmdumpPath = flag.String("mitmdump", "mitmdump", "mitmproxy's program")
-	rounds       = flag.Int("rounds", 5, "how often each speed is measured")
+	rounds       = flag.Int("rounds", 3, "how often each speed is measured")
 	seconds      = flag.Float64("seconds", 1.5, "the length of a round")
 	onlyWork     = flag.String("work", "", "only these kinds of work, such as `small,tunnels`")
 	onlyProxies  = flag.String("proxies", "", "only these columns, such as `direct,examroom`")
@@ -110,7 +110,7 @@ func describe(row row, columns []contender, samples map[string][]sample) (figure
 		case row.work == "huge":
 			figure += fmt.Sprintf(" %.1f (%.1f at the start) |", own[0].peakMiB, own[0].startMiB)
 		case row.memory:
-			figure += fmt.Sprintf(" %.1f |", own[0].peakMiB)
+			figure += fmt.Sprintf(" %.1f (%.1f private) |", own[0].peakMiB, own[0].privateMiB)
 		default:
 			low, middle, high := spread(own, func(s sample) float64 { return s.Units / s.Seconds })
 			medians[each.name] = middle

@@ -22,6 +22,8 @@ const ticksPerSecond = 100
 type sample struct {
 	result
 	cpuSeconds, startMiB, peakMiB float64
+	// The part of the last reading that no file backs, and so no other process shares.
+	privateMiB float64
 }
 
 func measure(s *site, c contender, j job) (got sample, err error) {
@@ -37,7 +39,12 @@ func measure(s *site, c contender, j job) (got sample, err error) {
 		if proxy, err = c.serve(s, j.Proxy, j.Work); err != nil {
 			return got, err
 		}
-		defer stop(proxy)
+		defer func() {
+			stop(proxy)
+			if said, _ := os.ReadFile(s.path(filepath.Base(proxy.Path) + ".log")); err != nil {
+				err = fmt.Errorf("%w\n%s", err, said)
+			}
+		}()
 	} else if c.name == "examroom" {
 		j.Secure, j.Plain = "origin.test:443", "origin.test:8080"
 		if err := s.write("policy.toml", fmt.Sprintf(examroomPolicy, filepath.Dir(self), s.secure, s.plain)); err != nil {
@@ -76,7 +83,7 @@ func watch(client, proxy *exec.Cmd) (got sample, err error) {
 	}
 	lines, done := bufio.NewScanner(output), make(chan bool)
 	lines.Scan()
-	cpu, memory := usage(proxy)
+	cpu, memory, _ := usage(proxy)
 	got.startMiB, got.peakMiB = memory, memory
 	fmt.Fprintln(input)
 	go func() { done <- lines.Scan() }()
@@ -86,8 +93,8 @@ func watch(client, proxy *exec.Cmd) (got sample, err error) {
 			running = false
 		case <-time.After(50 * time.Millisecond):
 		}
-		now, memory := usage(proxy)
-		got.cpuSeconds, got.peakMiB = now-cpu, math.Max(got.peakMiB, memory)
+		now, memory, private := usage(proxy)
+		got.cpuSeconds, got.peakMiB, got.privateMiB = now-cpu, math.Max(got.peakMiB, memory), private
 	}
 	fmt.Fprintln(input)
 	input.Close()
@@ -98,9 +105,9 @@ func watch(client, proxy *exec.Cmd) (got sample, err error) {
 }
 
 // The CPU time and the resident memory of a process, with all of its threads.
-func usage(process *exec.Cmd) (cpuSeconds, residentMiB float64) {
+func usage(process *exec.Cmd) (cpuSeconds, residentMiB, privateMiB float64) {
 	if process == nil {
-		return 0, 0
+		return 0, 0, 0
 	}
 	number := func(file, after string, index int) float64 {
 		text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/%s", process.Process.Pid, file))
@@ -111,7 +118,8 @@ func usage(process *exec.Cmd) (cpuSeconds, residentMiB float64) {
 		}
 		return math.NaN()
 	}
-	return (number("stat", ") ", 11) + number("stat", ") ", 12)) / ticksPerSecond, number("status", "VmRSS:", 0) / 1024
+	ticks := number("stat", ") ", 11) + number("stat", ") ", 12)
+	return ticks / ticksPerSecond, number("status", "VmRSS:", 0) / 1024, number("status", "RssAnon:", 0) / 1024
 }
 
 // A speed counts only if each request has a record of its own.

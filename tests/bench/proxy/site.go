@@ -87,7 +87,7 @@ func (s *site) shell(script string) error {
 
 // Starts a server in a process group of its own, and waits until it listens.
 func (s *site) serve(address, program string, arguments ...string) (*exec.Cmd, error) {
-	log, err := os.CreateTemp(s.dir, "log")
+	log, err := os.Create(s.path(filepath.Base(program) + ".log"))
 	if err != nil {
 		return nil, err
 	}
@@ -109,10 +109,14 @@ func (s *site) serve(address, program string, arguments ...string) (*exec.Cmd, e
 }
 
 func stop(server *exec.Cmd) {
-	if server != nil {
-		syscall.Kill(-server.Process.Pid, syscall.SIGKILL)
-		server.Wait()
+	if server == nil {
+		return
 	}
+	// Squid removes its shared memory only if it is asked to end.
+	server.Process.Signal(syscall.SIGTERM)
+	force := time.AfterFunc(10*time.Second, func() { syscall.Kill(-server.Process.Pid, syscall.SIGKILL) })
+	server.Wait()
+	force.Stop()
 }
 
 // An empty address makes the server that is given it fail, with its own message.

@@ -23,7 +23,7 @@ const MAX_ARGUMENT_BYTES: usize = 32 << 10;
 pub(super) struct Caller {
     /// The thread's folder in the host's `/proc`.
     proc: PathBuf,
-    thread: u32,
+    pub(super) thread: u32,
 }
 
 impl Caller {

@@ -66,6 +66,7 @@ impl Calls {
 
     fn exec(&self, caller: &Caller, (folder, path): PathArguments, argv: u64) -> Vec<Event> {
         self.tripwires.check(&self.events);
+        self.connections.doubt_programs();
         let process = caller.process().map(|(process, _)| process);
         if let Some(Process { pid, .. }) = process.as_ref().filter(|process| process.program == INIT) {
             let mut launch = self.launch.lock().unwrap_or_else(PoisonError::into_inner);

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 
@@ -13,6 +14,8 @@ use crate::native::ROOM_ADDRESS;
 const REMEMBERED: usize = 512;
 /// How many sockets are asked for their port when several processes have connected to one place.
 const MAX_ASKED: usize = 32;
+/// How long a thread's process is not looked up again. Thread ids do not come round this fast.
+const FRESH: Duration = Duration::from_millis(20);
 
 /// The recent calls of `connect` in a room.
 #[derive(Clone, Debug, Default)]
@@ -22,6 +25,11 @@ pub struct Connections(Arc<Mutex<VecDeque<Attempt>>>);
 struct Attempt {
     process: Process,
     host_pid: i32,
+    /// The same for neighbours from one process, which spares comparing their programs.
+    run: u64,
+    thread: u32,
+    /// When `process` was looked up, unless a program has been started since.
+    looked_up: Option<Instant>,
     descriptor: i32,
     to: SocketAddr,
 }
@@ -32,7 +40,7 @@ impl Connections {
         let attempts = self.lock();
         let candidates = || attempts.iter().rev().filter(|attempt| goes_to(attempt.to));
         let latest = candidates().next()?;
-        if candidates().all(|attempt| attempt.process == latest.process) {
+        if candidates().all(|attempt| attempt.run == latest.run || attempt.process == latest.process) {
             return Some(latest.process.clone());
         }
         // A socket gets its port only after the call is seen. One that is closed by now was most likely the latest.
@@ -51,12 +59,32 @@ impl Connections {
         let is_captured =
             |to: &SocketAddr| !to.ip().is_loopback() && !to.ip().is_unspecified() && to.ip() != ROOM_ADDRESS;
         let Some(to) = parse_address(&caller.bytes(arguments[1], 24)).filter(is_captured) else { return };
-        let Some((process, host_pid)) = caller.process() else { return };
+        let is_fresh = |attempt: &&Attempt| attempt.looked_up.is_some_and(|then| then.elapsed() < FRESH);
+        let known =
+            (self.lock().iter().rev().take(MAX_ASKED).find(|attempt| attempt.thread == caller.thread))
+                .filter(is_fresh)
+                .map(|attempt| ((attempt.process.clone(), attempt.host_pid), attempt.looked_up));
+        let found = known.or_else(|| Some((caller.process()?, Some(Instant::now()))));
+        let Some(((process, host_pid), looked_up)) = found else { return };
         let mut attempts = self.lock();
         if attempts.len() >= REMEMBERED {
             attempts.pop_front();
         }
-        attempts.push_back(Attempt { process, host_pid, descriptor: arguments[0] as i32, to });
+        let run = attempts.back().map_or(0, |last| last.run + u64::from(last.process != process));
+        attempts.push_back(Attempt {
+            process,
+            host_pid,
+            run,
+            thread: caller.thread,
+            looked_up,
+            descriptor: arguments[0] as i32,
+            to,
+        });
+    }
+
+    /// A process is about to run another program.
+    pub(super) fn doubt_programs(&self) {
+        self.lock().iter_mut().rev().take(MAX_ASKED).for_each(|attempt| attempt.looked_up = None);
     }
 
     fn lock(&self) -> MutexGuard<'_, VecDeque<Attempt>> {
