@@ -7,18 +7,19 @@ import (
 )
 
 type contender struct {
-	name        string
-	tunnelsOnly bool
+	name string
+	// The kinds of work that it cannot do, or that would take it minutes.
+	skips string
 	// Starts a proxy that takes CONNECT at this address. It is nil for direct and for examroom.
 	serve func(s *site, address, work string) (*exec.Cmd, error)
 }
 
 var contenders = []contender{
-	{name: "direct"},
+	{name: "direct", skips: "idle huge hold"},
 	{name: "examroom"},
 	{name: "Squid", serve: squid},
-	{name: "tinyproxy", serve: tinyproxy, tunnelsOnly: true},
-	{name: "mitmproxy", serve: mitmproxy},
+	{name: "tinyproxy", serve: tinyproxy, skips: "small download huge hold"},
+	{name: "mitmproxy", serve: mitmproxy, skips: "huge hold"},
 }
 
 const examroomPolicy = `version = 1

@@ -19,7 +19,7 @@ const (
 	downloadSize = 128 << 20
 	hugeSize     = 5 << 30
 	heldCount    = 2000
-	patience     = 2 * time.Minute
+	patience     = 5 * time.Minute
 )
 
 type job struct {

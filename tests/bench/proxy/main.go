@@ -23,17 +23,16 @@ var (
 // A row of the table.
 type row struct {
 	work, title, unit string
-	// Whether the proxy must open the TLS, and whether the figure is memory rather than speed.
-	intercepts, memory bool
+	memory            bool
 }
 
 var rows = []row{
-	{"small", "Intercepted HTTPS, 1 KiB, 16 connections", "requests/s", true, false},
-	{"download", "Intercepted download", "MB/s", true, false},
-	{"tunnels", "New pass-through tunnels, 4 clients", "tunnels/s", false, false},
-	{"idle", "Memory, idle", "MiB", false, true},
-	{"huge", "Memory, peak in a 5 GiB download", "MiB", true, true},
-	{"hold", "Memory, 2,000 open connections", "MiB", true, true},
+	{"small", "Intercepted HTTPS, 1 KiB, 16 connections", "requests/s", false},
+	{"download", "Intercepted download", "MB/s", false},
+	{"tunnels", "New pass-through tunnels, 4 clients", "tunnels/s", false},
+	{"idle", "Memory, idle", "MiB", true},
+	{"huge", "Memory, peak in a 5 GiB download", "MiB", true},
+	{"hold", "Memory, 2,000 open connections", "MiB", true},
 }
 
 func main() {
@@ -67,15 +66,18 @@ func compare() error {
 		if !chosen(*onlyWork, row.work) {
 			continue
 		}
-		samples, err := measureRow(site, row, columns)
-		if err != nil {
-			return err
+		// A row that fails is left out, and the others are still worth having.
+		samples, rowErr := measureRow(site, row, columns)
+		if rowErr != nil {
+			fmt.Fprintln(os.Stderr, "bench:", rowErr)
+			err = fmt.Errorf("a row is missing: %s", row.title)
+			continue
 		}
 		figure, cost := describe(row, columns, samples)
 		figures, costs = figures+figure, costs+cost
 	}
 	fmt.Printf("%s\n%s\nSpeeds are medians of %d rounds of %g s, with the range.\n", figures, costs, *rounds, *seconds)
-	return nil
+	return err
 }
 
 // The proxies take turns in each round, so that a busy moment of the machine falls on all of them.
@@ -83,7 +85,7 @@ func measureRow(site *site, row row, columns []contender) (map[string][]sample, 
 	samples := map[string][]sample{}
 	for round := 0; round < *rounds && (round == 0 || !row.memory); round++ {
 		for _, each := range columns {
-			if (row.intercepts && each.tunnelsOnly) || (row.memory && each.name == "direct") {
+			if strings.Contains(each.skips, row.work) {
 				continue
 			}
 			fmt.Fprintf(os.Stderr, "%s: %s\n", row.title, each.name)
