@@ -29,7 +29,8 @@ fn parent(origin: SocketAddr) -> impl super::origin::Script {
         let asked = wire.fill_buf().unwrap();
         io::Write::write_all(&mut origin, asked).unwrap();
         let length = origin.read(&mut reply).unwrap();
-        send(wire, &reply[..length]) && false
+        send(wire, &reply[..length]);
+        false
     }
 }
 
