@@ -93,10 +93,11 @@ impl Repository {
                 let content = content.map_err(|cause| {
                     Fault::input(format_args!("cannot read {path:?} from the repository: {cause}"))
                 })?;
-                Ok(match mode {
+                match mode {
                     "120000" => tree.symlink(path, OsStr::from_bytes(&content).as_ref())?,
                     _ => tree.write(path, &content, mode == "100755")?,
-                })
+                }
+                Ok(())
             });
         drop((requests, replies));
         reader.wait().map_err(no_git)?;
