@@ -2,10 +2,14 @@
 
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
+use std::os::fd::AsFd;
 
 use comfy_table::{Table, presets};
 use examroom_grader::Fault;
 use examroom_policies::printable;
+use examroom_sandbox::interrupt;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::Errno;
 
 /// Says what examroom is doing, on standard error.
 pub(crate) fn note(message: &str) {
@@ -63,6 +67,36 @@ pub(crate) struct Echo<W> {
 impl<W: Write + IsTerminal> Echo<W> {
     pub(crate) fn new(to: W) -> Self {
         Self { is_terminal: to.is_terminal(), to, partial: Vec::new() }
+    }
+}
+
+/// An unbuffered stream that stops waiting for its reader when examroom is told to stop.
+pub(crate) struct Interruptible<F>(F);
+
+impl<F: AsFd + IsTerminal> Echo<Interruptible<F>> {
+    pub(crate) fn interruptible(to: F) -> Self {
+        Self { is_terminal: to.is_terminal(), to: Interruptible(to), partial: Vec::new() }
+    }
+}
+
+impl<F: AsFd> Write for Interruptible<F> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        const TICK: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
+        while matches!(
+            poll(&mut [PollFd::new(&self.0, PollFlags::OUT)], Some(&TICK)),
+            Ok(0) | Err(Errno::INTR)
+        ) {
+            if interrupt::requested() {
+                return Err(io::ErrorKind::BrokenPipe.into());
+            }
+        }
+        // A signal cuts short a write that has begun. Once it has come, write no more than is sure to fit.
+        let most = if interrupt::requested() { rustix::pipe::PIPE_BUF } else { bytes.len() };
+        Ok(rustix::io::write(&self.0, &bytes[..most.min(bytes.len())])?)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }
 

@@ -68,6 +68,11 @@ impl Folders {
         Shelf { path: self.cache.join("kept"), sites: self.rooms() }
     }
 
+    /// Work that could be neither frozen nor moved into its record.
+    pub(crate) fn rescued(&self) -> PathBuf {
+        self.cache.join("rescued")
+    }
+
     pub(crate) fn store(&self) -> PathBuf {
         self.cache.join("store")
     }
@@ -108,7 +113,8 @@ impl Folders {
 
     /// The folders that hold records, stored packages or other rooms' files.
     pub(crate) fn secret(&self) -> Vec<PathBuf> {
-        let mut folders = vec![self.state.clone(), self.rooms(), self.shelf().path, self.store()];
+        let mut folders =
+            vec![self.state.clone(), self.rescued(), self.rooms(), self.shelf().path, self.store()];
         for entry in fs::read_dir(self.state.join(REGISTER)).into_iter().flatten().flatten() {
             let Ok(records) = fs::read_link(entry.path()) else { continue };
             match records.try_exists() {

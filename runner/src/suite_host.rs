@@ -40,7 +40,7 @@ impl Host for SuiteHost<'_> {
     }
 
     fn base(&self, tree: &Path) -> Result<Base, Fault> {
-        commit_base(self.harness, Some(tree))
+        commit_base(self.harness, Some(tree), &[])
     }
 
     fn scratch(&self) -> Result<Site, Fault> {

@@ -21,7 +21,9 @@ pub fn watch() -> io::Result<()> {
     }
     // `timeout` and service managers signal both the process and its group, so only Ctrl-C escalates.
     signal_hook::flag::register_conditional_shutdown(SIGINT, STATUS.into(), Arc::clone(&FLAG))?;
-    for signal in [SIGINT, SIGTERM, SIGHUP] {
+    // `nohup` asks for a run that outlasts its terminal.
+    let hang_up = Some(SIGHUP).filter(|signal| !crate::sys::is_ignored(*signal));
+    for signal in [SIGINT, SIGTERM].into_iter().chain(hang_up) {
         signal_hook::flag::register(signal, Arc::clone(&FLAG))?;
     }
     Ok(())

@@ -10,7 +10,7 @@ use examroom_sandbox::{Command, Ending, Input, Stream};
 
 use super::{REFUSED, audit, harness};
 use crate::cli::RunFlags;
-use crate::terminal::{Echo, count, note};
+use crate::terminal::{Echo, count, note, written};
 
 /// What a program needs to know to draw on the operator's terminal.
 const TERMINAL_VARIABLES: [&str; 3] = ["TERM", "COLORTERM", "NO_COLOR"];
@@ -25,10 +25,15 @@ pub(super) fn run(flags: RunFlags) -> Result<u8, Fault> {
             TERMINAL_VARIABLES.iter().filter_map(|name| Some((name.to_string(), env::var(name).ok()?))),
         );
     }
-    let (mut out, mut err) = (Echo::new(io::stdout()), Echo::new(io::stderr()));
+    let (mut out, mut err) = (Echo::interruptible(io::stdout()), Echo::interruptible(io::stderr()));
+    let mut printed = Ok(());
     let mut echo = |stream, bytes: &[u8]| {
         let to: &mut dyn Write = if stream == Stream::Out { &mut out } else { &mut err };
-        to.write_all(bytes).and_then(|()| to.flush())
+        // The command then finds the stream closed, and its work is frozen before the error is reported.
+        to.write_all(bytes).map_err(|error| {
+            printed = printed.clone().and(written(Err(error)));
+            io::ErrorKind::BrokenPipe.into()
+        })
     };
     let source = match &flags.earlier {
         Some(run) => Source::Run(RunFolder::find(Some(run))?),
@@ -46,7 +51,7 @@ pub(super) fn run(flags: RunFlags) -> Result<u8, Fault> {
     }
     match result.outcome {
         Outcome::Error { reason, detail } => Err(Fault::new(reason, detail)),
-        _ => Ok(result.ending.map_or(REFUSED, |ending| ending.status())),
+        _ => printed.map(|()| result.ending.map_or(REFUSED, |ending| ending.status())),
     }
 }
 

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use crate::kit::{Desk, Ran, Task, read};
+use crate::kit::{Desk, Invoke, Ran, Task, read};
 
 fn patch(from: &str, to: &str) -> String {
     format!("--- a/answer.txt\n+++ b/answer.txt\n@@ -1 +1 @@\n-{from}\n+{to}\n")
@@ -98,4 +98,23 @@ fn each_flaw_of_a_task_is_named() {
     }
     desk.task("valid");
     desk.examroom(&["validate", "../tasks"]).exits(1).prints("valid is valid").prints("lax is not valid");
+}
+
+#[test]
+fn a_patch_may_come_through_a_pipe() {
+    let desk = Desk::new();
+    let (task, file) = (desk.task("task").dir, desk.write("work.patch", patch("wrong", "right")));
+    let piped = ["sh", "-c", r#"cat "$0" | "$@""#, &file];
+    desk.command_under(&piped, &["grade", "--task", &task, "--patch", "/dev/stdin", "--require-pass"])
+        .run()
+        .ok();
+}
+
+#[test]
+fn a_task_whose_files_are_read_only_can_be_solved() {
+    let desk = Desk::new();
+    let task = desk.task("task").dir;
+    desk.host(&format!("chmod -R a-w {task}/environment")).ok();
+    desk.examroom(&["eval", &task, "--agent", "oracle"]).ok().prints("1 passed");
+    desk.host(&format!("chmod -R u+w {task}")).ok();
 }

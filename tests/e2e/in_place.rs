@@ -259,3 +259,24 @@ fn the_system_policy_can_forbid_it() {
         assert_eq!(ran.stderr.contains("does not permit --in-place"), !allowed);
     }
 }
+
+#[test]
+fn a_commit_does_not_empty_a_hidden_file() {
+    let desk = desk_with_repository();
+    desk.write("project/keys/test.pem", "secret\n");
+    desk.host("git add .; git commit -qm key").ok();
+    let flags = ["--in-place", "--policy", &desk.policy("filesystem.hide = ['keys']")];
+    desk.room(&flags, "echo more >> file; git stash -q; git stash pop -q; git add -A; git commit -qam work")
+        .ok();
+    assert_eq!(desk.host("git show --format=%s --name-only").ok().stdout, "work\n\nfile\n");
+    desk.host(IS_CLEAN).ok();
+}
+
+#[test]
+fn a_write_grant_that_shows_the_tree_under_a_second_name_is_refused() {
+    let desk = desk_with_repository();
+    desk.host("ln -s project ../alias").ok();
+    let grant = |name| desk.policy(&format!("filesystem.write = ['{}']", desk.path(name)));
+    desk.room(&["--in-place", "--policy", &grant("alias")], "true").exits(125).complains("second name");
+    desk.room(&["--in-place", "--policy", &grant("witness")], "true").ok();
+}

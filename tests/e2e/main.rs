@@ -25,6 +25,7 @@ mod java;
 mod library;
 mod limits;
 mod lookups;
+mod mishaps;
 mod neighbours;
 mod network;
 mod policy;

@@ -105,3 +105,35 @@ fn a_workdir_may_be_a_path_that_the_host_lacks_under_usr() {
     assert_has(&log, "Read-only file system");
     assert_lacks(&names("/usr/src").join(" "), &name);
 }
+
+#[test]
+fn a_hidden_file_of_the_workspace_is_hidden_under_every_grant() {
+    let (desk, secret) = (Desk::new(), marker());
+    for name in ["project/.env", "data/key", "project/out/inner/key"] {
+        desk.write(name, &secret);
+    }
+    desk.host("ln -s project ../alias; ln -s ../data/key link").ok();
+    let grants = format!(
+        "filesystem.read = ['{}', '../data']\nfilesystem.write = ['../project/out']",
+        desk.path("alias")
+    );
+    let script =
+        "cat ../alias/.env ../data/key; mv out/inner out/moved && mv out/moved out/inner && echo moved; true";
+    assert_eq!(
+        desk.room(&["--policy", &desk.policy(&grants)], script).ok().stdout,
+        format!("{secret}{secret}moved\n")
+    );
+    let hiding = desk.policy(&format!("{grants}\nfilesystem.hide = ['.env', 'link', 'out/inner/key']"));
+    assert_eq!(desk.room(&["--policy", &hiding], script).ok().stdout, "");
+}
+
+#[test]
+fn a_tasks_hidden_file_is_not_in_its_commit() {
+    let secret = marker();
+    for (policy, is_shown) in [("", true), ("filesystem.hide = ['key']", false)] {
+        let desk = Desk::new().with_policy(policy);
+        let task = desk.task("task").file("environment/workspace/key", &secret);
+        let trial = desk.attempt(&task.dir, "git cat-file --batch-all-objects --batch");
+        assert_eq!(trial.text("agent/terminal.log").contains(&secret), is_shown);
+    }
+}

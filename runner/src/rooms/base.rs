@@ -1,6 +1,6 @@
 //! Gives a task's workspace its one commit.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use examroom_grader::Fault;
 use examroom_sandbox::interrupt;
@@ -9,13 +9,18 @@ use examroom_suite::Base;
 
 use crate::Harness;
 
-/// Copies `tree` without any `.git`, and commits it.
-pub(crate) fn commit_base(harness: &Harness, tree: Option<&Path>) -> Result<Base, Fault> {
+/// Copies `tree` without any `.git`, and commits all but the paths to `hide`.
+pub(crate) fn commit_base(harness: &Harness, tree: Option<&Path>, hide: &[PathBuf]) -> Result<Base, Fault> {
     let site = harness.scratch()?;
     let path = match tree {
         Some(tree) => site.copy(tree, "base", CopyOptions { skip_git: true, ..CopyOptions::default() })?.0,
         None => site.folder("base")?,
     };
-    commit_tree(&path, interrupt::flag())?;
+    // Hiding a link hides what it leads to as well.
+    let resolved = hide
+        .iter()
+        .filter_map(|name| Some(path.join(name).canonicalize().ok()?.strip_prefix(&path).ok()?.into()));
+    let skip: Vec<_> = hide.iter().cloned().chain(resolved).collect();
+    commit_tree(&path, &skip, interrupt::flag())?;
     Ok(Base { path, site })
 }

@@ -3,6 +3,7 @@
 mod in_place;
 mod private;
 
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use examroom_grader::{Fault, FaultKind, Layout};
@@ -78,10 +79,11 @@ pub fn run(
     result.continues = earlier.as_ref().map(|earlier| earlier.folder.path().to_owned());
     let rooms = ProxiedRooms {
         harness,
-        setting,
         role: Role::Agent,
         audit: recorder.audit.clone(),
-        masks: Vec::new(),
+        // A grant may show what is hidden in the tree, under another name.
+        masks: setting.policy.filesystem.hide.iter().map(|path| tree.join(path)).collect(),
+        setting,
         forbidden: Vec::new(),
     };
     let mut sitting = Sitting {
@@ -95,6 +97,10 @@ pub fn run(
     match sitting.sit(earlier.as_ref(), in_place, command, echo) {
         Ok(()) => result.outcome = Outcome::Completed,
         Err(fault) => result.set_fault(&fault),
+    }
+    if let Some(earlier) = earlier.filter(|_| result.ending.is_none()) {
+        // The work is still that run's.
+        harness.folders.set_latest(earlier.folder.path())?;
     }
     recorder.finish(result, &rooms.setting.policy, &harness.key)
 }
@@ -175,6 +181,22 @@ impl Sitting<'_> {
                 Err(Fault::new(FaultKind::Interrupted, "interrupted; the work so far is frozen"))
             }
             _ => Ok(()),
+        }
+    }
+
+    /// Moves work out of the site, which is about to be removed. Returns a line that says where `what` went.
+    fn rescue(&self, what: &str, folder: &Path, name: &str) -> String {
+        // The record may be on another file system than the site.
+        let spare = self.rooms.harness.folders.rescued().join(format!("{}-{name}", self.result.id));
+        let can_move_to = |kept: &PathBuf| {
+            kept.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::rename(folder, kept)).is_ok()
+        };
+        match [self.recorder.path(name), spare].into_iter().find(can_move_to) {
+            Some(kept) => format!(
+                "\n{what} are kept in {}. Do not run git there: its settings are the agent's.",
+                kept.display()
+            ),
+            None => format!("\n{what} could not be kept."),
         }
     }
 

@@ -1,8 +1,9 @@
 //! A run on a private version of the operator's tree.
 
-use std::fs;
+use std::io::ErrorKind;
 
-use examroom_grader::Fault;
+use examroom_grader::{Fault, FaultKind};
+use examroom_sandbox::trees::Error as TreeError;
 use examroom_sandbox::workspace::Setup;
 use examroom_sandbox::{Command, Error as SandboxError, Output, Site, Workspace};
 
@@ -19,31 +20,28 @@ impl Sitting<'_> {
     ) -> Result<(), Fault> {
         let setup = self.rooms.setup_for(self.tree);
         let workspace = match earlier {
-            None => Workspace::new(site, self.tree, &setup)?,
+            None => Workspace::new(site, self.tree, &setup).map_err(with_advice)?,
             Some(earlier) => self.resume(site, &setup, earlier)?,
         };
         let workspace = workspace.with_git(site, &setup)?;
         let work = self.work(site, Some(&workspace), Default::default(), command);
-        let worked = match work.perform(self.rooms, self.recorder, self.result, echo) {
+        let fault = match work.perform(self.rooms, self.recorder, self.result, echo) {
+            Ok(Ok(())) => None,
+            Ok(Err(why)) => {
+                Some(Fault::input(format_args!("{why}\nList such files in .gitignore before the run.")))
+            }
             // The site goes back to the earlier run, with whatever has been hidden in it since.
-            Err(fault) if earlier.is_some() => {
+            Err(fault) if earlier.is_some() && self.result.ending.is_none() => {
                 let _ = workspace.save(site);
                 return Err(fault);
             }
-            other => other?,
+            // The room was refused, so there is no work.
+            Err(fault) if self.result.ending.is_none() && fault.kind != FaultKind::Host => return Err(fault),
+            Err(fault) => Some(fault),
         };
-        if let Err(why) = worked {
-            let kept = self.recorder.path("unfrozen-workspace");
-            let rescue = match fs::rename(workspace.folder(), &kept) {
-                Ok(()) => format!(
-                    "\nThe files that it wrote are kept in {}. Do not run git there: its settings are the agent's.",
-                    kept.display()
-                ),
-                Err(_) => String::new(),
-            };
-            return Err(Fault::input(format_args!(
-                "{why}\nList such files in .gitignore before the run.{rescue}"
-            )));
+        if let Some(Fault { kind, message }) = fault {
+            let rescue = self.rescue("The files that it wrote", workspace.folder(), "unfrozen-workspace");
+            return Err(Fault::new(kind, message + &rescue));
         }
         // The patch is safe, and a later run can be rebuilt from it.
         self.is_worth_keeping = self.keep && workspace.save(site).is_ok();
@@ -78,5 +76,16 @@ impl Sitting<'_> {
             )),
             other => other.into(),
         })
+    }
+}
+
+fn with_advice(error: SandboxError) -> Fault {
+    match &error {
+        SandboxError::Tree(TreeError::Io { cause, .. }) if cause.kind() == ErrorKind::PermissionDenied => {
+            Fault::input(format_args!(
+                "{error}\nMake it readable, or list it under `filesystem.hide` in a policy."
+            ))
+        }
+        _ => error.into(),
     }
 }

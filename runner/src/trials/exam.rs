@@ -75,7 +75,9 @@ impl<'a> Exam<'a> {
     }
 
     pub(super) fn base(&self) -> Result<&Path, Fault> {
-        let base = self.base.get_or_init(|| commit_base(self.harness, self.task.workspace().as_deref()));
+        let base = self.base.get_or_init(|| {
+            commit_base(self.harness, self.task.workspace().as_deref(), &self.setting.policy.filesystem.hide)
+        });
         base.as_ref().map(|base| base.path.as_path()).map_err(Fault::clone)
     }
 

@@ -1,7 +1,5 @@
 //! One trial, from its first record to its result.
 
-use std::fs::File;
-use std::io;
 use std::path::{Path, PathBuf};
 
 use examroom_grader::{Failure, Fault, FaultKind, Reason, Verdict};
@@ -57,8 +55,8 @@ impl Exam<'_> {
         let mut result = self.begin(&recorder, AgentConfig { name: "submission".into(), kwargs });
         let frozen = recorder.write_patch(|out| match &patch {
             Some(patch) => {
-                let copied = File::open(source).and_then(|mut file| io::copy(&mut file, out));
-                Ok(describe(patch, copied.map_err(Fault::file("copy", source))?))
+                out.write_all(patch.as_bytes()).map_err(Fault::file("copy", source))?;
+                Ok(describe(patch, patch.as_bytes().len() as u64))
             }
             None => {
                 let (ignore, limits) = (self.ignore(), FreezeLimits::default());

@@ -102,14 +102,15 @@ impl Plan {
         });
         let borrowed = spec.borrowed.iter().map(|(source, target)| (target, bind(source, Access::Read)));
         let overlay = spec.layers.clone().map(|layers| (&spec.workdir, Piece::Overlay(layers)));
+        let both_names = |grant: &PathBuf| [Some(grant.clone()), grant.canonicalize().ok()];
+        let granted: Vec<_> = spec.grants.iter().chain(&spec.writes).flat_map(both_names).flatten().collect();
         for (target, piece) in own.chain(overlay).chain(borrowed) {
             check_target(target)?;
             // A cover, a pin or a file below this point belongs to the folder that the mount replaces, unless a
             // grant shows that folder again.
             let is_granted = |path: &Path| {
-                spec.grants
+                granted
                     .iter()
-                    .chain(&spec.writes)
                     .any(|grant| grant.starts_with(target) && grant != target && path.starts_with(grant))
             };
             root.retain(|path, piece| {

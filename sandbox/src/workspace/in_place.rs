@@ -100,6 +100,15 @@ impl InPlace {
         })
     }
 
+    /// A hidden file looks empty, and `git commit -a` would otherwise record that. `tools` is a room with git.
+    pub fn keep_hidden_files_unstaged(&self, site: &Site, tools: &RoomSpec) -> Result<(), Error> {
+        let present: Vec<_> = self.hidden.iter().filter(|path| self.tree.join(path).exists()).collect();
+        let Some(repository) = self.repository.as_ref().filter(|_| !present.is_empty()) else {
+            return Ok(());
+        };
+        git::skip_in_work_tree(repository, site, &site.path().join(AFTER), &present, tools)
+    }
+
     /// Shows the tree under its own path.
     pub fn view(&self, site: &Site) -> View {
         let hidden: Vec<_> = self.hidden.iter().map(|path| self.tree.join(path)).collect();

@@ -11,6 +11,7 @@ use examroom_trees::{CopyOptions, Tree};
 
 pub(super) use self::carry::carry_back;
 pub(super) use self::reach::configured_paths;
+pub(super) use self::state::skip_in_work_tree;
 use super::{Mode, Setup, View};
 use crate::paths::tidy;
 use crate::{Error, Mount, Site};

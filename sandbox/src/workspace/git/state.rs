@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 
 use examroom_policies::printable;
 
+use super::Repository;
 use crate::native::NativeRoom;
-use crate::{Command, Error, Room, RoomSpec, Site, Stream};
+use crate::{Command, Error, Mount, Room, RoomSpec, Site, Stream};
 
 /// Remote branches and replacements say how to read other history, so they are not among these.
 const CARRIED_REFS: [&str; 3] = ["refs/heads/", "refs/tags/", "refs/notes/"];
@@ -130,6 +131,26 @@ impl State {
     pub(super) fn tip(&self) -> Option<&String> {
         if is_id(&self.head) { Some(&self.head) } else { self.refs.get(&self.head) }
     }
+}
+
+/// Has git in the `private` version of a repository take these paths to be as the index has them.
+pub(in crate::workspace) fn skip_in_work_tree(
+    repository: &Repository,
+    site: &Site,
+    private: &Path,
+    paths: &[&PathBuf],
+    tools: &RoomSpec,
+) -> Result<(), Error> {
+    const SCRIPT: &str =
+        r#"git --literal-pathspecs ls-files -z -- "$@" | git update-index -z --skip-worktree --stdin"#;
+    let mut spec = RoomSpec { workdir: "/tmp".into(), ..tools.clone() };
+    spec.borrowed.push(repository.objects());
+    spec.mounts.push(Mount { source: private.into(), target: "/git".into(), writable: true });
+    let words = ["/bin/sh", "-c", SCRIPT, "sh"].map(PathBuf::from);
+    let mut command = Command::new(words.iter().chain(paths.iter().copied()));
+    let folder = Path::new("/git").join(&repository.own).to_string_lossy().into_owned();
+    command.env.extend([("GIT_DIR".into(), folder), ("GIT_WORK_TREE".into(), "/tmp".into())]);
+    GitRoom::start(&spec, site)?.run(&command, "update-index", &mut io::sink())
 }
 
 pub(super) fn is_id(word: &str) -> bool {

@@ -5,11 +5,11 @@
 
 mod pack;
 
-use std::fs::{self, File, Metadata};
+use std::fs::{self, File, Metadata, Permissions};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use sha1::{Digest, Sha1};
@@ -39,11 +39,17 @@ struct Blob<'a> {
     meta: Metadata,
 }
 
-/// Commits every file and link under `root`, ignored or not, but for names that git refuses. `root` must be
-/// a private copy with no `.git`, that nothing else is writing.
-pub fn commit_tree(root: &Path, cancel: &AtomicBool) -> Result<(), Error> {
+/// Commits every file and link under `root`, ignored or not, but for `skip` and names that git refuses. Each
+/// entry becomes writable, as in a checkout. `root` must be a private copy with no `.git`.
+pub fn commit_tree(root: &Path, skip: &[PathBuf], cancel: &AtomicBool) -> Result<(), Error> {
     let tree = Tree::open(root)?;
     let mut entries = tree.list(&|_| true, MAX_ENTRIES)?;
+    let unlinked =
+        entries.iter().filter(|entry| entry.kind != Kind::Link).map(|entry| root.join(&entry.path));
+    for path in [root.to_owned()].into_iter().chain(unlinked) {
+        make_writable(&path).map_err(|cause| Error::io("set the mode of", &path, cause))?;
+    }
+    entries.retain(|entry| !skip.iter().any(|skipped| entry.path.starts_with(skipped)));
     entries
         .retain(|entry| entry.kind.is_blob() && !names::git_refuses(bytes(entry), entry.kind == Kind::Link));
     entries.sort_by(|a, b| bytes(a).cmp(bytes(b)));
@@ -71,6 +77,13 @@ pub fn commit_tree(root: &Path, cancel: &AtomicBool) -> Result<(), Error> {
     write(&format!("objects/pack/{name}.idx"), &pack_index)?;
     write("refs/heads/main", format!("{}\n", hex::encode(commit)).as_bytes())?;
     write("index", &index(&blobs))
+}
+
+fn make_writable(path: &Path) -> io::Result<()> {
+    match path.symlink_metadata()?.mode() {
+        mode if mode & 0o200 == 0 => fs::set_permissions(path, Permissions::from_mode(mode | 0o200)),
+        _ => Ok(()),
+    }
 }
 
 fn bytes(entry: &Entry) -> &[u8] {

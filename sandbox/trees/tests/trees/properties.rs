@@ -248,7 +248,7 @@ proptest! {
         for folder in [&ours, &gits] {
             ["large", "large.copy"].iter().for_each(|name| std::fs::write(folder.join(name), &large).unwrap());
         }
-        examroom_trees::commit_tree(&ours, &false.into()).unwrap();
+        examroom_trees::commit_tree(&ours, &[], &false.into()).unwrap();
         commit_all(&gits, "first");
         let top = |folder: &PathBuf| git(folder, &["rev-parse", "HEAD^{tree}"]);
         prop_assert_eq!(top(&ours), top(&gits));
