@@ -137,8 +137,7 @@ fn a_run_that_cannot_start_leaves_the_site_for_another_try() {
     let first = desk.latest().path.display().to_string();
     let bad_grant = desk.policy(&format!("filesystem.read = [{first:?}]"));
     desk.room(&["--continue", &first, "--policy", &bad_grant], "true").exits(125);
-    desk.room(&AGAIN, "true").exits(125).complains("froze no patch");
-    desk.room(&["--continue", &first], "cat ~/note").ok().prints("remembered");
+    desk.room(&AGAIN, "cat ~/note").ok().prints("remembered");
 }
 
 #[test]

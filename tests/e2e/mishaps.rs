@@ -66,12 +66,3 @@ fn a_hang_up_ends_a_run_unless_it_is_under_nohup() {
         running.finish().exits(status);
     }
 }
-
-#[test]
-fn a_refused_continuation_leaves_the_earlier_run_the_latest() {
-    let desk = Desk::new();
-    desk.room(&[], "touch work").ok();
-    desk.room(&["--continue", "latest", "--policy", &desk.policy("filesystem.read = ['/proc']")], "true")
-        .exits(125);
-    desk.room(&["--continue", "latest"], "test -e work").ok();
-}
