@@ -32,6 +32,7 @@ pub(crate) struct Desk {
 
 impl Desk {
     pub(crate) fn new() -> Self {
+        super::process::ignore_no_signal();
         let scratch = tempfile::Builder::new().prefix("examroom-e2e-").tempdir().unwrap();
         let root = scratch.path().canonicalize().unwrap();
         // A test of what a room cannot read must not pass thanks to the folder's mode.

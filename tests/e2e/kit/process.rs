@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command};
+use std::sync::{Arc, Once};
 
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 
@@ -135,6 +136,16 @@ impl Ran {
             "expected {expected} of {shown}\nstatus {status}\n-- stdout\n{stdout}\n-- stderr\n{stderr}"
         );
     }
+}
+
+/// Under `nohup` or in the background, the programs that tests start would inherit ignored signals.
+pub(super) fn ignore_no_signal() {
+    static ONCE: Once = Once::new();
+    ONCE.call_once(|| {
+        for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT] {
+            signal_hook::flag::register_conditional_default(signal, Arc::new(true.into())).unwrap();
+        }
+    });
 }
 
 /// The command lines of the machine's live processes that have `word` in theirs.
