@@ -3,8 +3,8 @@
 mod in_place;
 mod private;
 
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::{fs, thread};
 
 use examroom_grader::{Fault, FaultKind, Layout};
 use examroom_policies::printable;
@@ -162,10 +162,15 @@ impl Sitting<'_> {
         }
         let earlier_key = earlier_key.filter(|_| taken.is_some());
         let site = taken.map_or_else(|| harness.scratch(), Ok)?;
-        let worked = match in_place {
-            true => self.work_in_place(&site, command, echo),
-            false => self.work_privately(&site, earlier, command, echo),
-        };
+        let worked = thread::scope(|scope| {
+            if self.keep {
+                let _ = thread::Builder::new().spawn_scoped(scope, || shelf.make_space());
+            }
+            match in_place {
+                true => self.work_in_place(&site, command, echo),
+                false => self.work_privately(&site, earlier, command, echo),
+            }
+        });
         // A command that never ran to an end leaves the site as the earlier run's.
         let key = match self.is_worth_keeping {
             true => Some(self.result.id.to_string()),

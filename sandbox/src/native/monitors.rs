@@ -8,7 +8,6 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Stdio};
 use std::sync::{Mutex, PoisonError};
-use std::thread::{self, JoinHandle};
 
 use super::channel::Channel;
 use crate::sys;
@@ -21,13 +20,13 @@ pub(super) struct Monitor {
     pub(super) lifeline: Channel,
 }
 
-static SPARE: Mutex<Option<JoinHandle<io::Result<Monitor>>>> = Mutex::new(None);
+static SPARE: Mutex<Option<Monitor>> = Mutex::new(None);
 
 /// Says that a room will be needed, so that its monitor is loaded while the caller does other things.
 pub fn prepare() {
     let mut spare = SPARE.lock().unwrap_or_else(PoisonError::into_inner);
     if spare.is_none() {
-        *spare = thread::Builder::new().spawn(Monitor::start).ok();
+        *spare = Monitor::start().ok();
     }
 }
 
@@ -40,8 +39,7 @@ pub(crate) fn dismiss_spare() {
 }
 
 fn spare() -> Option<Monitor> {
-    let starting = SPARE.lock().unwrap_or_else(PoisonError::into_inner).take()?;
-    starting.join().ok()?.ok()
+    SPARE.lock().unwrap_or_else(PoisonError::into_inner).take()
 }
 
 impl Monitor {

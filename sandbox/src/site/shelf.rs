@@ -43,17 +43,26 @@ impl Shelf {
         fs::rename(&site.path, &place).map_err(Error::file("keep", &site.path))?;
         site.is_kept = true;
         drop(site);
+        self.trim_to(Self::MAX_SITES);
+        Ok(())
+    }
 
+    /// Does ahead of time the removal that the next [`Shelf::put`] would.
+    pub fn make_space(&self) {
+        self.trim_to(Self::MAX_SITES - 1);
+    }
+
+    fn trim_to(&self, most: usize) {
+        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
         let oldest = stamp(now.saturating_sub(Duration::from_secs(Self::MAX_DAYS * 24 * 3600)));
         for (rank, name) in self.names().iter().rev().enumerate() {
             // Another process may get there first.
-            if (rank >= Self::MAX_SITES || *name < oldest)
+            if (rank >= most || *name < oldest)
                 && let Ok(Some((path, lock))) = self.claim(name)
             {
                 sweep::discard(&path, &lock);
             }
         }
-        Ok(())
     }
 
     /// Takes a site back, with only its home and its workspace. `None` if it is not here.
