@@ -57,6 +57,12 @@ impl AuditLog {
         Ok(writer.head.clone())
     }
 
+    /// Like [`AuditLog::finish`], but leaves it to the kernel when to write the log out.
+    pub fn head(&self) -> Result<ChainHead, Error> {
+        let writer = lock(&self.0);
+        writer.check().map(|()| writer.head.clone())
+    }
+
     /// Starts on the work of [`AuditLog::finish`], which reports any failure.
     pub fn sync_soon(&self) {
         let log = self.clone();

@@ -12,7 +12,7 @@ use examroom_sandbox::trees::{Patch, Tree};
 use serde::Serialize;
 
 use super::result::FORMAT_VERSION;
-use super::{RunResult, SealKey, seal};
+use super::{Outcome, RunResult, SealKey, seal};
 use crate::Folders;
 
 const RESULT: &str = "result.json";
@@ -181,13 +181,13 @@ impl Recorder {
         &self,
         fill: impl FnOnce(&mut dyn Write) -> Result<T, Fault>,
     ) -> Result<T, Fault> {
-        self.write_durably(PATCH, fill)
+        self.write_whole(PATCH, true, fill)
     }
 
     /// Keeps the agent's finished work, so that a kill during grading loses none of it.
     pub(crate) fn save_pending(&self, result: &RunResult) -> Result<(), Fault> {
         self.audit.finish().map_err(Fault::host)?;
-        self.save(PENDING, result)
+        self.save(PENDING, true, result)
     }
 
     /// Completes the record and seals it. One whose audit log lost anything is an error, whatever the verdict.
@@ -197,35 +197,49 @@ impl Recorder {
         policy: &Policy,
         key: &SealKey,
     ) -> Result<(RunFolder, RunResult), Fault> {
-        let head = self.audit.finish().map_err(Fault::host).inspect_err(|fault| result.set_fault(fault));
+        // A command that changed nothing has no work for a power cut to lose, and the disk is slow to wait for.
+        let is_durable =
+            result.outcome != Outcome::Completed || result.patch.as_ref().is_none_or(|patch| patch.files > 0);
+        let head = if is_durable { self.audit.finish() } else { self.audit.head() };
+        let head = head.map_err(Fault::host).inspect_err(|fault| result.set_fault(fault));
         if result.reward.is_none() {
             let _ = fs::remove_file(self.path("verifier/reward.txt"));
         }
         result.finish(head.ok(), policy);
-        self.save(RESULT, &result)?;
+        self.save(RESULT, is_durable, &result)?;
         let _ = fs::remove_file(self.path(PENDING));
         seal::write(&self.folder.path, key, result.claims(), result.audit.clone())?;
         Ok((self.folder, result))
     }
 
-    fn save(&self, name: &str, result: &RunResult) -> Result<(), Fault> {
+    fn save(&self, name: &str, is_durable: bool, result: &RunResult) -> Result<(), Fault> {
         let text = to_json(result)?;
-        self.write_durably(name, |file| {
+        self.write_whole(name, is_durable, |file| {
             file.write_all(text.as_bytes()).map_err(Fault::file("write", &self.path(name)))
         })?;
-        self.lock.sync_all().map_err(Fault::file("write", &self.folder.path))
+        let synced = if is_durable { self.lock.sync_all() } else { Ok(()) };
+        synced.map_err(Fault::file("write", &self.folder.path))
     }
 
-    fn write_durably<T>(
+    fn write_whole<T>(
         &self,
         name: &str,
+        is_durable: bool,
         fill: impl FnOnce(&mut dyn Write) -> Result<T, Fault>,
     ) -> Result<T, Fault> {
         let (path, draft) = (self.path(name), self.path(".draft"));
         let written = File::create(&draft).map_err(Fault::file("write", &path)).and_then(|file| {
             let mut writer = BufWriter::new(&file);
             let value = fill(&mut writer)?;
-            let sync = |()| if file.metadata()?.len() == 0 { Ok(()) } else { file.sync_data() };
+            let sync = |()| {
+                if !is_durable || file.metadata()?.len() == 0 {
+                    return Ok(());
+                }
+                if name == PATCH {
+                    self.audit.sync_soon();
+                }
+                file.sync_data()
+            };
             let placed = writer.flush().and_then(sync).and_then(|()| fs::rename(&draft, &path));
             placed.map(|()| value).map_err(Fault::file("write", &path))
         });
