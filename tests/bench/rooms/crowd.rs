@@ -57,7 +57,7 @@ fn descendants_pss_kib() -> f64 {
     let is_ours = |id: &&u32| {
         std::iter::successors(parents.get(id), |id| parents.get(id)).any(|id| *id == std::process::id())
     };
-    let pss =
-        |id| field(id, "smaps_rollup", "Pss:").expect("only root can read the memory use of a room's init");
+    // One that has just ended has no memory.
+    let pss = |id| field(id, "smaps_rollup", "Pss:").unwrap_or(0);
     parents.keys().filter(is_ours).map(|id| f64::from(pss(id))).sum()
 }
