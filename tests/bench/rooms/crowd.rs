@@ -13,6 +13,7 @@ use crate::desk::Desk;
 const IDLE: [&str; 3] = ["sh", "-c", "echo; exec cat"];
 
 pub(crate) fn measure(desk: &Desk) {
+    assert!(rustix::process::geteuid().is_root(), "only root can read the memory use of a room's init");
     println!(
         "\n| At once | Started | Failed | Seconds until all run | PSS each, MiB |\n|---|---|---|---|---|"
     );
