@@ -230,3 +230,14 @@ fn grades_and_files_with_strange_names_are_sealed() {
     assert_ne!(desk.latest().path, trial.path);
     desk.examroom(&["audit", "verify"]).ok().prints("one, failed, low_reward");
 }
+
+#[test]
+fn a_run_without_its_log_and_its_seal_is_still_found_among_others() {
+    let desk = Desk::new();
+    for out in ["../runs/one", "../runs/two"] {
+        desk.room(&["--out", out], "touch new").ok();
+    }
+    desk.examroom(&["audit", "verify", "../runs"]).ok();
+    desk.host("rm ../runs/two/audit.jsonl ../runs/two/seal.json").ok();
+    desk.examroom(&["audit", "verify", "../runs"]).exits(1);
+}

@@ -93,14 +93,19 @@ fn is_hop_by_hop(name: &HeaderName) -> bool {
     )
 }
 
-/// Some servers let these replace the host, method or path that was judged.
+/// Some servers let these replace the host, method or path that was judged. CGI and its kin read an
+/// underscore as a hyphen.
 fn is_override(name: &HeaderName) -> bool {
+    let name = name.as_str();
+    let respelt = name.contains('_').then(|| name.replace('_', "-"));
     matches!(
-        name.as_str(),
+        respelt.as_deref().unwrap_or(name),
         "forwarded"
             | "x-forwarded-host"
             | "x-forwarded-server"
             | "x-host"
+            | "x-original-method"
+            | "x-original-uri"
             | "x-http-host-override"
             | "x-http-method"
             | "x-http-method-override"

@@ -19,7 +19,8 @@ use crate::secret::{GrpcFrames, Mask, Masker};
 
 /// Asks for a reply that can be screened: whole, since ranges could cut a secret up, and not compressed.
 pub(super) fn prepare(request: &mut HeaderMap) {
-    for name in ["range", "if-range", "request-range", "sec-websocket-extensions"] {
+    for name in ["range", "if-range", "request-range", "connect-accept-encoding", "sec-websocket-extensions"]
+    {
         request.remove(name);
     }
     request.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
@@ -117,8 +118,12 @@ impl Decoder {
         if head.status == StatusCode::PARTIAL_CONTENT {
             return unscreenable("a part of a file");
         }
-        if !codings("grpc-encoding").is_empty() {
+        if !codings("grpc-encoding").is_empty() || !codings("connect-content-encoding").is_empty() {
             return unscreenable("compressed gRPC");
+        }
+        let is_wide = |kind: &Vec<u8>| kind.windows(6).any(|word| word == b"utf-16" || word == b"utf-32");
+        if codings("content-type").iter().any(is_wide) {
+            return unscreenable("in UTF-16 or UTF-32");
         }
         match codings("content-encoding").as_slice() {
             [] => Ok(None),

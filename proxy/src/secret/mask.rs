@@ -120,6 +120,15 @@ fn spellings(secret: &str) -> Vec<String> {
     let json = secret.replace('\\', "\\\\").replace('"', "\\\"");
     let mut all =
         vec![secret.to_owned(), escaped(b"-._~"), escaped(b"-._~/"), json.replace('/', "\\/"), json];
+    // As forms and JavaScript escape it, as HTML does, and as the JSON of Go, Gson and .NET does.
+    all.extend([escaped(b"-._*"), escaped(b"-._~!*'()")]);
+    all.push(secret.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;"));
+    for special in ["<>&", "<>&='", "<>&'+`"] {
+        let spell = |c: char| if special.contains(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() };
+        all.push(secret.replace('\\', "\\\\").replace('"', "\\\"").chars().map(spell).collect());
+    }
+    all.sort();
+    all.dedup();
     let mut encoded = vec![hex::encode(secret)];
     for offset in 0..3 {
         let text = BASE64_STANDARD_NO_PAD.encode([&[0; 2][..offset], secret.as_bytes()].concat());
@@ -129,4 +138,14 @@ fn spellings(secret: &str) -> Vec<String> {
     }
     all.extend(encoded.into_iter().filter(|text| text.len() >= MIN_ENCODED));
     all
+}
+
+#[test]
+fn the_escapes_of_common_encoders_are_spellings() {
+    let all = spellings("a+b=c&d~e!");
+    for expected in
+        [r"a\u002bb=c\u0026d~e!", r"a+b\u003dc\u0026d~e!", "a%2Bb%3Dc%26d%7Ee%21", "a+b=c&amp;d~e!"]
+    {
+        assert!(all.iter().any(|spelling| spelling == expected), "{expected} in {all:?}");
+    }
 }

@@ -33,7 +33,7 @@ const MIN_TOKEN: usize = 20;
 /// Removes the operator's secrets, and whatever looks like a credential, from all that a room wrote.
 pub(crate) fn record(record: &mut Record, secrets: &Secrets) {
     if let Some(query) = &mut record.query {
-        *query = parameters(query);
+        *query = parameters(&logins(query));
     }
     if let Some(host) = &mut record.host
         && let Cow::Owned(safe) = authority(host)
@@ -129,4 +129,12 @@ fn is_credential(name: &str) -> bool {
 
 fn is_token(value: &str) -> bool {
     value.len() >= MIN_TOKEN && PREFIXES.iter().any(|prefix| value.starts_with(prefix))
+}
+
+#[test]
+fn a_login_inside_a_query_is_redacted() {
+    let mut logged = Record::new("agent", crate::Kind::Http, crate::Decision::Allow, "allowed");
+    logged.query = Some("url=https://bob:hunter2@a.test/&v=1".into());
+    record(&mut logged, &Secrets::default());
+    assert_eq!(logged.query.as_deref(), Some("url=https://[redacted]@a.test/&v=1"));
 }

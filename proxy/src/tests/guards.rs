@@ -242,7 +242,7 @@ fn b10_upgrades_and_overrides_are_not_forwarded() {
     let origin = Origin::plain(replying("HTTP/1.1 101 Switching Protocols\r\nupgrade: h2c\r\n\r\n"));
     let rig = Rig::new(allow("a.test", &origin));
     let extra = "a.test\r\nConnection: Upgrade, HTTP2-Settings, X-Hop\r\nUpgrade: h2c\r\nHTTP2-Settings: AA\r\n\
-                 X-Hop: 1\r\nX-HTTP-Method-Override: DELETE\r\nProxy-Authorization: x\r\nX-Control: 1";
+                 X-Hop: 1\r\nX_Original_URL: /a\r\nX-HTTP-Method-Override: DELETE\r\nProxy-Authorization: x\r\nX-Control: 1";
     assert_eq!(ask(&mut rig.http("a.test"), &get(extra, "/")).status, 502);
     assert_eq!(origin.heads(), ["GET / HTTP/1.1\r\nhost: a.test\r\nx-control: 1\r\n\r\n"]);
 }

@@ -146,6 +146,8 @@ fn no_range_and_no_unknown_coding_can_carry_a_secret_out() {
         "200 OK\r\ncontent-encoding: br",
         "200 OK\r\ncontent-encoding: gzip, gzip",
         "200 OK\r\ngrpc-encoding: gzip",
+        "200 OK\r\nconnect-content-encoding: gzip",
+        "200 OK\r\ncontent-type: text/plain; charset=UTF-16",
     ] {
         let (answer, record) = screened(format!("HTTP/1.1 {head}\r\ncontent-length: 2\r\n\r\ns3").into());
         assert_eq!((answer.status, &*record.reason), (502, "unscreenable"), "{head}");

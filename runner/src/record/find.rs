@@ -81,9 +81,9 @@ fn search(top: PathBuf) -> Result<Vec<PathBuf>, Fault> {
     Ok(runs)
 }
 
-/// Either file will do, so that a run with the other removed is still found wanting.
+/// Any of these will do, so that a run with the others removed is still found wanting.
 fn is_run(folder: &Path) -> bool {
-    [AUDIT, SEAL].iter().any(|name| folder.join(name).symlink_metadata().is_ok())
+    [AUDIT, SEAL, "agent/patch.diff"].iter().any(|name| folder.join(name).symlink_metadata().is_ok())
 }
 
 /// Sorts `run_2` before `run_10`.
