@@ -213,3 +213,9 @@ fn b10_two_lengths_are_refused_and_an_upgrade_is_not_passed_on() {
         assert_lacks(&origin.heads()[0].to_lowercase(), word);
     }
 }
+
+#[test]
+fn a_refused_upload_over_http2_is_told_why() {
+    let script = "head -c 500000 /dev/zero > body; curl -sS --http2 --data-binary @body https://denied.test/";
+    desk().room(&[], script).ok().prints("no_rule");
+}
