@@ -16,11 +16,7 @@ pub(crate) fn commit_base(harness: &Harness, tree: Option<&Path>, hide: &[PathBu
         Some(tree) => site.copy(tree, "base", CopyOptions { skip_git: true, ..CopyOptions::default() })?.0,
         None => site.folder("base")?,
     };
-    // Hiding a link hides what it leads to as well.
-    let resolved = hide
-        .iter()
-        .filter_map(|name| Some(path.join(name).canonicalize().ok()?.strip_prefix(&path).ok()?.into()));
-    let skip: Vec<_> = hide.iter().cloned().chain(resolved).collect();
+    let skip = super::within(&path, &Vec::from_iter(hide.iter().map(|name| path.join(name))));
     commit_tree(&path, &skip, interrupt::flag())?;
     Ok(Base { path, site })
 }

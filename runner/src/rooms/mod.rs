@@ -80,14 +80,7 @@ impl ProxiedRooms<'_> {
         let named = self.setting.policy.filesystem.hide.iter().map(|path| tree.join(path));
         let mut paths: Vec<_> = self.harness.secret().into_iter().chain(named).collect();
         paths.push(self.harness.folders.toolchains());
-        // Hiding a link hides what it leads to as well.
-        let resolved: Vec<_> = paths.iter().filter_map(|path| path.canonicalize().ok()).collect();
-        let inside = paths.iter().chain(&resolved).filter_map(|path| path.strip_prefix(tree).ok());
-        let mut hidden: Vec<_> =
-            inside.filter(|path| path.file_name().is_some()).map(Path::to_owned).collect();
-        hidden.sort();
-        hidden.dedup();
-        hidden
+        within(tree, &paths)
     }
 
     fn policy(&self) -> Policy {
@@ -198,4 +191,14 @@ impl Rooms for ProxiedRooms<'_> {
         };
         Ok(Visit { ending, room, trouble })
     }
+}
+
+/// Those of the hidden `paths` that lie in `tree`, relative to it. Hiding a link hides what it leads to as well.
+fn within(tree: &Path, paths: &[PathBuf]) -> Vec<PathBuf> {
+    let resolved: Vec<_> = paths.iter().filter_map(|path| path.canonicalize().ok()).collect();
+    let inside = paths.iter().chain(&resolved).filter_map(|path| path.strip_prefix(tree).ok());
+    let mut hidden: Vec<_> = inside.filter(|path| path.file_name().is_some()).map(Path::to_owned).collect();
+    hidden.sort();
+    hidden.dedup();
+    hidden
 }
