@@ -126,7 +126,7 @@ fn visit(spec: &RoomSpec, site: &Site) -> Result<(Protections, Check), Error> {
     let git = match ending.success() {
         true => Check::new("git", CheckState::Ok, String::from_utf8_lossy(&version).trim()),
         false => Check::new("git", CheckState::Limited, format!("in a room, git {ending}"))
-            .fix("`run` works without it, but a task's workspace needs git. Install it in /usr/bin."),
+            .fix("Agents and `run --in-place` need git in a repository. Install it in /usr/bin."),
     };
     Ok((room.stop()?.protections, git))
 }
