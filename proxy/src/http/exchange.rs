@@ -1,4 +1,4 @@
-//! Judging one request, and answering it from the store or the origin.
+//! Judging one request, and answering it with what its kind of rule fetches.
 
 use std::future::poll_fn;
 use std::io;
@@ -9,24 +9,21 @@ use std::time::Duration;
 use examroom_policies::{Decision, Grant};
 use hyper::body::{Body, Incoming};
 use hyper::http::response::Parts;
-use hyper::{Method, Request, Response, StatusCode, Version, header};
+use hyper::{Method, Request, Response, Version};
 
 use super::body::{Content, Recipient, Reply};
-use super::screen::Screen;
-use super::source::Source;
 use super::target::{self, Target};
-use super::{answer, headers, outgoing, registry};
+use super::{answer, forward, headers, registry};
 use crate::Kind;
 use crate::connection::Connection;
 use crate::entry::Entry;
-use crate::failure::{Fault, Halt};
-use crate::journal::package_label;
+use crate::failure::Halt;
 use crate::quota::Account;
-use crate::refusal::{Cause, Refusal};
+use crate::refusal::Refusal;
 use crate::relay::Relay;
 use crate::room::Room;
-use crate::secret::{Mask, WebSocketFrames};
-use crate::upstream::{Link, Route, Wish};
+use crate::secret::Mask;
+use crate::upstream::{Route, Wish};
 
 /// How much of a refused upload is read before the answer, and for how long.
 const SHORT_UPLOAD: u64 = 1 << 20;
@@ -42,7 +39,7 @@ pub(super) struct Allowed<'a> {
     /// What to take out of the reply, if the host is given a credential under any rule.
     pub(super) mask: Option<&'a Arc<Mask>>,
     /// Whether it is for a registry file that never changes.
-    immutable: bool,
+    pub(super) immutable: bool,
 }
 
 impl Allowed<'_> {
@@ -54,7 +51,7 @@ impl Allowed<'_> {
 /// A response, and the WebSocket that follows it if it is a 101.
 pub(super) type Served = (Response<Reply>, Option<Box<(Relay, Entry)>>);
 
-enum Fetched {
+pub(super) enum Fetched {
     Content(Content),
     WebSocket(Relay),
 }
@@ -183,84 +180,8 @@ async fn fetch(
     entry: &mut Entry,
     request: Request<Incoming>,
 ) -> Result<(Parts, Fetched), Halt> {
-    let Allowed { target, route, grant, .. } = allowed;
-    let is_registry = grant.registry.is_some();
-    let is_read = matches!(target.method, Method::GET | Method::HEAD);
-    let store = room.store.as_ref().filter(|_| is_registry && is_read);
-    if let Some(store) = store.filter(|_| allowed.immutable || room.offline)
-        && let Some((head, stored)) = registry::find(store, registry::key(target, route)).await
-    {
-        entry.record.cached = true;
-        let content =
-            Content { source: Source::stored(stored), screen: None, has_body: target.method == Method::GET };
-        return Ok((head, Fetched::Content(content)));
+    match allowed.grant.registry {
+        Some(_) => registry::fetch(room, allowed, entry, request).await,
+        None => forward::fetch(room, allowed, entry, request).await,
     }
-    if room.offline {
-        return Err(offline(allowed, entry).into());
-    }
-
-    entry.blames_registry = is_registry;
-    entry.record.injected = grant.inject.map(|inject| inject.from_env.clone());
-    let (response, link) = outgoing::send(room, allowed, outgoing::build(room, allowed, request)?).await?;
-    link.path().note(entry);
-    let (mut head, body) = response.into_parts();
-    let is_websocket = check_head(allowed, &link, &head)?;
-    if head.status.is_server_error() || head.status == StatusCode::TOO_MANY_REQUESTS {
-        entry.count_registry_error();
-    }
-    let mask = allowed.mask.or_else(|| login_mask(room, allowed, &link, &head));
-    let store = store.filter(|_| mask.is_none());
-    let deposit =
-        store.and_then(|store| registry::deposit(store, registry::key(target, route), &target.method, &head));
-    headers::clean_response(&mut head.headers);
-    if is_registry {
-        head.headers.remove(header::SET_COOKIE);
-    }
-    head.version = Version::HTTP_11;
-    let has_body = target.method != Method::HEAD && !matches!(head.status.as_u16(), 101 | 204 | 304);
-    let is_filled = has_body && !body.is_end_stream();
-    let screen =
-        mask.map(|mask| Screen::new(mask.clone(), &mut head, is_filled).map(Box::new)).transpose()?;
-    if is_websocket {
-        headers::mark_websocket(&mut head.headers);
-        entry.unseen("messages");
-        let frames = screen.map(|screen| WebSocketFrames::new(screen.into_masker()));
-        let origin = Box::pin(link.into_stream()).await?;
-        return Ok((head, Fetched::WebSocket(Relay { origin, account: allowed.account.clone(), frames })));
-    }
-    Ok((head, Fetched::Content(Content { source: Source::origin(body, link, deposit), screen, has_body })))
-}
-
-/// Refuses a reply that cannot be passed on, and tells whether it opens a WebSocket.
-fn check_head(allowed: &Allowed, link: &Link, head: &Parts) -> Result<bool, Halt> {
-    if head.status == StatusCode::SWITCHING_PROTOCOLS
-        && allowed.is_websocket()
-        && headers::is_websocket(&head.headers)
-    {
-        return Ok(true);
-    }
-    if head.status.is_informational() || !headers::is_plainly_framed(&head.headers) {
-        let why = format!("{} switched protocols or used a transfer coding, unasked", allowed.route.origin);
-        return Err(Halt::failed(Fault::Origin, why));
-    }
-    if head.status == StatusCode::PROXY_AUTHENTICATION_REQUIRED && link.path().is_forwarded {
-        return Err(Halt::failed(Fault::Parent, "the proxy answered 407; check `user` and `password_env`"));
-    }
-    Ok(false)
-}
-
-/// A parent proxy that reads the request may quote it, login and all, in an error page or a trace.
-fn login_mask<'a>(room: &'a Room, allowed: &Allowed, link: &Link, head: &Parts) -> Option<&'a Arc<Mask>> {
-    let is_trace = allowed.target.method.as_str().eq_ignore_ascii_case("TRACE");
-    let may_quote = link.path().is_forwarded && (head.status.as_u16() >= 400 || is_trace);
-    room.secrets.login.as_ref().filter(|_| may_quote).map(|login| &login.mask)
-}
-
-fn offline(allowed: &Allowed, entry: &Entry) -> Refusal {
-    if allowed.grant.registry.is_none() {
-        return Refusal::offline(allowed.grant.rule);
-    }
-    let what = package_label(&entry.record).unwrap_or_else(|| allowed.target.path.as_str().to_owned());
-    let why = format!("{what} is not in the package store; run once without --offline");
-    Refusal { rule: Some(allowed.grant.rule.to_owned()), ..Refusal::new(Cause::OfflineMiss, why) }
 }

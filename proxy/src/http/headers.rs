@@ -63,6 +63,8 @@ pub(super) fn for_origin(from_room: &HeaderMap, host: Option<HeaderValue>) -> He
 /// Leaves what a room may see.
 pub(super) fn clean_response(headers: &mut HeaderMap) {
     let mut unwanted = listed_as_hop_by_hop(headers);
+    // These say how to read the body. Without them, it would pass its screening unread.
+    unwanted.retain(|name| name != header::CONTENT_TYPE && !name.as_str().ends_with("-encoding"));
     for name in headers.keys() {
         // `Alt-Svc` would send the client to QUIC or another port, where it can only be refused.
         if is_hop_by_hop(name) || [header::ALT_SVC, REFUSED, FAILED].contains(name) {

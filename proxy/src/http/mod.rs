@@ -5,7 +5,8 @@
 //! | Module | Step |
 //! |---|---|
 //! | `target` | Parses it once. |
-//! | `exchange` | Judges it, and gets the reply from the store or the origin. |
+//! | `exchange` | Judges it. |
+//! | `forward`, `registry` | Get the reply from the origin or the store, as the kind of rule has it. |
 //! | `outgoing` | Builds and sends the origin's request, with what `headers` and `registry` let pass. |
 //! | `source`, `screen`, `body` | Read the reply, take secrets out of it, count it and pass it on. |
 //! | `answer` | Says why, if any step halts. |
@@ -14,6 +15,7 @@ mod answer;
 mod body;
 mod census;
 mod exchange;
+mod forward;
 mod hasher;
 mod headers;
 mod http1;

@@ -1,12 +1,22 @@
 //! What is special about a request under a registry rule: little goes up, and what comes down is kept.
 
 use examroom_policies::{Decision, Policy, Registry};
+use hyper::body::Incoming;
 use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
 use hyper::http::response::Parts;
-use hyper::{Method, Response, StatusCode};
+use hyper::{Method, Request, Response, StatusCode};
 
+use super::body::Content;
+use super::exchange::{Allowed, Fetched};
+use super::source::Source;
 use super::target::Target;
+use super::{forward, outgoing};
 use crate::Store;
+use crate::entry::Entry;
+use crate::failure::Halt;
+use crate::journal::package_label;
+use crate::refusal::{Cause, Refusal};
+use crate::room::Room;
 use crate::store::{Deposit, Key, Stored};
 use crate::upstream::Route;
 
@@ -38,6 +48,44 @@ pub(super) fn deciding<'a>(policy: &'a Policy, decision: &Decision<'a>) -> Optio
     }
 }
 
+/// Serves a request under a registry rule, from the store or the origin.
+pub(super) async fn fetch(
+    room: &Room,
+    allowed: &Allowed<'_>,
+    entry: &mut Entry,
+    request: Request<Incoming>,
+) -> Result<(Parts, Fetched), Halt> {
+    let Allowed { target, route, .. } = allowed;
+    let store = room.store.as_ref();
+    if let Some(store) = store.filter(|_| allowed.immutable || room.offline)
+        && let Some((head, stored)) = find(store, key(target, route)).await
+    {
+        entry.record.cached = true;
+        let content =
+            Content { source: Source::stored(stored), screen: None, has_body: target.method == Method::GET };
+        return Ok((head, Fetched::Content(content)));
+    }
+    if room.offline {
+        return Err(miss(allowed, entry).into());
+    }
+
+    entry.blames_registry = true;
+    let sent = outgoing::send(room, allowed, outgoing::build(room, allowed, request)?).await?;
+    if sent.0.status().is_server_error() || sent.0.status() == StatusCode::TOO_MANY_REQUESTS {
+        entry.count_registry_error();
+    }
+    let keep = |head: &Parts| deposit(store?, key(target, route), &target.method, head);
+    let (mut head, fetched) = forward::receive(room, allowed, entry, sent, keep).await?;
+    head.headers.remove(header::SET_COOKIE);
+    Ok((head, fetched))
+}
+
+fn miss(allowed: &Allowed, entry: &Entry) -> Refusal {
+    let what = package_label(&entry.record).unwrap_or_else(|| allowed.target.path.as_str().to_owned());
+    let why = format!("{what} is not in the package store; run once without --offline");
+    Refusal { rule: Some(allowed.grant.rule.to_owned()), ..Refusal::new(Cause::OfflineMiss, why) }
+}
+
 pub(super) fn request_headers(from_room: &HeaderMap, host: HeaderValue) -> HeaderMap {
     let mut headers = HeaderMap::new();
     headers.insert(header::HOST, host);
@@ -52,7 +100,7 @@ pub(super) fn request_headers(from_room: &HeaderMap, host: HeaderValue) -> Heade
     headers
 }
 
-pub(super) fn key(target: &Target, route: &Route) -> Key {
+fn key(target: &Target, route: &Route) -> Key {
     Key {
         url: format!("{}://{}{}", target.scheme(), target.origin, target.path.as_str()),
         upstream: route.via.to_string(),
@@ -60,7 +108,7 @@ pub(super) fn key(target: &Target, route: &Route) -> Key {
 }
 
 /// The stored file and the head to serve it with. A range is ignored, as HTTP allows.
-pub(super) async fn find(store: &Store, key: Key) -> Option<(Parts, Stored)> {
+async fn find(store: &Store, key: Key) -> Option<(Parts, Stored)> {
     let store = store.clone();
     let stored = tokio::task::spawn_blocking(move || store.find(&key)).await.ok()??;
     let (mut head, ()) = Response::new(()).into_parts();
@@ -72,7 +120,7 @@ pub(super) async fn find(store: &Store, key: Key) -> Option<(Parts, Stored)> {
 }
 
 /// Starts to keep a reply, if it is the whole file as it is and the store has room.
-pub(super) fn deposit(store: &Store, key: Key, method: &Method, head: &Parts) -> Option<Deposit> {
+fn deposit(store: &Store, key: Key, method: &Method, head: &Parts) -> Option<Deposit> {
     let headers = &head.headers;
     let is_identity = headers.get_all(header::CONTENT_ENCODING).iter().all(|coding| coding == "identity");
     // A body that ends with its connection cannot be told from one that broke off.
