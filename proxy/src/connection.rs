@@ -101,7 +101,10 @@ impl Connection {
 
     /// Peels off one layer a turn: a CONNECT tunnel, then TLS, then HTTP.
     pub(crate) async fn serve(mut self, mut client: Client) {
-        if self.destination.as_ref().is_some_and(|to| to.port == dns::PORT) {
+        let has_tunnel = |to: &Destination| {
+            matches!(self.room.policy.decide_tunnel(&to.host, to.port), Some(Decision::Allow(_)))
+        };
+        if self.destination.as_ref().is_some_and(|to| to.port == dns::PORT && !has_tunnel(to)) {
             if !dns::serve_stream(&self.room, &mut client, self.process.as_ref()).await {
                 self.log_unused();
             }

@@ -45,6 +45,7 @@ pub use authority::Authority;
 pub use error::{Damage, Error};
 pub use journal::Traffic;
 pub use proxy::{Listeners, Processes, Proxy, ProxyConfig};
+pub use secret::redact::argument as redact_argument;
 pub use standalone::{Listener, Standalone, Tenant};
 pub use store::Store;
 

@@ -122,8 +122,9 @@ fn replace(proxy: &mut Standalone, tenants: &[Tenant], record: &mut ProxyRecord)
 
 /// It replaces only a certificate, lest a slip of the hand cost a key.
 fn write_certificate(path: &Path, authority: &Authority) -> Result<(), Fault> {
-    let is_other =
-        |old: String| old.matches("-----BEGIN").count() != 1 || !old.starts_with("-----BEGIN CERTIFICATE");
+    let is_certificate =
+        |old: &str| old.matches("-----BEGIN").count() == 1 && old.starts_with("-----BEGIN CERTIFICATE");
+    let is_other = |old: String| !old.is_empty() && !is_certificate(&old);
     if path.exists() && (!path.is_file() || fs::read_to_string(path).map_or(true, is_other)) {
         let path = path.display();
         return Err(Fault::input(format_args!(

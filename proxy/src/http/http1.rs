@@ -58,7 +58,12 @@ pub(crate) async fn serve(connection: &Connection, client: Client) -> Option<(De
         Connection { destination: tunnel, ..connection.clone() }.log_unused();
     }
     let error = outcome.err();
-    log_unserved(connection, if parsed { &parts.read_buf } else { &tape }, error.as_ref());
+    let mut unserved: &[u8] = if parsed { &parts.read_buf } else { &tape };
+    log_unserved(connection, unserved, error.as_ref());
+    while let Some(end) = unserved.windows(4).position(|four| four == b"\r\n\r\n") {
+        unserved = &unserved[end + 4..];
+        log_unserved(connection, unserved, None);
+    }
     if !connection.gone.is_cancelled() {
         client.close("").await;
     }

@@ -29,6 +29,10 @@ const PREFIXES: [&str; 14] = [
     "xox",
 ];
 const MIN_TOKEN: usize = 20;
+/// Some servers split a query at each of these.
+const SEPARATORS: [char; 3] = ['&', ';', '?'];
+const SCHEMES: [&str; 10] =
+    ["apikey", "aws4-hmac-sha256", "basic", "bearer", "bot", "digest", "key", "negotiate", "oauth", "token"];
 
 /// Removes the operator's secrets, and whatever looks like a credential, from all that a room wrote.
 pub(crate) fn record(record: &mut Record, secrets: &Secrets) {
@@ -41,18 +45,21 @@ pub(crate) fn record(record: &mut Record, secrets: &Secrets) {
         *host = safe;
     }
     let Record { path, detail, argv, query, host, .. } = record;
-    for text in path.iter_mut().chain(detail.iter_mut()).chain(argv.iter_mut().flatten()) {
-        if text.contains(['?', ':']) {
-            *text = queries(&logins(text));
-        }
+    for text in path.iter_mut().chain(detail.iter_mut()).filter(|text| text.contains(['?', ':'])) {
+        *text = queries(&logins(text));
     }
-    for argument in argv.iter_mut().flatten().filter(|argument| argument.contains(':')) {
-        *argument = headers(argument);
+    for text in argv.iter_mut().flatten().filter(|text| text.contains(['?', ':'])) {
+        *text = argument(text);
     }
     if let Some(mask) = &secrets.injected {
         let texts = [path, detail, query, host].into_iter().flatten().chain(argv.iter_mut().flatten());
         texts.for_each(|text| mask.cover_text(text));
     }
+}
+
+/// A program's argument, or a line of shell, without what looks like a credential.
+pub fn argument(text: &str) -> String {
+    headers(&queries(&logins(text)))
 }
 
 /// A host and port without the `user:password` before them.
@@ -68,7 +75,11 @@ fn parameters(query: &str) -> String {
         None if is_token(pair) => REDACTED.to_owned(),
         _ => pair.to_owned(),
     };
-    query.split('&').map(redact).collect::<Vec<_>>().join("&")
+    let pieces = query.split_inclusive(SEPARATORS).map(|piece| {
+        let pair = piece.trim_end_matches(SEPARATORS);
+        redact(pair) + &piece[pair.len()..]
+    });
+    pieces.collect()
 }
 
 fn logins(text: &str) -> String {
@@ -92,7 +103,28 @@ fn headers(text: &str) -> String {
         let is_header = name.contains('-') || ["authorization", "cookie"].contains(&&*name.to_lowercase());
         is_header && is_credential(name)
     };
-    rewrite(text, ":", follows_name, |c| "\"'\n".contains(c), |_| format!(" {REDACTED}"))
+    rewrite(
+        text,
+        ":",
+        follows_name,
+        |c| "\"'\n".contains(c),
+        |line| format!(" {REDACTED}{}", after_value(line)),
+    )
+}
+
+/// What follows a header's value, which is one word, after a scheme and before parameters if it has any.
+/// The rest of a line of shell stays, lest an agent hide a command behind a header's name.
+fn after_value(line: &str) -> &str {
+    let (mut rest, mut is_due) = (line, true);
+    loop {
+        let from_word = rest.trim_start();
+        let (word, after) = from_word.split_at(from_word.find(' ').unwrap_or(from_word.len()));
+        if word.is_empty() || !(is_due || word.contains('=')) {
+            return rest;
+        }
+        is_due = SCHEMES.iter().any(|scheme| scheme.eq_ignore_ascii_case(word));
+        rest = after;
+    }
 }
 
 /// After each `mark` whose front is `wanted`, replaces the text up to a character that `ends` it.

@@ -106,6 +106,15 @@ fn stop_loses_nothing_that_a_dead_room_left_queued() {
 }
 
 #[test]
+fn every_request_queued_behind_a_close_is_logged() {
+    let rig = Rig::new("");
+    let pipelined =
+        ["a", "b", "c"].map(|path| get("a.test\r\nConnection: close", &format!("http://a.test/{path}")));
+    rig.dial(None).write_all(pipelined.concat().as_bytes()).unwrap();
+    assert_eq!(rig.stop().reasons(Kind::Http), ["no_rule", "bad_request", "bad_request"]);
+}
+
+#[test]
 fn dropping_the_proxy_closes_its_connections_and_writes_their_records() {
     let folder = tempfile::tempdir().unwrap();
     let audit = AuditLog::create(folder.path().join("log")).unwrap();

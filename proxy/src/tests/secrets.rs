@@ -144,6 +144,7 @@ fn no_range_and_no_unknown_coding_can_carry_a_secret_out() {
     for head in [
         "206 Part",
         "200 OK\r\ncontent-encoding: br",
+        "200 OK\r\ncontent-encoding: br\r\nconnection: content-encoding",
         "200 OK\r\ncontent-encoding: gzip, gzip",
         "200 OK\r\ngrpc-encoding: gzip",
         "200 OK\r\nconnect-content-encoding: gzip",
@@ -249,6 +250,9 @@ fn credentials_on_a_command_line_are_redacted_and_the_rest_is_kept() {
             "git clone https://me:abc@a.test/r@1?sig=abc&v=1 d",
             "git clone https://[redacted]@a.test/r@1?sig=[redacted]&v=1 d",
         ),
+        ("echo x-token: abc && cat /tests/a", "echo x-token: [redacted] && cat /tests/a"),
+        ("Cookie: a=1; b=2", "Cookie: [redacted]"),
+        ("/a?v=1;token=abc;to=/b?key=abc", "/a?v=1;token=[redacted];to=/b?key=[redacted]"),
         ("grep -n 'token: x' key=1 a?b", "grep -n 'token: x' key=1 a?b"),
     ] {
         let mut record = Record::new("agent", Kind::Exec, Decision::Allow, "allowed");

@@ -55,6 +55,12 @@ fn raw_tcp_reaches_its_named_port_and_the_record_says_what_was_unseen() {
 }
 
 #[test]
+fn a_tunnel_to_the_port_of_dns_takes_the_place_of_the_resolver() {
+    let rig = Rig::new(greeter().replace("ports = [5432]", "ports = [53]"));
+    assert_eq!(read_text(&mut wire(rig.captured("db.test", 53)), 2).unwrap(), "hi");
+}
+
+#[test]
 fn a_tunnel_obeys_quotas_denials_the_address_guard_and_offline() {
     let told = |setup: Setup| last_words(setup.start().captured("db.test", 5432));
     let with = |rules: String| Setup { rules, ..Setup::default() };

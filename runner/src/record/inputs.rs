@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use examroom_policies::Policy;
+use examroom_proxy::redact_argument;
 use examroom_sandbox::Command;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -49,7 +50,7 @@ impl PolicyRecord {
 impl Inputs {
     pub(crate) fn new(setting: &Setting, command: &Command, instruction: &str) -> Self {
         Self {
-            argv: command.argv.iter().map(|word| word.to_string_lossy().into_owned()).collect(),
+            argv: command.argv.iter().map(|word| redact_argument(&word.to_string_lossy())).collect(),
             instruction_sha256: (!instruction.is_empty()).then(|| sha256(instruction)),
             environment: setting.env.keys().chain(command.env.keys()).cloned().collect(),
         }

@@ -109,6 +109,14 @@ pub(crate) struct AgentConfig {
     pub(crate) kwargs: BTreeMap<String, String>,
 }
 
+impl AgentConfig {
+    /// As a record has it.
+    pub(crate) fn redacted(mut self) -> Self {
+        self.kwargs.values_mut().for_each(|value| *value = examroom_proxy::redact_argument(value));
+        self
+    }
+}
+
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct Span {
     pub(crate) started_at: Timestamp,
@@ -169,7 +177,7 @@ impl RunResult {
             task_id: task.clone(),
             task_checksum: checksum.into(),
             agent_info: AgentInfo { name: agent.name.clone(), version: env!("CARGO_PKG_VERSION").into() },
-            config: Config { task, agent },
+            config: Config { task, agent: agent.redacted() },
             verifier_result: None,
             verifier_environment_mode: None,
             exception_info: None,

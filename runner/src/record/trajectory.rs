@@ -1,5 +1,6 @@
 //! `agent/trajectory.json`, in Harbor's Agent Trajectory Interchange Format.
 
+use examroom_proxy::redact_argument;
 use examroom_sandbox::Command;
 use serde_json::{Value, json};
 
@@ -10,7 +11,7 @@ pub(crate) fn trajectory(agent: &str, instruction: &str, ran: Option<(&Command, 
     let mut steps =
         vec![json!({ "step_id": 1, "source": "user", "timestamp": span.started_at, "message": instruction })];
     if let Some((command, output)) = ran {
-        let argv: Vec<_> = command.argv.iter().map(|argument| argument.to_string_lossy()).collect();
+        let argv = Vec::from_iter(command.argv.iter().map(|word| redact_argument(&word.to_string_lossy())));
         steps.push(json!({
             "step_id": 2,
             "source": "agent",

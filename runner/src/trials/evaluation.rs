@@ -135,7 +135,8 @@ impl Evaluation {
         let runs = records.join(NO_MODEL).join(self.agent.name());
 
         let counts = |result: &RunResult| {
-            let same = result.task_checksum == exam.task.digest && result.config.agent == self.agent.config();
+            let same = result.task_checksum == exam.task.digest
+                && result.config.agent.clone().redacted() == self.agent.config().redacted();
             same && !matches!(result.outcome, Outcome::Error { .. })
         };
         let mut missing = self.attempts.get();
