@@ -31,6 +31,8 @@ pub enum FaultKind {
     RegistryUnavailable,
     /// The task's own reference does not pass here, so a failure says nothing about the agent.
     BrokenTask,
+    /// The model's provider failed, or refused the request.
+    Provider,
     /// The host failed, as with a full disk.
     Host,
     /// examroom was told to stop.

@@ -34,6 +34,8 @@ pub struct Layout {
     pub workdir: PathBuf,
     /// Folders of the site.
     pub mounts: Vec<Mount>,
+    /// Host folders to show read-only, under their own names.
+    pub grants: Vec<PathBuf>,
     /// Read-only files, by their path in the room.
     pub files: BTreeMap<PathBuf, Vec<u8>>,
     /// A workspace, at the working directory.

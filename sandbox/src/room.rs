@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
+use std::time::Duration;
 use std::{fmt, io};
 
 use serde::{Deserialize, Serialize};
@@ -28,6 +29,11 @@ pub struct Command {
     pub env: BTreeMap<String, String>,
     /// Where its standard input comes from.
     pub input: Input,
+    /// Bytes that it reads before that input.
+    #[serde(skip)]
+    pub feed: Vec<u8>,
+    /// After this long its process group is killed, and the room lives on.
+    pub time: Option<Duration>,
 }
 
 impl Command {

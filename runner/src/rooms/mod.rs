@@ -3,6 +3,7 @@
 mod base;
 mod events;
 mod maven;
+mod open;
 mod setting;
 mod trust;
 mod work;
@@ -11,16 +12,15 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub(crate) use base::commit_base;
-use examroom_grader::{Fault, Layout, NetworkTrouble, Rooms, Visit};
+use examroom_grader::{Fault, Layout, Rooms, Visit};
 use examroom_policies::Policy;
-use examroom_proxy::{AuditLog, Authority, Decision, Kind, Listeners, Proxy, ProxyConfig, Record};
-use examroom_sandbox::native::{Capture, NativeRoom};
-use examroom_sandbox::trees::Tree;
+use examroom_proxy::{AuditLog, Authority, Listeners, Proxy, ProxyConfig};
+use examroom_sandbox::native::Capture;
 use examroom_sandbox::workspace::Setup;
-use examroom_sandbox::{Command, Output, Room, RoomSpec, Site};
+use examroom_sandbox::{Command, Output, RoomSpec, Site};
 pub(crate) use setting::Setting;
 pub use setting::complete_policy;
-pub(crate) use work::Work;
+pub(crate) use work::{Session, Work};
 
 use self::events::Senders;
 use crate::Harness;
@@ -109,7 +109,7 @@ impl ProxiedRooms<'_> {
         let forbidden = self.forbidden.iter().chain(hidden.clone()).filter(is_absent).cloned().collect();
         let mut spec = RoomSpec {
             workdir: layout.workdir,
-            grants: self.setting.grants.clone(),
+            grants: [self.setting.grants.clone(), layout.grants].concat(),
             writes: policy.filesystem.write.clone(),
             sockets: policy.filesystem.sockets.clone(),
             devices: policy.filesystem.devices.clone(),
@@ -162,34 +162,9 @@ impl Rooms for ProxiedRooms<'_> {
         command: &Command,
         output: &mut dyn Output,
     ) -> Result<Visit, Fault> {
-        let home = Tree::open(&site.home()?)?;
-        for (path, text) in &self.setting.home_files {
-            home.write(path, text.as_bytes(), false)?;
-        }
-        let policy = self.policy();
-        let authority = Authority::for_policy(&policy).map_err(Fault::host)?;
-        let (room, capture) =
-            NativeRoom::start_while(&self.spec(&policy, layout, &authority), site, Proxy::prepare)?;
-        let proxy = self.start_proxy(policy, authority, capture)?;
-        let (journal, name) = (proxy.journal(), self.role.name());
-        room.observe(Arc::new(move |event| journal(events::record(name, event))));
-        let mut room: Box<dyn Room> = Box::new(room);
+        let mut room = self.open(site, layout)?;
         let ending = room.run(command, output)?;
-        let room = room.stop()?;
-        let traffic = proxy.stop();
-        if let Some(limit) = room.limit_reached {
-            let record = Record::new(self.role.name(), Kind::Limit, Decision::Deny, limit.name());
-            self.audit.append(record).map_err(Fault::host)?;
-        }
-        if self.role == Role::Grading {
-            self.audit.sync_soon();
-        }
-        let trouble = NetworkTrouble {
-            refused: traffic.refused.max(traffic.refused_packages.len() as u64),
-            registry_unreachable: traffic.registry_unreachable,
-            registry_errors: traffic.registry_server_errors,
-        };
-        Ok(Visit { ending, room, trouble })
+        room.close(ending)
     }
 }
 

@@ -1,30 +1,53 @@
-//! The agent's half of a run: one command in a room, and the freeze.
+//! The agent's half of a run: its work in a room, and the freeze.
 
-use examroom_grader::{Fault, Layout, Rooms};
-use examroom_sandbox::trees::Tracked;
-use examroom_sandbox::{Command, Error as SandboxError, Output, Site, Workspace};
+use std::collections::BTreeMap;
+use std::time::Instant;
+
+use examroom_grader::{Fault, FaultKind, Layout};
+use examroom_sandbox::trees::{Frozen, Tracked};
+use examroom_sandbox::{Command, Ending, Error as SandboxError, Input, Output, Site, Stopped, Workspace};
+use examroom_suite::Workroom;
 use jiff::Timestamp;
 
 use super::ProxiedRooms;
+use super::open::OpenRoom;
 use crate::RunResult;
 use crate::record::{Recorder, Span, trajectory};
 use crate::terminal::Tape;
 
-/// A command to run on a workspace.
+const TRAJECTORY: &str = "agent/trajectory.json";
+
+/// A room to open on a workspace.
 pub(crate) struct Work<'a> {
     pub(crate) site: &'a Site,
     /// Without one, nothing is frozen.
     pub(crate) workspace: Option<&'a Workspace>,
     /// The workspace's view is added to it.
     pub(crate) layout: Layout,
-    pub(crate) command: Command,
+    /// Variables for every command, under its own.
+    pub(crate) env: BTreeMap<String, String>,
+    /// That of the agent's command, which decides how output is recorded.
+    pub(crate) input: Input,
     pub(crate) instruction: &'a str,
     pub(crate) tracked: Tracked,
     pub(crate) ignore: Vec<String>,
 }
 
+/// The agent's room while it is open. What any command prints in it is recorded.
+pub(crate) struct Session<'a> {
+    pub(crate) rooms: &'a ProxiedRooms<'a>,
+    pub(crate) recorder: &'a Recorder,
+    pub(crate) result: &'a mut RunResult,
+    pub(crate) work: &'a Work<'a>,
+    room: OpenRoom,
+    tape: Tape<'a>,
+    /// The agent's own command, if it is one, and how it ended.
+    ran: Option<(Command, Ending)>,
+}
+
 impl Work<'_> {
-    /// Runs it, records it, and freezes what it did however it ended. `echo` sees the output too.
+    /// Has `act` work in the room, records it, and freezes what it did however it ended. `echo` sees the
+    /// output too.
     ///
     /// The inner error says why the work cannot be a patch, which is the work's own fault.
     pub(crate) fn perform(
@@ -33,39 +56,86 @@ impl Work<'_> {
         recorder: &Recorder,
         result: &mut RunResult,
         echo: &mut dyn Output,
+        act: impl FnOnce(&mut Session) -> Result<Ending, Fault>,
     ) -> Result<Result<(), String>, Fault> {
+        let mut layout = std::mem::take(&mut self.layout);
         if let Some(workspace) = self.workspace {
-            self.layout.view = workspace.view(self.site, &self.layout.workdir)?;
+            layout.view = workspace.view(self.site, &layout.workdir)?;
             result.workspace_mode = Some(workspace.mode());
         }
-        let mut tape = Tape::create(recorder, self.command.input, echo)?;
-        result.set_inputs(&rooms.setting, &self.command, self.instruction);
+        let tape = Tape::create(recorder, self.input, echo)?;
+        result.set_inputs(&rooms.setting, &self.command(&Command::default()), self.instruction);
         let started_at = Timestamp::now();
-        let visit = rooms.visit(self.site, self.layout, &self.command, &mut tape)?;
+        let room = rooms.open(self.site, layout)?;
+        let mut session = Session { rooms, recorder, result, work: &self, room, tape, ran: None };
+        let acted = act(&mut session);
+        let Session { result, room, tape, ran, .. } = session;
+        let (ending, fault) = match acted {
+            Ok(ending) => (ending, None),
+            // The room is sound, so the work up to here is kept.
+            Err(fault) if fault.kind == FaultKind::Provider => {
+                (ran.as_ref().map_or(Ending::Exited { code: 1 }, |(_, ending)| ending.clone()), Some(fault))
+            }
+            Err(fault) => return Err(fault),
+        };
+        let visit = room.close(ending)?;
         let span = Span::since(started_at);
         result.agent_execution = Some(span);
         result.ending = Some(visit.ending.clone());
         result.add_room(rooms.role, visit.room.clone(), &rooms.setting.toolchains);
 
+        let frozen = self.freeze(recorder, &visit.room);
+        recorder.write("agent/exit-code.txt", &format!("{}\n", visit.ending.status()))?;
+        let printed = tape.finish()?;
+        if !recorder.path(TRAJECTORY).exists() {
+            let ran = ran.as_ref().map(|(command, _)| (command, printed.as_str()));
+            recorder.write_json(TRAJECTORY, &trajectory(result.agent(), self.instruction, ran, span))?;
+        }
+        let frozen = frozen?.map(|patch| result.patch = patch);
+        fault.map_or(Ok(frozen), Err)
+    }
+
+    fn freeze(&self, recorder: &Recorder, room: &Stopped) -> Result<Result<Option<Frozen>, String>, Fault> {
+        let Some(workspace) = self.workspace else { return Ok(Ok(None)) };
         let mut unfreezable = None;
-        let frozen = self.workspace.map(|workspace| {
-            recorder.write_patch(|out| {
-                workspace.freeze(&visit.room, self.tracked, &self.ignore, out).map_err(|error| {
-                    if matches!(&error, SandboxError::Tree(error) if error.blames_content()) {
-                        unfreezable = Some(format!("the workspace cannot be frozen: {error}"));
-                    }
-                    error.into()
-                })
+        let frozen = recorder.write_patch(|out| {
+            workspace.freeze(room, self.tracked, &self.ignore, out).map_err(|error| {
+                if matches!(&error, SandboxError::Tree(error) if error.blames_content()) {
+                    unfreezable = Some(format!("the workspace cannot be frozen: {error}"));
+                }
+                error.into()
             })
         });
-        recorder.write("agent/exit-code.txt", &format!("{}\n", visit.ending.status()))?;
-        let steps =
-            trajectory(result.agent(), self.instruction, Some((&self.command, &tape.finish()?)), span);
-        recorder.write_json("agent/trajectory.json", &steps)?;
-        if let Some(why) = unfreezable {
-            return Ok(Err(why));
-        }
-        result.patch = frozen.transpose()?;
-        Ok(Ok(()))
+        unfreezable.map_or_else(|| frozen.map(Some).map(Ok), |why| Ok(Err(why)))
+    }
+
+    fn command(&self, given: &Command) -> Command {
+        Command { env: self.env.clone().into_iter().chain(given.env.clone()).collect(), ..given.clone() }
+    }
+}
+
+impl Session<'_> {
+    /// Runs the command that is the agent.
+    pub(crate) fn run_agent(&mut self, command: &Command) -> Result<Ending, Fault> {
+        let command = self.work.command(command);
+        self.result.set_inputs(&self.rooms.setting, &command, self.work.instruction);
+        let ending = self.room.run(&command, &mut self.tape)?;
+        self.ran = Some((command, ending.clone()));
+        Ok(ending)
+    }
+
+    /// When the room's time limit ends it.
+    pub(crate) fn deadline(&self) -> Option<Instant> {
+        self.room.deadline
+    }
+}
+
+impl Workroom for Session<'_> {
+    fn run(&mut self, command: &Command, output: &mut dyn Output) -> Result<Ending, Fault> {
+        let tape = &mut self.tape;
+        self.room.run(&self.work.command(command), &mut |stream, bytes: &[u8]| {
+            tape.receive(stream, bytes)?;
+            output.receive(stream, bytes)
+        })
     }
 }

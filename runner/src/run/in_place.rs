@@ -37,8 +37,8 @@ impl Sitting<'_> {
         let tree = InPlace::new(site, self.tree, &self.rooms.setup_for(self.tree), &trusted)?;
         tree.keep_hidden_files_unstaged(site, &self.rooms.tools())?;
         self.result.workspace_mode = Some(Mode::InPlace);
-        let work = self.work(site, None, tree.view(site), command);
-        let worked = work.perform(self.rooms, self.recorder, self.result, echo);
+        let work = self.work(site, None, tree.view(site), &command);
+        let worked = work.perform(self.rooms, self.recorder, self.result, echo, |it| it.run_agent(&command));
 
         let settled = self.result.in_place.insert(Settled::default());
         let disarmed = tree.disarm(settled).map_err(|error| {

@@ -210,14 +210,15 @@ impl Sitting<'_> {
         site: &'w Site,
         workspace: Option<&'w Workspace>,
         view: View,
-        command: Command,
+        command: &Command,
     ) -> Work<'w> {
         let layout = Layout { workdir: self.tree.to_owned(), view, ..Layout::default() };
         Work {
             site,
             workspace,
             layout,
-            command,
+            env: [].into(),
+            input: command.input,
             instruction: "",
             tracked: Tracked::Index,
             ignore: Vec::new(),

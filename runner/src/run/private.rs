@@ -24,8 +24,10 @@ impl Sitting<'_> {
             Some(earlier) => self.resume(site, &setup, earlier)?,
         };
         let workspace = workspace.with_git(site, &setup)?;
-        let work = self.work(site, Some(&workspace), Default::default(), command);
-        let fault = match work.perform(self.rooms, self.recorder, self.result, echo) {
+        let work = self.work(site, Some(&workspace), Default::default(), &command);
+        let fault = match work
+            .perform(self.rooms, self.recorder, self.result, echo, |it| it.run_agent(&command))
+        {
             Ok(Ok(())) => None,
             Ok(Err(why)) => {
                 Some(Fault::input(format_args!("{why}\nList such files in .gitignore before the run.")))

@@ -14,9 +14,6 @@ use super::{Agent, Exam, Trial};
 use crate::record::Recorder;
 use crate::{Harness, Outcome, RunFolder, RunResult};
 
-/// The model folder of an agent that uses none.
-const NO_MODEL: &str = "none";
-
 /// What to run.
 #[derive(Clone, Debug)]
 pub struct Evaluation {
@@ -132,7 +129,7 @@ impl Evaluation {
             ));
         }
         exam.harness.folders.register(&records)?;
-        let runs = records.join(NO_MODEL).join(self.agent.name());
+        let runs = records.join(self.agent.model_folder()).join(self.agent.name());
 
         let counts = |result: &RunResult| {
             let same = result.task_checksum == exam.task.digest

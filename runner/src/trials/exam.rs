@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use examroom_grader::{Fault, Judge, ScriptJudge, Task};
 use examroom_policies::printable;
 use examroom_proxy::AuditLog;
-use examroom_suite::{Base, Examiner};
+use examroom_suite::{Base, Examiner, Tool};
 
 use super::blame::Controls;
 use crate::Harness;
@@ -99,6 +99,13 @@ impl<'a> Exam<'a> {
         match &self.grading {
             Grading::Suite(examiner) => examiner.as_ref(),
             Grading::Script(judge) => judge,
+        }
+    }
+
+    pub(super) fn tools(&self) -> Vec<Box<dyn Tool + '_>> {
+        match &self.grading {
+            Grading::Suite(examiner) => examiner.tools(),
+            Grading::Script(_) => Vec::new(),
         }
     }
 

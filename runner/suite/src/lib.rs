@@ -5,6 +5,8 @@
 
 #![forbid(unsafe_code)]
 
+mod tool;
+
 use std::path::{Path, PathBuf};
 
 pub use clap;
@@ -13,7 +15,8 @@ pub use examroom_grader::{
     VerdictKind,
 };
 pub use examroom_policies::printable;
-pub use examroom_sandbox::{Command, Ending, Site, interrupt, trees};
+pub use examroom_sandbox::{Command, Ending, Output, Site, interrupt, trees};
+pub use tool::{Tool, ToolError, ToolSpec, Workroom, tool_arguments};
 
 /// A benchmark.
 pub trait Suite: Sync {
@@ -37,6 +40,11 @@ pub trait Examiner: Judge + Send {
 
     /// Gitignore lines for build output that does not belong in a patch.
     fn ignore(&self) -> Vec<String>;
+
+    /// Tools for the native agent, made anew for each trial.
+    fn tools(&self) -> Vec<Box<dyn Tool + '_>> {
+        Vec::new()
+    }
 
     /// The policy under which the untouched base is checked.
     fn base_policy(&self) -> String;

@@ -146,7 +146,7 @@ impl NativeRoom {
             let Ok(Some((FromInit::Terminal, ends))) = reply else { return Ok(None) };
             Terminal::join(ends).and_then(|(terminal, theirs)| Ok((Relay::on_terminal(terminal)?, theirs)))
         } else {
-            Relay::on_pipes(command.input, self.identity)
+            Relay::on_pipes(command, self.identity)
         }
         .map_err(Error::Lost)?;
         self.watcher.expect(command);

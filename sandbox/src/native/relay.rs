@@ -11,7 +11,7 @@ use rustix::pipe::{PipeFlags, pipe_with};
 use super::channel::Channel;
 use super::terminal::Terminal;
 use crate::identity::Identity;
-use crate::{Error, Input, Output, Stream, interrupt};
+use crate::{Command, Error, Input, Output, Stream, interrupt};
 
 const CHUNK: usize = 64 << 10;
 /// The most that a pipe can be made to hold. Whatever follows was written after the command ended.
@@ -23,6 +23,8 @@ const TICK: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
 pub(super) struct Relay {
     input: Option<OwnedFd>,
     unsent: Vec<u8>,
+    /// Whether examroom's own input follows what is unsent.
+    is_relayed: bool,
     outputs: [(Stream, Option<OwnedFd>); 2],
     buffer: Vec<u8>,
     overflowed: bool,
@@ -38,7 +40,7 @@ pub(super) enum Stop {
 
 impl Relay {
     /// Also returns the command's ends, in descriptor order.
-    pub(super) fn on_pipes(input: Input, identity: Identity) -> io::Result<(Self, [OwnedFd; 3])> {
+    pub(super) fn on_pipes(command: &Command, identity: Identity) -> io::Result<(Self, [OwnedFd; 3])> {
         let pipe = || -> io::Result<_> {
             let (reader, writer) = pipe_with(PipeFlags::CLOEXEC)?;
             // Opening /dev/stdout checks the pipe's owner.
@@ -51,7 +53,9 @@ impl Relay {
         for ours in [&our_in, &our_out, &our_err] {
             fcntl_setfl(ours, OFlags::NONBLOCK)?;
         }
-        let relay = Self::new((input == Input::Relayed).then_some(our_in), our_out, Some(our_err), None);
+        let (is_relayed, unsent) = (command.input == Input::Relayed, command.feed.clone());
+        let input = (is_relayed || !unsent.is_empty()).then_some(our_in);
+        let relay = Self { unsent, is_relayed, ..Self::new(input, our_out, Some(our_err), None) };
         Ok((relay, [their_in, their_out, their_err]))
     }
 
@@ -61,7 +65,15 @@ impl Relay {
 
     fn new(input: Option<OwnedFd>, out: OwnedFd, err: Option<OwnedFd>, terminal: Option<Terminal>) -> Self {
         let outputs = [(Stream::Out, Some(out)), (Stream::Err, err)];
-        Self { input, unsent: Vec::new(), outputs, buffer: vec![0; CHUNK], overflowed: false, terminal }
+        Self {
+            input,
+            unsent: Vec::new(),
+            is_relayed: true,
+            outputs,
+            buffer: vec![0; CHUNK],
+            overflowed: false,
+            terminal,
+        }
     }
 
     /// Follows the command into suspension, and returns when examroom is continued.
@@ -155,7 +167,8 @@ impl Relay {
         } else {
             write(pipe, &self.unsent).inspect(|count| drop(self.unsent.drain(..*count)))
         };
-        if !matches!(moved, Ok(1..) | Err(Errno::AGAIN | Errno::INTR)) {
+        let is_fed = self.unsent.is_empty() && !self.is_relayed;
+        if is_fed || !matches!(moved, Ok(1..) | Err(Errno::AGAIN | Errno::INTR)) {
             // A terminal has no end to close, and takes Ctrl-D for it.
             let _ = self.terminal.as_ref().filter(|_| !stdin.is_terminal()).map(|_| write(pipe, b"\x04"));
             self.input = None;

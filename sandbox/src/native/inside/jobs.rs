@@ -6,11 +6,12 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
+use std::time::Instant;
 
-use rustix::event::{PollFd, PollFlags, poll};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{Access, access};
 use rustix::io::retry_on_intr;
-use rustix::process::{Pid, WaitOptions, ioctl_tiocsctty, wait};
+use rustix::process::{Pid, Signal, WaitOptions, ioctl_tiocsctty, kill_process_group, wait};
 use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
 
 use crate::native::channel::Channel;
@@ -22,6 +23,19 @@ use crate::{Command, Ending, Input, sys};
 struct Job {
     pid: Pid,
     has_terminal: bool,
+    deadline: Option<Instant>,
+}
+
+impl Job {
+    /// The time until its deadline. Kills it once there is none left.
+    fn time_left(&mut self) -> Option<Timespec> {
+        let left = self.deadline?.saturating_duration_since(Instant::now());
+        if left.is_zero() {
+            self.deadline = None;
+            let _ = kill_process_group(self.pid, Signal::KILL);
+        }
+        left.try_into().ok()
+    }
 }
 
 /// Returns when examroom closes the channel.
@@ -30,7 +44,8 @@ pub(super) fn serve(channel: &Channel, env: &BTreeMap<String, String>) -> io::Re
     let mut job = None;
     loop {
         let mut polled = [PollFd::new(channel, PollFlags::IN), PollFd::new(&children, PollFlags::IN)];
-        retry_on_intr(|| poll(&mut polled, None))?;
+        let patience = job.as_mut().and_then(Job::time_left);
+        retry_on_intr(|| poll(&mut polled, patience.as_ref()))?;
         if !polled[0].revents().is_empty() {
             match channel.receive()? {
                 None => return Ok(()),
@@ -103,7 +118,8 @@ fn spawn(
         .stdout(stdout)
         .stderr(stderr);
     sys::detach(&mut process, has_terminal);
-    Ok(Pid::from_raw(process.spawn()?.id() as i32).map(|pid| Job { pid, has_terminal }))
+    let deadline = command.time.and_then(|time| Instant::now().checked_add(time));
+    Ok(Pid::from_raw(process.spawn()?.id() as i32).map(|pid| Job { pid, has_terminal, deadline }))
 }
 
 /// Saves trying each folder with `execve`, which waits for the watcher.

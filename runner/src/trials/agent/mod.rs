@@ -1,0 +1,83 @@
+//! Who attempts a task, and what each kind of agent does in its room.
+
+mod brief;
+mod plain;
+mod sitting;
+
+use examroom_grader::Fault;
+use examroom_sandbox::{Ending, Site};
+
+pub(crate) use self::brief::Brief;
+use super::Exam;
+use crate::record::AgentConfig;
+use crate::rooms::Session;
+
+/// The model folder of an agent that uses none.
+const NO_MODEL: &str = "none";
+
+/// Who does the work.
+#[derive(Clone, Debug)]
+pub enum Agent {
+    /// Runs the task's `solution/solve.sh`. No other agent sees that folder.
+    Oracle,
+    /// Does nothing.
+    Nop,
+    /// Runs a shell command in the workspace.
+    Command(String),
+}
+
+/// What one kind of agent does, in the order that it is asked.
+trait Conduct {
+    /// Its name and settings. A trial counts for `--resume` only if these are the same.
+    fn config(&self) -> AgentConfig;
+
+    /// The model that it uses.
+    fn model(&self) -> Option<&str> {
+        None
+    }
+
+    /// Refuses a task that it cannot attempt, before any room starts.
+    fn check(&self, _exam: &Exam) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    /// Adds what it needs to its room.
+    fn furnish(&self, _exam: &Exam, _site: &Site, _brief: &mut Brief) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    /// Does the work. A fault makes the trial an `error`.
+    fn act(&self, exam: &Exam, session: &mut Session, brief: Brief) -> Result<Ending, Fault>;
+}
+
+impl Agent {
+    /// Its name in paths and records.
+    pub fn name(&self) -> String {
+        self.config().name
+    }
+
+    pub(super) fn config(&self) -> AgentConfig {
+        self.conduct().config()
+    }
+
+    /// The model's name as one folder's: an id may hold `/`, or be `..`.
+    pub(super) fn model_folder(&self) -> String {
+        let is_plain = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
+        let name = self.conduct().model().unwrap_or(NO_MODEL).replace(|c| !is_plain(c), "_");
+        let name = name.strip_prefix('.').map_or(name.clone(), |rest| format!("_{rest}"));
+        name.chars().take(200).collect()
+    }
+
+    /// Refuses a task that this agent cannot attempt.
+    pub(super) fn check(&self, exam: &Exam) -> Result<(), Fault> {
+        self.conduct().check(exam)
+    }
+
+    fn conduct(&self) -> &dyn Conduct {
+        match self {
+            Self::Oracle => &plain::Oracle,
+            Self::Nop => &plain::Nop,
+            Self::Command(script) => script,
+        }
+    }
+}

@@ -1,0 +1,60 @@
+//! The agents that need no model.
+
+use examroom_grader::{Fault, script_folder};
+use examroom_sandbox::{Command, Ending, Site};
+
+use super::{Brief, Conduct};
+use crate::Exam;
+use crate::record::AgentConfig;
+use crate::rooms::Session;
+
+pub(super) struct Oracle;
+
+pub(super) struct Nop;
+
+impl Conduct for Oracle {
+    fn config(&self) -> AgentConfig {
+        AgentConfig { name: "oracle".into(), kwargs: [].into() }
+    }
+
+    fn check(&self, exam: &Exam) -> Result<(), Fault> {
+        let dir = exam.task.dir.display();
+        exam.task
+            .solution()
+            .ok_or_else(|| Fault::input(format_args!("task {dir}: the oracle needs solution/solve.sh")))?;
+        exam.task.solution.fill(&exam.setting.env).map(drop)
+    }
+
+    fn furnish(&self, exam: &Exam, site: &Site, brief: &mut Brief) -> Result<(), Fault> {
+        let (mount, command) = script_folder(site, &exam.task.dir.join("solution"), "solution", "solve.sh")?;
+        let phase = exam.task.solution.fill(&exam.setting.env)?;
+        brief.mounts.push(mount);
+        (brief.command, brief.env, brief.time) = (command, phase.env, phase.time);
+        Ok(())
+    }
+
+    fn act(&self, _: &Exam, session: &mut Session, brief: Brief) -> Result<Ending, Fault> {
+        session.run_agent(&brief.command)
+    }
+}
+
+impl Conduct for Nop {
+    fn config(&self) -> AgentConfig {
+        AgentConfig { name: "nop".into(), kwargs: [].into() }
+    }
+
+    fn act(&self, _: &Exam, _: &mut Session, _: Brief) -> Result<Ending, Fault> {
+        Ok(Ending::Exited { code: 0 })
+    }
+}
+
+/// A shell script.
+impl Conduct for String {
+    fn config(&self) -> AgentConfig {
+        AgentConfig { name: "command".into(), kwargs: [("command".into(), self.clone())].into() }
+    }
+
+    fn act(&self, _: &Exam, session: &mut Session, _: Brief) -> Result<Ending, Fault> {
+        session.run_agent(&Command::shell(self))
+    }
+}
