@@ -12,7 +12,9 @@ use rustix::process::geteuid;
 use tempfile::TempDir;
 
 use super::origin::Authority;
-use super::{Invoke, Origin, Ran, Record, Reply, Task, marker, shared_cache, tool, write};
+use super::{
+    Asked, Invoke, Model, Origin, Ran, Record, Reply, Task, Turn, marker, shared_cache, tool, write,
+};
 
 /// What examroom needs of the tester's environment to reach registries.
 const KEPT: [&str; 3] = ["SSL_CERT_FILE", "SSL_CERT_DIR", "CONDA_CHANNEL_ALIAS"];
@@ -91,6 +93,17 @@ impl Desk {
     pub(crate) fn https(&self, host: &str, serve: impl Fn(&str) -> Reply + Send + Sync + 'static) -> Origin {
         let authority = self.authority.as_ref().expect("the desk needs `with_authority`");
         Origin::start(Some(authority.server(host)), serve)
+    }
+
+    /// A scripted model with a certificate for `host`.
+    #[allow(dead_code)]
+    pub(crate) fn https_model(
+        &self,
+        host: &str,
+        answer: impl Fn(&Asked) -> Turn + Send + Sync + 'static,
+    ) -> Model {
+        let authority = self.authority.as_ref().expect("the desk needs `with_authority`");
+        Model::start(Some(authority.server(host)), answer)
     }
 
     /// An absolute path in the scratch folder, which starts with `home/` and `project/`.

@@ -20,8 +20,11 @@ pub(crate) struct Origin {
     state: Arc<State>,
 }
 
+/// Gets a request's head and body, and writes the whole reply. An error closes the connection.
+type Handler = dyn Fn(&str, Vec<u8>, &mut dyn Write) -> io::Result<()> + Send + Sync;
+
 struct State {
-    serve: Box<dyn Fn(&str) -> Reply + Send + Sync>,
+    handle: Box<Handler>,
     connections: AtomicUsize,
     heads: Mutex<Vec<String>>,
     closed: AtomicBool,
@@ -56,9 +59,28 @@ impl Origin {
         tls: Option<Arc<ServerConfig>>,
         serve: impl Fn(&str) -> Reply + Send + Sync + 'static,
     ) -> Self {
+        Self::handling(tls, move |head, _, out| {
+            let Reply(status, body) = serve(head.split([' ', '?']).nth(1).unwrap());
+            let kind = if body.starts_with(b"<!DOCTYPE html>") { "text/html" } else { "text/plain" };
+            let length = body.len();
+            let mut reply = format!(
+                "HTTP/1.1 {status} Reply\r\ncontent-type: {kind}\r\ncontent-length: {length}\r\n\r\n"
+            )
+            .into_bytes();
+            if !head.starts_with("HEAD ") {
+                reply.extend(body);
+            }
+            out.write_all(&reply)
+        })
+    }
+
+    pub(super) fn handling(
+        tls: Option<Arc<ServerConfig>>,
+        handle: impl Fn(&str, Vec<u8>, &mut dyn Write) -> io::Result<()> + Send + Sync + 'static,
+    ) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let state = Arc::new(State {
-            serve: Box::new(serve),
+            handle: Box::new(handle),
             connections: 0.into(),
             heads: Mutex::default(),
             closed: false.into(),
@@ -70,6 +92,7 @@ impl Origin {
                     return;
                 }
                 state.connections.fetch_add(1, Ordering::SeqCst);
+                let _ = stream.set_nodelay(true);
                 let (state, tls) = (Arc::clone(&state), tls.clone());
                 thread::spawn(move || match tls {
                     Some(tls) => {
@@ -125,26 +148,33 @@ impl State {
                 }
             }
             self.heads.lock().unwrap().push(head.clone());
-            let mut headers = [httparse::EMPTY_HEADER; 100];
-            let mut request = httparse::Request::new(&mut headers);
-            request.parse(head.as_bytes()).map_err(io::Error::other)?;
-            let length =
-                request.headers.iter().find(|header| header.name.eq_ignore_ascii_case("content-length"));
-            let length = length.and_then(|header| str::from_utf8(header.value).ok()?.parse().ok());
-            io::copy(&mut stream.by_ref().take(length.unwrap_or(0)), &mut io::sink())?;
-
-            let Reply(status, body) = (self.serve)(request.path.unwrap().split('?').next().unwrap());
-            let kind = if body.starts_with(b"<!DOCTYPE html>") { "text/html" } else { "text/plain" };
-            let length = body.len();
-            let mut reply = format!(
-                "HTTP/1.1 {status} Reply\r\ncontent-type: {kind}\r\ncontent-length: {length}\r\n\r\n"
-            )
-            .into_bytes();
-            if request.method != Some("HEAD") {
-                reply.extend(body);
-            }
-            stream.get_mut().write_all(&reply)?;
+            let body = read_body(&head, &mut stream)?;
+            (self.handle)(&head, body, stream.get_mut())?;
             stream.get_mut().flush()?;
+        }
+    }
+}
+
+fn read_body(head: &str, stream: &mut impl BufRead) -> io::Result<Vec<u8>> {
+    let mut headers = [httparse::EMPTY_HEADER; 100];
+    let mut request = httparse::Request::new(&mut headers);
+    request.parse(head.as_bytes()).map_err(io::Error::other)?;
+    let header = |name| request.headers.iter().find(|header| header.name.eq_ignore_ascii_case(name));
+    let mut body = Vec::new();
+    if header("transfer-encoding").is_none() {
+        let length =
+            header("content-length").and_then(|header| str::from_utf8(header.value).ok()?.parse().ok());
+        stream.by_ref().take(length.unwrap_or(0)).read_to_end(&mut body)?;
+        return Ok(body);
+    }
+    loop {
+        let mut line = String::new();
+        stream.read_line(&mut line)?;
+        let size = u64::from_str_radix(line.trim(), 16).map_err(io::Error::other)?;
+        stream.by_ref().take(size).read_to_end(&mut body)?;
+        stream.read_line(&mut line)?;
+        if size == 0 {
+            return Ok(body);
         }
     }
 }
