@@ -10,7 +10,8 @@ use examroom_sandbox::Waiver;
 use examroom_suite::Suite;
 
 use crate::commands::{
-    AuditFlags, BAD_INPUT, DoctorFlags, PolicyAction, ProxyFlags, REFUSED, ReplayFlags, SelftestFlags,
+    AuditFlags, BAD_INPUT, DoctorFlags, PolicyAction, ProxyFlags, REFUSED, RegradeFlags, ReplayFlags,
+    SelftestFlags, StoreAction,
 };
 
 /// Run an untrusted coding agent in a sealed room, record what it tried, and grade only its frozen patch.
@@ -53,6 +54,11 @@ pub(crate) enum Action {
     Eval(EvalFlags),
     /// Grade a saved patch or tree
     Grade(GradeFlags),
+    /// Grade finished trials again, and keep their earlier verdicts
+    Regrade(RegradeFlags),
+    /// Fill the package store, carry it across an air gap, or shrink it
+    #[command(subcommand)]
+    Store(StoreAction),
     /// Check that a task's base is green, its reference passes and its controls fail
     Validate(ValidateFlags),
     /// Say what this host supports, and how to get what it lacks

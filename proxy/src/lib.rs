@@ -28,7 +28,6 @@ mod room;
 mod secret;
 mod sniff;
 mod standalone;
-mod store;
 #[cfg(test)]
 mod tests;
 mod tunnel;
@@ -43,11 +42,12 @@ pub use audit::{
 };
 pub use authority::Authority;
 pub use error::{Damage, Error};
+use examroom_store as store;
+pub use examroom_store::Store;
 pub use journal::Traffic;
 pub use proxy::{Listeners, Processes, Proxy, ProxyConfig};
 pub use secret::redact::argument as redact_argument;
 pub use standalone::{Listener, Standalone, Tenant};
-pub use store::Store;
 
 /// A panic in one connection must not stop the others from being logged.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

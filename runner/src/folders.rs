@@ -73,7 +73,8 @@ impl Folders {
         self.cache.join("rescued")
     }
 
-    pub(crate) fn store(&self) -> PathBuf {
+    /// The default package store.
+    pub fn store(&self) -> PathBuf {
         self.cache.join("store")
     }
 

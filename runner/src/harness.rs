@@ -6,10 +6,11 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use examroom_grader::Fault;
 use examroom_policies::{Ceiling, Policy};
-use examroom_proxy::Store;
 use examroom_sandbox::workspace::Choice;
 use examroom_sandbox::{Site, Waiver};
+use examroom_store::{Access, Store};
 use examroom_suite::Suite;
+use examroom_toolchains::Toolchains;
 
 use crate::rooms::Setting;
 use crate::{Folders, SealKey};
@@ -46,7 +47,12 @@ pub struct Harness {
     pub(crate) ceiling: Option<Ceiling>,
     /// Opened before any room starts, so that no run ends with nothing to seal it.
     pub(crate) key: SealKey,
+    /// As an agent sees it.
     pub(crate) store: Store,
+    /// As a room with a solution in it does.
+    pub(crate) reference_store: Store,
+    /// Whether toolchains are put in the store.
+    pub(crate) gathers_toolchains: bool,
     pub(crate) suites: &'static [&'static dyn Suite],
     pub(crate) note: fn(&str),
     store_path: PathBuf,
@@ -87,6 +93,8 @@ impl Harness {
             options,
             policy,
             ceiling,
+            reference_store: store.with_access(Access::Reference),
+            gathers_toolchains: false,
             store,
             suites,
             note,
@@ -103,6 +111,16 @@ impl Harness {
     /// A private folder that is removed when dropped.
     pub fn scratch(&self) -> Result<Site, Fault> {
         Ok(Site::create(&self.folders.rooms())?)
+    }
+
+    /// Finds or installs toolchains, by the way that the operator's and the system's policies allow.
+    pub fn toolchains(&self) -> Result<Toolchains, Fault> {
+        let mut route = Policy::default();
+        route.network.proxy.clone_from(&self.policy.network.proxy);
+        route.network.ca_files.clone_from(&self.policy.network.ca_files);
+        self.ceiling.iter().try_for_each(|ceiling| ceiling.apply(&mut route)).map_err(Fault::input)?;
+        let source = Toolchains::new(self.folders.toolchains(), self.options.offline);
+        Ok(source.with_network(&route.network).with_store(self.store.clone(), self.gathers_toolchains))
     }
 
     /// The operator's policy, with a suite's after it, made ready for use.

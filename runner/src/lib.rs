@@ -23,4 +23,7 @@ pub use rooms::complete_policy;
 pub use run::{Source, Start, run};
 pub use suite_host::SuiteHost;
 pub use terminal::{Cue, Recording};
-pub use trials::{Agent, Evaluation, Exam, Finding, Progress, Submission, Trial, validate};
+pub use trials::{
+    Agent, Earlier, Evaluation, Exam, Extra, Finding, Prefetch, Progress, Regrade, Submission, Trial,
+    validate,
+};

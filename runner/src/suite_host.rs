@@ -8,7 +8,7 @@ use examroom_suite::{Base, Host};
 
 use crate::Harness;
 use crate::record::Recorder;
-use crate::rooms::{ProxiedRooms, Role, commit_base};
+use crate::rooms::{ProxiedRooms, commit_base};
 
 /// Lends rooms to a suite, and keeps their logs and audit in a run folder.
 pub struct SuiteHost<'a> {
@@ -28,15 +28,8 @@ impl<'a> SuiteHost<'a> {
 
 impl Host for SuiteHost<'_> {
     fn rooms(&self, policy: &str) -> Result<Box<dyn Rooms + '_>, Fault> {
-        let (setting, audit) = (self.harness.setting(Some(policy.into()))?, self.recorder.audit.clone());
-        Ok(Box::new(ProxiedRooms {
-            harness: self.harness,
-            setting,
-            role: Role::Grading,
-            audit,
-            masks: Vec::new(),
-            forbidden: Vec::new(),
-        }))
+        let setting = self.harness.setting(Some(policy.into()))?;
+        Ok(Box::new(ProxiedRooms::plain(self.harness, setting, &self.recorder.audit)))
     }
 
     fn base(&self, tree: &Path) -> Result<Base, Fault> {

@@ -46,17 +46,20 @@ pub(super) fn validate(flags: &ValidateFlags) -> Result<u8, Fault> {
         let name = printable(&exam.task().name).into_owned();
         let mut valid = true;
         examroom_runner::validate(&exam, &harness.folders().new_run(), &mut |finding| {
-            let Finding { subject, holds, detail, record } = finding;
-            valid &= holds;
-            let logs = record
-                .filter(|_| !holds)
-                .map(|record| format!(" (see {})", record.display()))
-                .unwrap_or_default();
-            let mark = if holds { "ok " } else { "BAD" };
-            say(format_args!("{mark}  {name}: {}", printable(&format!("{subject}: {detail}{logs}"))))
+            valid &= finding.holds;
+            say_finding(&format!("{name}: "), finding)
         })?;
         say(format_args!("{name} is {}", if valid { "valid" } else { "not valid" }))?;
         all_valid &= valid;
     }
     Ok(if all_valid { DONE } else { FAILED })
+}
+
+/// `lead` must be printable.
+pub(super) fn say_finding(lead: &str, finding: Finding) -> Result<(), Fault> {
+    let Finding { subject, holds, detail, record } = finding;
+    let logs =
+        record.filter(|_| !holds).map(|record| format!(" (see {})", record.display())).unwrap_or_default();
+    let mark = if holds { "ok " } else { "BAD" };
+    say(format_args!("{mark}  {lead}{}", printable(&format!("{subject}: {detail}{logs}"))))
 }

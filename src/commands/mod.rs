@@ -10,9 +10,11 @@ mod patch;
 mod policy;
 mod progress;
 mod proxy;
+mod regrade;
 mod replay;
 mod run;
 mod selftest;
+mod store;
 
 use examroom_grader::{Fault, FaultKind};
 use examroom_runner::{Harness, Options, SuiteHost};
@@ -23,8 +25,10 @@ pub(crate) use self::audit::AuditFlags;
 pub(crate) use self::doctor::DoctorFlags;
 pub(crate) use self::policy::PolicyAction;
 pub(crate) use self::proxy::ProxyFlags;
+pub(crate) use self::regrade::RegradeFlags;
 pub(crate) use self::replay::ReplayFlags;
 pub(crate) use self::selftest::SelftestFlags;
+pub(crate) use self::store::StoreAction;
 use crate::cli::{Action, Backend, Invocation, RoomFlags, Rootfs, WorkspaceMode};
 use crate::{SUITES, terminal};
 
@@ -47,6 +51,8 @@ pub(crate) fn dispatch(invocation: Invocation) -> Result<u8, Fault> {
         Invocation::Core(Action::Proxy(flags)) => proxy::proxy(&flags),
         Invocation::Core(Action::Eval(flags)) => eval::eval(flags),
         Invocation::Core(Action::Grade(flags)) => grade::grade(flags),
+        Invocation::Core(Action::Regrade(flags)) => regrade::regrade(&flags),
+        Invocation::Core(Action::Store(action)) => store::store(action),
         Invocation::Core(Action::Validate(flags)) => grade::validate(&flags),
         Invocation::Core(Action::Init { dir, output, force }) => init::init(&dir, output.as_deref(), force),
         Invocation::Core(Action::Doctor(flags)) => doctor::doctor(&flags),

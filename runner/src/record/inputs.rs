@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 use crate::rooms::Setting;
 
 /// The policy in force. Its text is only hashed, since it may set a variable to a secret.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct PolicyRecord {
     sources: Vec<PolicySource>,
     /// The registries' URLs, which may have come from a package manager's settings.

@@ -17,6 +17,7 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::inputs::{Inputs, PolicyRecord};
+use crate::Earlier;
 use crate::rooms::{Role, Setting};
 
 pub(super) const FORMAT_VERSION: u32 = 1;
@@ -60,6 +61,8 @@ pub struct RunResult {
     pub in_place: Option<Settled>,
     /// The folder of the run that this one went on from.
     pub continues: Option<PathBuf>,
+    /// The trial whose patch this record grades again.
+    pub regrades: Option<Earlier>,
     /// The protections that the operator gave up. With any, the result is not that of a sealed room.
     pub without: BTreeSet<Waiver>,
     #[serde(default)]
@@ -192,6 +195,7 @@ impl RunResult {
             workspace_mode: None,
             in_place: None,
             continues: None,
+            regrades: None,
             without: BTreeSet::new(),
             policy: PolicyRecord::default(),
             inputs: None,
@@ -204,6 +208,20 @@ impl RunResult {
     /// The agent's name.
     pub fn agent(&self) -> &str {
         &self.agent_info.name
+    }
+
+    /// What `other` was graded with that this was not.
+    pub fn differences(&self, other: &Self) -> Vec<&'static str> {
+        let all = [
+            (self.task_checksum != other.task_checksum, "another version of the task"),
+            (self.policy != other.policy, "another policy"),
+            (self.toolchains != other.toolchains, "other toolchains"),
+        ];
+        all.into_iter().filter_map(|(differs, what)| differs.then_some(what)).collect()
+    }
+
+    pub(crate) fn task_path(&self) -> &Path {
+        self.task_id.path.as_ref()
     }
 
     /// Seconds from start to finish.

@@ -18,6 +18,7 @@ use examroom_proxy::{AuditLog, Authority, Listeners, Proxy, ProxyConfig};
 use examroom_sandbox::native::Capture;
 use examroom_sandbox::workspace::Setup;
 use examroom_sandbox::{Command, Output, RoomSpec, Site};
+use examroom_store::Store;
 pub(crate) use setting::Setting;
 pub use setting::complete_policy;
 pub(crate) use work::{Session, Work};
@@ -48,13 +49,21 @@ pub(crate) struct ProxiedRooms<'a> {
     pub(crate) setting: Arc<Setting>,
     pub(crate) role: Role,
     pub(crate) audit: AuditLog,
+    /// The package store, as these rooms may use it.
+    pub(crate) store: Store,
     /// Host paths to hide, beyond examroom's own and the policy's.
     pub(crate) masks: Vec<PathBuf>,
     /// Paths that the room lacks and has no business with. An interest in them is logged.
     pub(crate) forbidden: Vec<PathBuf>,
 }
 
-impl ProxiedRooms<'_> {
+impl<'a> ProxiedRooms<'a> {
+    /// Grading rooms that belong to no task.
+    pub(crate) fn plain(harness: &'a Harness, setting: Arc<Setting>, audit: &AuditLog) -> Self {
+        let (audit, store) = (audit.clone(), harness.reference_store.clone());
+        Self { harness, setting, role: Role::Grading, audit, store, masks: Vec::new(), forbidden: Vec::new() }
+    }
+
     /// How to make a workspace of `tree`, with all that is secret in it hidden.
     pub(crate) fn setup_for(&self, tree: &Path) -> Setup {
         let absolute = self.setting.policy.filesystem.hide.iter().filter(|path| path.is_absolute());
@@ -135,7 +144,7 @@ impl ProxiedRooms<'_> {
             authority: Arc::new(authority),
             audit: self.audit.clone(),
             room: self.role.name().into(),
-            store: Some(self.harness.store.clone()),
+            store: Some(self.store.clone()),
             offline: self.harness.options.offline,
         };
         let Capture { tcp, dns, udp_taps, connections } = capture;

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use examroom_grader::{Fault, FaultKind};
 use examroom_policies::{Ceiling, Filesystem, Policy};
 use examroom_sandbox::{SYSTEM_PATH, Waiver};
-use examroom_toolchains::{Toolchain, Toolchains};
+use examroom_toolchains::Toolchain;
 
 use super::maven;
 use super::trust::Trust;
@@ -26,8 +26,7 @@ pub(crate) struct Setting {
 
 impl Setting {
     pub(crate) fn resolve(mut policy: Policy, harness: &Harness) -> Result<Self, Fault> {
-        let source = Toolchains::new(harness.folders.toolchains(), harness.options.offline);
-        let toolchains = source.resolve(&policy.toolchains, &harness.note);
+        let toolchains = harness.toolchains()?.resolve(&policy.toolchains, &harness.note);
         let toolchains = toolchains.map_err(|error| Fault::new(FaultKind::Toolchain, error))?;
         let home_files = Vec::from_iter(maven::configure(&mut policy, &toolchains, &harness.folders)?);
         if let Some(ceiling) = &harness.ceiling {

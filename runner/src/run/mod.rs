@@ -80,6 +80,7 @@ pub fn run(
     let rooms = ProxiedRooms {
         harness,
         role: Role::Agent,
+        store: harness.store.clone(),
         audit: recorder.audit.clone(),
         // A grant may show what is hidden in the tree, under another name.
         masks: setting.policy.filesystem.hide.iter().map(|path| tree.join(path)).collect(),

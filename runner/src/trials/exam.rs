@@ -7,6 +7,7 @@ use std::sync::{Arc, OnceLock};
 use examroom_grader::{Fault, Judge, ScriptJudge, Task};
 use examroom_policies::printable;
 use examroom_proxy::AuditLog;
+use examroom_store::Store;
 use examroom_suite::{Base, Examiner, Tool};
 
 use super::blame::Controls;
@@ -20,6 +21,8 @@ pub struct Exam<'a> {
     pub(super) setting: Arc<Setting>,
     pub(super) grading: Grading,
     pub(super) controls: Controls,
+    /// The store of the rooms that hold a solution.
+    pub(super) reference_store: Store,
     base: OnceLock<Result<Base, Fault>>,
 }
 
@@ -66,7 +69,15 @@ impl<'a> Exam<'a> {
         task.agent.fill(&setting.env).map_err(|fault| bad(fault.message))?;
         let grading =
             examiner.map_or_else(|| Grading::Script(ScriptJudge::new(&task, verifier)), Grading::Suite);
-        Ok(Self { harness, task, setting, grading, controls: Controls::default(), base: OnceLock::new() })
+        Ok(Self {
+            harness,
+            task,
+            setting,
+            grading,
+            reference_store: harness.reference_store.clone(),
+            controls: Controls::default(),
+            base: OnceLock::new(),
+        })
     }
 
     /// The task.
@@ -89,6 +100,7 @@ impl<'a> Exam<'a> {
             harness: self.harness,
             setting: Arc::clone(&self.setting),
             role,
+            store: if role == Role::Agent { &self.harness.store } else { &self.reference_store }.clone(),
             audit: audit.clone(),
             masks,
             forbidden: answers.into_iter().filter(|_| role == Role::Agent).collect(),

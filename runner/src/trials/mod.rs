@@ -4,11 +4,17 @@ mod agent;
 mod blame;
 mod evaluation;
 mod exam;
+mod extra;
+mod prefetch;
+mod regrade;
 mod trial;
 mod validate;
 
 pub use agent::Agent;
 pub use evaluation::{Evaluation, Progress};
 pub use exam::Exam;
+pub use extra::Extra;
+pub use prefetch::Prefetch;
+pub use regrade::{Earlier, Regrade};
 pub use trial::{Submission, Trial};
 pub use validate::{Finding, validate};

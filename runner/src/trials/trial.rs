@@ -7,7 +7,7 @@ use examroom_sandbox::trees::{ChangeKind, FreezeLimits, FreezeOptions, Frozen, P
 use examroom_sandbox::{Ending, interrupt, native};
 use jiff::Timestamp;
 
-use super::{Agent, Exam};
+use super::{Agent, Earlier, Exam};
 use crate::record::{AgentConfig, Recorder, Span, write_verdict};
 use crate::{RunFolder, RunResult};
 
@@ -39,6 +39,15 @@ impl Exam<'_> {
 
     /// Grades saved work, with the record in `out`.
     pub fn grade(&self, submission: &Submission, out: &Path) -> Result<Trial, Fault> {
+        self.grade_after(None, submission, out)
+    }
+
+    pub(super) fn grade_after(
+        &self,
+        earlier: Option<Earlier>,
+        submission: &Submission,
+        out: &Path,
+    ) -> Result<Trial, Fault> {
         let (Submission::Patch(source) | Submission::Tree(source)) = submission;
         let unreadable = |error| Fault::input(format_args!("{}: {error}", source.display()));
         let patch = matches!(submission, Submission::Patch(_))
@@ -53,6 +62,7 @@ impl Exam<'_> {
         self.harness.folders.set_latest(recorder.folder.path())?;
         let kwargs = [("source".into(), source.to_string_lossy().into_owned())].into();
         let mut result = self.begin(&recorder, AgentConfig { name: "submission".into(), kwargs });
+        result.regrades = earlier;
         let frozen = recorder.write_patch(|out| match &patch {
             Some(patch) => {
                 out.write_all(patch.as_bytes()).map_err(Fault::file("copy", source))?;

@@ -39,9 +39,11 @@ pub fn validate(
     report(Finding { subject: "base".into(), holds, detail, record: Some(out.join("base")) })?;
 
     report(match exam.task.solution() {
-        Some(_) => finding("reference", exam.attempt(&Agent::Oracle, &out.join("reference"))?, |outcome| {
-            *outcome == Outcome::Passed
-        }),
+        Some(_) => {
+            Finding::of("reference", exam.attempt(&Agent::Oracle, &out.join("reference"))?, |outcome| {
+                *outcome == Outcome::Passed
+            })
+        }
         None => Finding {
             subject: "reference".into(),
             holds: false,
@@ -53,7 +55,7 @@ pub fn validate(
     // A control that does not even apply shows nothing about the tests.
     let fails =
         |outcome: &Outcome| matches!(outcome, Outcome::Failed { reason, .. } if *reason != Reason::BadPatch);
-    report(finding("control nop", exam.attempt(&Agent::Nop, &out.join("nop"))?, fails))?;
+    report(Finding::of("control nop", exam.attempt(&Agent::Nop, &out.join("nop"))?, fails))?;
     let entries = fs::read_dir(exam.task.dir.join("controls")).into_iter().flatten().flatten();
     let mut controls: Vec<_> = entries
         .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_file()))
@@ -65,7 +67,7 @@ pub fn validate(
     for patch in controls {
         let name = patch.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let trial = exam.grade(&Submission::Patch(patch), &out.join("controls").join(&name))?;
-        report(finding(&format!("control {name}"), trial, fails))?;
+        report(Finding::of(&format!("control {name}"), trial, fails))?;
     }
     Ok(())
 }
@@ -86,11 +88,13 @@ fn check_base(exam: &Exam, out: &Path) -> Result<Check, Fault> {
     examiner.check_base(&Candidate::new(exam.base()?, None, &exam.task.workdir, &rooms, &logs))
 }
 
-fn finding(subject: &str, trial: Trial, expected: impl Fn(&Outcome) -> bool) -> Finding {
-    Finding {
-        subject: subject.into(),
-        holds: expected(&trial.result.outcome),
-        detail: trial.result.outcome.to_string(),
-        record: Some(trial.folder.path().to_owned()),
+impl Finding {
+    pub(super) fn of(subject: &str, trial: Trial, expected: impl Fn(&Outcome) -> bool) -> Self {
+        Self {
+            subject: subject.into(),
+            holds: expected(&trial.result.outcome),
+            detail: trial.result.outcome.to_string(),
+            record: Some(trial.folder.path().to_owned()),
+        }
     }
 }

@@ -21,7 +21,7 @@ pub(crate) type Filler<'a> = dyn Fn(&Path, &Path) -> Result<(), Error> + 'a;
 
 pub(crate) struct Slot {
     folder: PathBuf,
-    key: String,
+    pub(crate) key: String,
 }
 
 impl Slot {

@@ -11,21 +11,18 @@ use rattler_conda_types::{Channel, ChannelConfig, MatchSpec, ParseStrictness, Re
 use rattler_repodata_gateway::Gateway;
 use rattler_solve::{SolverImpl, SolverTask, resolvo};
 use rattler_virtual_packages::{Override, VirtualPackageOverrides, VirtualPackages};
+use reqwest::Client;
 use serde::Deserialize;
 use url::Url;
 
+use crate::error::Failure;
 use crate::{Error, Search};
 
 const CHANNEL: &str = "conda-forge";
 const ALIAS_VARIABLE: &str = "CONDA_CHANNEL_ALIAS";
 /// Under the home folder, with the one that conda ranks highest first.
 const CONDARC_FILES: [&str; 3] = [".condarc", ".conda/.condarc", ".config/conda/.condarc"];
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
-/// For silence on a connection, not for a whole download.
-const READ_TIMEOUT: Duration = Duration::from_secs(120);
 const SOLVE_TIMEOUT: Duration = Duration::from_secs(300);
-
-type Failure = Box<dyn std::error::Error>;
 
 /// One package to install, with its dependencies.
 pub(crate) struct Order {
@@ -57,47 +54,31 @@ impl Order {
         &self.name
     }
 
-    pub(crate) fn install(
+    /// The packages that it comes to. `scratch` takes the channel's index.
+    pub(crate) async fn solve(
         &self,
         channel: &Channel,
-        prefix: &Path,
+        client: &Client,
         scratch: &Path,
         progress: &dyn Fn(&str),
-    ) -> Result<(), Failure> {
-        // This fails only if the process already has a provider, which then serves as well.
-        #[allow(deprecated, reason = "ring is the one provider in this workspace")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        let client = reqwest::Client::builder()
-            .no_gzip()
-            .connect_timeout(CONNECT_TIMEOUT)
-            .read_timeout(READ_TIMEOUT)
-            .build()?;
-        let packages = PackageCache::new(scratch.join("packages"));
-        tokio::runtime::Runtime::new()?.block_on(async {
-            let gateway = Gateway::builder()
-                .with_client(client.clone())
-                .with_cache_dir(scratch.join("index"))
-                .with_package_cache(packages.clone())
-                .finish();
-            let records = self.solve(&gateway, channel).await?;
-            let bytes: u64 = records.iter().filter_map(|record| record.package_record.size).sum();
-            let plural = if records.len() == 1 { "" } else { "s" };
-            progress(&format!(
-                "Downloading {} package{plural} ({} MB)",
-                records.len(),
-                bytes.div_ceil(1_000_000)
-            ));
-            Installer::new()
-                .with_download_client(client)
-                .with_package_cache(packages)
-                .with_execute_link_scripts(false)
-                .install(prefix, records)
-                .await?;
-            Ok(())
-        })
+    ) -> Result<Vec<RepoDataRecord>, Failure> {
+        let gateway = Gateway::builder()
+            .with_client(client.clone())
+            .with_cache_dir(scratch.join("index"))
+            .with_package_cache(package_cache(scratch))
+            .finish();
+        let records = self.choose(&gateway, channel).await?;
+        let bytes: u64 = records.iter().filter_map(|record| record.package_record.size).sum();
+        let plural = if records.len() == 1 { "" } else { "s" };
+        progress(&format!(
+            "Downloading {} package{plural} ({} MB)",
+            records.len(),
+            bytes.div_ceil(1_000_000)
+        ));
+        Ok(records)
     }
 
-    async fn solve(&self, gateway: &Gateway, channel: &Channel) -> Result<Vec<RepoDataRecord>, Failure> {
+    async fn choose(&self, gateway: &Gateway, channel: &Channel) -> Result<Vec<RepoDataRecord>, Failure> {
         let platform = Subdir::current().ok_or("conda has no packages for this kind of machine")?;
         let mut query = gateway
             .query([channel.clone()], [platform, Subdir::NoArch], [self.spec.clone()])
@@ -127,6 +108,26 @@ impl Order {
         };
         Ok(resolvo::Solver.solve(task)?.records)
     }
+}
+
+/// Installs packages into `prefix`, and runs none of their scripts. Local files need no client.
+pub(crate) async fn link(
+    packages: Vec<RepoDataRecord>,
+    client: Option<Client>,
+    prefix: &Path,
+    scratch: &Path,
+) -> Result<(), Failure> {
+    let mut installer =
+        Installer::new().with_package_cache(package_cache(scratch)).with_execute_link_scripts(false);
+    if let Some(client) = client {
+        installer = installer.with_download_client(client);
+    }
+    installer.install(prefix, packages).await?;
+    Ok(())
+}
+
+fn package_cache(scratch: &Path) -> PackageCache {
+    PackageCache::new(scratch.join("packages"))
 }
 
 /// conda-forge, under the operator's channel alias or else under rattler's default one.

@@ -3,6 +3,8 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+pub(crate) type Failure = Box<dyn std::error::Error>;
+
 /// Each message is complete: it has the cause and, where there is one, the fix.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -24,7 +26,10 @@ pub enum Error {
         problem: String,
     },
     /// It is missing, and downloads are off.
-    #[error("{name} is not installed, and --offline forbids a download: run once without it, or {advice}")]
+    #[error(
+        "{name} is not installed, and --offline forbids a download: run once without it, bring it with \
+         `examroom store prefetch`, or {advice}"
+    )]
     Offline {
         /// What is missing.
         name: String,
@@ -43,6 +48,14 @@ pub enum Error {
         cause: String,
         /// Another way to get it.
         advice: String,
+    },
+    /// The store's copy cannot be installed.
+    #[error("cannot install {name} from the package store: {cause}")]
+    Stored {
+        /// What was being installed.
+        name: String,
+        /// What went wrong.
+        cause: String,
     },
     /// A finished install does not hold the toolchain.
     #[error("{} holds no usable {name}: delete that folder to have it installed again", prefix.display())]

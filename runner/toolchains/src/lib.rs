@@ -9,19 +9,26 @@ mod conda;
 mod error;
 mod files;
 mod inspect;
+mod install;
+mod kept;
 mod kind;
 mod managers;
+mod route;
 mod search;
 mod settings;
 
 use std::path::{Path, PathBuf};
 
+use examroom_policies::Network;
+use examroom_store::Store;
 use serde::Serialize;
 
 use crate::cache::Slot;
 use crate::conda::Order;
 pub use crate::error::Error;
+use crate::install::Install;
 use crate::kind::Kind;
+use crate::route::Route;
 pub use crate::search::Search;
 
 /// A toolchain that is ready to run.
@@ -49,12 +56,29 @@ pub struct Toolchains {
     cache: PathBuf,
     offline: bool,
     search: Search,
+    route: Route,
+    store: Option<Store>,
+    gathers: bool,
 }
 
 impl Toolchains {
     /// `cache` is created on the first install. With `offline`, nothing is downloaded.
     pub fn new(cache: PathBuf, offline: bool) -> Self {
-        Self { cache, offline, search: Search::of_this_process() }
+        let search = Search::of_this_process();
+        Self { cache, offline, search, route: Route::default(), store: None, gathers: false }
+    }
+
+    /// Downloads through the parent proxy of `network`, and trusts its `ca_files`.
+    #[must_use]
+    pub fn with_network(self, network: &Network) -> Self {
+        Self { route: Route::of(network), ..self }
+    }
+
+    /// Offline, a toolchain that `store` has comes before the host's. With `gathers`, each that is asked for is
+    /// put there, and that one is used.
+    #[must_use]
+    pub fn with_store(self, store: Store, gathers: bool) -> Self {
+        Self { store: Some(store), gathers, ..self }
     }
 
     /// Looks in `search` instead of in this process's environment and the usual folders.
@@ -84,12 +108,17 @@ impl Toolchains {
     /// if there is something to wait for.
     pub fn find_or_install(&self, name: &str, progress: &dyn Fn(&str)) -> Result<Toolchain, Error> {
         let kind = Kind::parse(name).ok_or_else(|| Error::UnknownName { name: name.into() })?;
-        if let Some(found) = self.search.find(kind) {
-            return Ok(found);
-        }
-        let pinned = kind.pinned().name();
+        let (pinned, advice) = (kind.pinned().name(), kind.advice());
         let slot = Slot::named(&self.cache, &pinned);
-        let prefix = self.install(&slot, &pinned, &kind.order()?, &kind.advice(), progress)?;
+        let install =
+            Install { source: self, slot, name: &pinned, order: &|| kind.order(), advice: &advice, progress };
+        let prefix = match install.through_store()? {
+            Some(prefix) => prefix,
+            None => match self.search.find(kind) {
+                Some(found) => return Ok(found),
+                None => install.directly()?,
+            },
+        };
         let program = prefix.join("bin").join(kind.program()).canonicalize().ok();
         let linked = program.and_then(|program| Some(program.parent()?.parent()?.to_owned()));
         let homes = [prefix.join("lib/jvm"), prefix.join("opt/maven"), prefix.clone()];
@@ -102,35 +131,11 @@ impl Toolchains {
     /// Installs a conda-forge package and its dependencies, unless the cache has them, and returns the
     /// prefix. `spec` is a match spec, such as `uv` or `gradle 8.*`.
     pub fn install_package(&self, spec: &str, progress: &dyn Fn(&str)) -> Result<PathBuf, Error> {
-        let order = Order::parse(spec)?;
-        let slot = Slot::hashed(&self.cache, order.name(), spec);
-        self.install(&slot, spec, &order, "copy the cache from a machine that has it", progress)
-    }
-
-    fn install(
-        &self,
-        slot: &Slot,
-        name: &str,
-        order: &Order,
-        advice: &str,
-        progress: &dyn Fn(&str),
-    ) -> Result<PathBuf, Error> {
-        if let Some(prefix) = slot.finished() {
-            return Ok(prefix);
-        }
-        if self.offline {
-            return Err(Error::Offline { name: name.into(), advice: advice.into() });
-        }
-        let channel = conda::channel(&self.search)?;
-        let waiting = || progress(&format!("Waiting for another process to install {name}"));
-        slot.fill(&waiting, &|prefix: &Path, scratch: &Path| {
-            progress(&format!("Installing {name} from conda-forge into {}", prefix.display()));
-            order.install(&channel, prefix, scratch, progress).map_err(|cause| Error::Install {
-                name: name.into(),
-                cause: error::chain(&*cause),
-                advice: advice.into(),
-            })
-        })
+        let slot = Slot::hashed(&self.cache, Order::parse(spec)?.name(), spec);
+        let advice = "copy the cache from a machine that has it";
+        let install =
+            Install { source: self, slot, name: spec, order: &|| Order::parse(spec), advice, progress };
+        install.through_store()?.map_or_else(|| install.directly(), Ok)
     }
 }
 

@@ -22,7 +22,10 @@ impl Agent {
         if matches!(self, Self::Nop) {
             return record_nothing(exam, recorder, result).map(Ok);
         }
-        let (conduct, rooms) = (self.conduct(), exam.rooms(Role::Agent, &recorder.audit));
+        let (conduct, mut rooms) = (self.conduct(), exam.rooms(Role::Agent, &recorder.audit));
+        if matches!(self, Self::Oracle) {
+            rooms.store = exam.reference_store.clone();
+        }
         let (base, site) = (exam.base()?, exam.harness.scratch()?);
         let workspace = Workspace::new(&site, base, &rooms.setup_for(base))?;
         let logs = Logs::create(&site)?;

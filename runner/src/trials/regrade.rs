@@ -1,0 +1,87 @@
+//! `examroom regrade`: a finished trial's patch, graded again in a record of its own.
+
+use std::path::{Path, PathBuf};
+
+use examroom_grader::{Fault, Task};
+use examroom_policies::printable;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::{Exam, Submission, Trial};
+use crate::{Harness, Outcome, RunFolder};
+
+/// The trial that a record grades again, and the verdict that it had.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Earlier {
+    /// Its folder.
+    pub run: PathBuf,
+    id: Uuid,
+    /// How it came out.
+    #[serde(flatten)]
+    pub outcome: Outcome,
+    /// Its reward.
+    pub reward: Option<f64>,
+    /// When its patch was first graded. Registries' indexes are served as they were then.
+    graded_at: Option<Timestamp>,
+}
+
+/// A trial that can be graded again.
+#[derive(Debug)]
+pub struct Regrade {
+    /// The trial as it stands.
+    pub earlier: Trial,
+    task: PathBuf,
+}
+
+impl Regrade {
+    /// Finds each run's task among `tasks`, or with none where the run says. All are checked before any is graded.
+    pub fn plan(runs: Vec<RunFolder>, tasks: &[PathBuf]) -> Result<Vec<Self>, Fault> {
+        let mut known = Vec::new();
+        for path in tasks {
+            for dir in Task::find(path)? {
+                known.push(Task::load(&dir)?);
+            }
+        }
+        runs.into_iter().map(|folder| Self::prepare(folder, &mut known, !tasks.is_empty())).collect()
+    }
+
+    /// Grades the patch, with the record in `out`. The earlier record is only read.
+    pub fn perform(&self, harness: &Harness, out: &Path) -> Result<Trial, Fault> {
+        let Trial { folder, result } = &self.earlier;
+        let first = result.regrades.as_ref().and_then(|first| first.graded_at);
+        let graded_at = first.or(result.verifier.map(|span| span.finished_at));
+        let mut exam = Exam::open(harness, &self.task)?;
+        if let Some(time) = graded_at {
+            exam.reference_store = exam.reference_store.at(time);
+        }
+        let (outcome, reward) = (result.outcome.clone(), result.reward);
+        let earlier = Earlier { run: folder.path().into(), id: result.id, outcome, reward, graded_at };
+        exam.grade_after(Some(earlier), &Submission::Patch(folder.patch_path()?), out)
+    }
+
+    fn prepare(folder: RunFolder, known: &mut Vec<Task>, are_named: bool) -> Result<Self, Fault> {
+        let bad = |why: &str| Fault::input(printable(&format!("run {}: {why}", folder.path().display())));
+        let result = folder.result()?;
+        if result.task_checksum.is_empty() {
+            return Err(bad("it is no trial of a task; use `examroom grade --task DIR --patch FILE`"));
+        }
+        folder.patch(&result)?;
+        let is_same = |task: &Task| task.digest == result.task_checksum && task.name == result.task_name;
+        if !are_named && !known.iter().any(is_same) {
+            known.extend(Task::load(result.task_path()).ok());
+        }
+        // Only the operator can vouch for a task that has changed.
+        let namesake = || known.iter().find(|task| are_named && task.name == result.task_name);
+        let task = known.iter().find(|task| is_same(task)).or_else(namesake).ok_or_else(|| {
+            bad(&match are_named {
+                true => format!("no --task is called {}", result.task_name),
+                false => format!(
+                    "its task, {}, has moved or changed; name it with --task",
+                    result.task_path().display()
+                ),
+            })
+        })?;
+        Ok(Self { task: task.dir.clone(), earlier: Trial { folder, result } })
+    }
+}
