@@ -7,7 +7,7 @@ use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
 use crate::address::{Class, classify};
-use crate::{Host, Inject, Quota, Registry, Tunnel, Upstream, UrlPath};
+use crate::{Host, Inject, ModelRule, Quota, Registry, Tunnel, Upstream, UrlPath};
 
 /// An HTTP request, as it would be forwarded.
 #[derive(Debug, Clone, Copy)]
@@ -45,6 +45,8 @@ pub struct Grant<'a> {
     pub named_exactly: bool,
     /// The registry, if a registry rule allows it.
     pub registry: Option<&'a Registry>,
+    /// The model rule, if one allows it.
+    pub model: Option<&'a ModelRule>,
     /// The credential to add.
     pub inject: Option<&'a Inject>,
     /// What the rule lets through unread. Only [`Policy::decide_tunnel`](crate::Policy::decide_tunnel) says
@@ -97,6 +99,8 @@ pub enum Reason {
     SystemPolicy,
     /// A tunnel would hide requests that another rule must see.
     NeedsInspection,
+    /// The host serves a model, and this is not one of the routes that its rule allows.
+    ModelRoute,
 }
 
 impl<'a> Grant<'a> {
@@ -119,6 +123,12 @@ impl<'a> Grant<'a> {
                 None => Ok(()),
             },
         }
+    }
+
+    /// Whether the model rule, and the system policy's if it has one, allow the model with this id.
+    pub fn allows_model(&self, id: &str) -> bool {
+        let mut ceilings = self.ceilings.iter().filter_map(|ceiling| ceiling.model);
+        self.model.is_some_and(|rule| rule.allows(id)) && ceilings.all(|rule| rule.allows(id))
     }
 
     /// This grant, held to `ceiling`, which is the grant of the system policy `file` for the same request.
@@ -147,6 +157,7 @@ impl<'a> Grant<'a> {
             upstream,
             named_exactly: dialled.is_some(),
             registry,
+            model: None,
             inject: None,
             tunnel: None,
             quotas: Vec::new(),
@@ -179,6 +190,7 @@ impl Reason {
             Self::MetadataAddress => "metadata_address",
             Self::SystemPolicy => "system_policy",
             Self::NeedsInspection => "needs_inspection",
+            Self::ModelRoute => "model_route",
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Turns the text of one policy into a `Policy`, checking every value.
 
+mod model;
 mod network;
 
 use std::env;
@@ -68,9 +69,7 @@ impl Document<'_> {
             self.add_registry(registry, &mut policy)?;
         }
         for model in &file.network.model {
-            self.check_model(model.get_ref())?;
-            let advice = "remove it, and allow the model's host with `[[network.allow]]`";
-            policy.unsupported.push(self.unsupported(model.span(), "`[[network.model]]`", advice));
+            self.add_model(model, &mut policy)?;
         }
         if let Some(leak) = &file.leak {
             let advice = "remove it, and keep the answer out with `hide` and `deny_packages`";
@@ -202,17 +201,6 @@ impl Document<'_> {
             enforced: kind == RegistryKind::Maven && raw.as_of.is_none(),
             source: if raw.url.is_some() { UrlSource::Written } else { UrlSource::Configured },
         });
-        Ok(())
-    }
-
-    fn check_model(&self, raw: &schema::Model) -> Result<(), Error> {
-        self.one(&raw.url, |url| RegistryUrl::parse(url))?;
-        self.optional(&raw.upstream, |upstream| Upstream::parse(upstream))?;
-        self.optional(&raw.key_env, |name| variable(name))?;
-        self.list(
-            &raw.models,
-            |id| if id.is_empty() { Err("a model's id cannot be empty") } else { Ok(()) },
-        )?;
         Ok(())
     }
 

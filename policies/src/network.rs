@@ -6,13 +6,15 @@ use crate::glob::Effect;
 use crate::host::HostPattern;
 use crate::policy::add_new;
 use crate::rule::Rule;
-use crate::{Decision, Denial, Grant, Host, ParentProxy, Quota, Reason, Registry, Request};
+use crate::{Decision, Denial, Grant, Host, ModelRule, ParentProxy, Quota, Reason, Registry, Request};
 
 /// What a room may reach. With no rule, that is nothing.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Network {
     /// The registry rules.
     pub registries: Vec<Registry>,
+    /// The model rules.
+    pub models: Vec<ModelRule>,
     /// The proxy that connections go through.
     pub proxy: Option<ParentProxy>,
     /// PEM files of authorities that are trusted beside the system's.
@@ -46,12 +48,18 @@ impl Network {
     /// The operator's variables that the proxy reads. No room may be given their values.
     pub fn secrets(&self) -> impl Iterator<Item = &str> {
         let injected = self.rules.iter().filter_map(|rule| Some(rule.inject.as_ref()?.from_env.as_str()));
+        let injected = injected.chain(self.models.iter().flat_map(ModelRule::variables));
         injected.chain(self.proxy.iter().filter_map(|proxy| Some(proxy.login.as_ref()?.1.as_str())))
     }
 
     /// Whether some rule gives this host a credential, which any of its replies could then hold.
     pub fn injects_at(&self, host: &Host) -> bool {
         self.rules.iter().any(|rule| rule.inject.is_some() && rule.host.matches(host))
+    }
+
+    /// Whether some `inject` takes its credential from this variable.
+    pub fn injects(&self, variable: &str) -> bool {
+        self.rules.iter().any(|rule| rule.inject.as_ref().is_some_and(|inject| inject.from_env == variable))
     }
 
     /// Whether some rule has a tunnel, through which a room sees an origin's own certificate.
@@ -69,6 +77,7 @@ impl Network {
     }
 
     pub(crate) fn decide(&self, request: &Request) -> Decision<'_> {
+        let request = &Request { host: self.meant(request.host, request.port), ..*request };
         let question = Question::Request(request);
         match self.answer(question, |_| true) {
             Decision::Allow(grant) => self.capped(grant, question),
@@ -77,7 +86,7 @@ impl Network {
     }
 
     pub(crate) fn decide_connection(&self, host: &Host, port: u16) -> Decision<'_> {
-        let question = Question::Connection(host, port);
+        let question = Question::Connection(self.meant(host, port), port);
         // The ceiling may refuse one rule's upstream, and yet let another rule's requests through.
         let passes = |grant: &Grant| matches!(self.capped(grant.clone(), question), Decision::Allow(_));
         let decision = match self.answer(question, passes) {
@@ -93,6 +102,7 @@ impl Network {
     /// Rules and authorities add up. A later proxy, or limit of the room's quota, replaces an earlier one.
     pub(crate) fn merge(&mut self, later: Self) {
         add_new(&mut self.registries, later.registries);
+        add_new(&mut self.models, later.models);
         add_new(&mut self.rules, later.rules);
         add_new(&mut self.caps, later.caps);
         add_new(&mut self.ca_files, later.ca_files);
@@ -113,6 +123,12 @@ impl Network {
             if !passed.contains(&inject.from_env) && !ceiling.rules.iter().any(alike) {
                 excess.push(format!("injecting the variable {} ({})", inject.from_env, rule.label));
             }
+        }
+        for rule in &self.models {
+            let is_permitted = ceiling.models.iter().any(|own| own.url == rule.url && own.key == rule.key);
+            let is_passed = |name: &&str| passed.iter().any(|own| own == name);
+            let withheld = rule.variables().into_iter().find(|name| !is_permitted && !is_passed(name));
+            excess.extend(withheld.map(|name| format!("giving a model the variable {name} ({})", rule.rule)));
         }
         let permitted = |proxy: &&ParentProxy| ceiling.proxy.as_ref().is_some_and(|own| own.is_at(proxy));
         let proxies = self.proxy.iter().filter(|proxy| !permitted(proxy));
@@ -143,6 +159,11 @@ impl Network {
         self.caps.push(Cap { file: file.to_owned(), network, passed: passed.to_vec() });
     }
 
+    /// The host that a room means, which differs only for a model on the host's loopback.
+    fn meant<'a>(&'a self, host: &'a Host, port: u16) -> &'a Host {
+        self.models.iter().find(|rule| rule.is_called(host, port)).map_or(host, |rule| rule.url.host())
+    }
+
     fn capped<'a>(&'a self, grant: Grant<'a>, question: Question) -> Decision<'a> {
         match self.caps.iter().try_fold(grant, |grant, cap| cap.narrow(grant, question)) {
             Ok(grant) => Decision::Allow(grant),
@@ -155,7 +176,11 @@ impl Network {
         if let Some(denial) = self.denial(question) {
             return Decision::Deny(denial);
         }
-        let rules = self.rules(Effect::Allow).map(|rule| (rule.grant(), question.put_to_rule(rule)));
+        let (host, port) = question.place();
+        let is_open = !self.models.iter().any(|rule| rule.claims(host, port));
+        let rules = self.rules(Effect::Allow).filter(|_| is_open);
+        let models = self.models.iter().map(|rule| (rule.grant(), question.put_to_model(rule)));
+        let rules = rules.map(|rule| (rule.grant(), question.put_to_rule(rule))).chain(models);
         let registries = self.registries.iter().map(|rule| (rule.grant(), question.put_to_registry(rule)));
         match choose(rules.chain(registries).filter(|(grant, outcome)| outcome.is_err() || eligible(grant))) {
             Decision::Allow(grant) => Decision::Allow(self.complete(grant, question)),
@@ -213,6 +238,7 @@ impl Network {
         let mut rules = self.rules.iter().filter(|rule| rule.effect == Effect::Deny || rule.inject.is_some());
         let rule = rules.find(|rule| rule.match_connection(host, port).is_ok()).map(|rule| &rule.label);
         let registry = self.registries.iter().find(|registry| registry.inspects(host, port));
+        let rule = rule.or(self.models.iter().find(|rule| rule.claims(host, port)).map(|rule| &rule.rule));
         rule.or(registry.map(|registry| &registry.rule)).map(String::as_str)
     }
 
@@ -221,7 +247,22 @@ impl Network {
     }
 }
 
-impl Question<'_> {
+impl<'a> Question<'a> {
+    fn place(self) -> (&'a Host, u16) {
+        match self {
+            Self::Request(request) => (request.host, request.port),
+            Self::Connection(host, port) | Self::Tunnel(host, port) => (host, port),
+        }
+    }
+
+    fn put_to_model(self, rule: &ModelRule) -> Result<(), Reason> {
+        match self {
+            Self::Request(request) => rule.match_request(request),
+            Self::Connection(host, port) => rule.match_connection(host, port),
+            Self::Tunnel(..) => Err(Reason::NoRule),
+        }
+    }
+
     fn put_to_rule(self, rule: &Rule) -> Result<(), Reason> {
         match self {
             Self::Request(request) => rule.match_request(request),
@@ -245,6 +286,8 @@ impl Cap {
         let same_way = |own: &Grant| grant.upstream.is_none() || own.upstream == grant.upstream;
         let as_wide = |own: &Grant| match (question, grant.inject) {
             (Question::Tunnel(..), _) => own.tunnel >= grant.tunnel,
+            // What the ceiling allows through the gateway, it does not allow past it.
+            (Question::Request(_), _) if own.model.is_some() => grant.model.is_some(),
             (Question::Request(_), Some(inject)) if !self.passed.contains(&inject.from_env) => {
                 own.inject.is_some_and(|own| own.from_env == inject.from_env)
             }
@@ -274,12 +317,13 @@ fn choose<'a>(outcomes: impl Iterator<Item = Outcome<'a>>) -> Decision<'a> {
         let nearness = match outcome {
             Ok(()) => 4,
             Err(Reason::MethodNotAllowed | Reason::RegistryReadOnly) => 3,
-            Err(Reason::PathNotAllowed) => 2,
+            Err(Reason::PathNotAllowed | Reason::ModelRoute) => 2,
             Err(Reason::PortNotAllowed) => 1,
             Err(_) => 0,
         };
         (
             nearness,
+            grant.model.is_some(),
             grant.registry.is_some(),
             grant.inject.is_some(),
             grant.upstream.is_some(),

@@ -161,6 +161,7 @@ impl Policy {
     pub fn registries_only(&self) -> Self {
         let mut policy = self.clone();
         policy.network.rules.retain(|rule| rule.effect == Effect::Deny);
+        policy.network.models.clear();
         policy.network.quota = None;
         policy.network.registries.iter_mut().for_each(|registry| registry.quota = None);
         policy.filesystem.write.clear();

@@ -151,21 +151,14 @@ pub(crate) struct Registry {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table with a `protocol` and a `url`")]
 pub(crate) struct Model {
-    #[serde(rename = "protocol")]
-    _protocol: Protocol,
+    pub(crate) protocol: crate::Protocol,
     pub(crate) url: Text,
     pub(crate) upstream: Option<Text>,
     pub(crate) key_env: Option<Text>,
+    pub(crate) aws_region: Option<Text>,
+    #[serde(default)]
+    pub(crate) plain_http: bool,
     pub(crate) models: List<String>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "kebab-case")]
-enum Protocol {
-    OpenaiChat,
-    OpenaiResponses,
-    AnthropicMessages,
-    BedrockConverse,
 }
 
 #[derive(Deserialize)]

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use examroom_policies::Grant;
 
 use crate::failure::{Fault, Halt};
+use crate::gateway::Tap;
 use crate::quota::Account;
 use crate::refusal::{ALLOWED, Refusal};
 use crate::room::Room;
@@ -16,13 +17,15 @@ pub(crate) struct Entry {
     pub(crate) record: Record,
     /// Whether the origin's faults count against a registry.
     pub(crate) blames_registry: bool,
+    /// Its call to a model, which is settled when the record is written.
+    pub(crate) tap: Option<Arc<Tap>>,
     account: Option<Arc<Account>>,
     complete: bool,
 }
 
 impl Entry {
     pub(crate) fn new(room: Arc<Room>, record: Record) -> Entry {
-        Entry { room, record, blames_registry: false, account: None, complete: false }
+        Entry { room, record, blames_registry: false, tap: None, account: None, complete: false }
     }
 
     /// Counts it against the grant's quotas, for as long as this entry lives.
@@ -37,6 +40,7 @@ impl Entry {
 
     /// Notes why it ended early. Once the status is sent, that is all that can be done.
     pub(crate) fn note(&mut self, halt: &Halt) {
+        self.tap.iter().for_each(|tap| tap.note(halt));
         match halt {
             Halt::Refused(refusal) => refusal.mark(&mut self.record),
             Halt::Failed(failure) => {
@@ -74,6 +78,9 @@ impl Drop for Entry {
         }
         if !self.complete && self.record.reason == ALLOWED {
             self.note(&Halt::cut_off(&self.room));
+        }
+        if let Some(tap) = self.tap.take() {
+            tap.close(&mut self.record);
         }
         self.room.journal.write(std::mem::replace(&mut self.record, Record::blank(Kind::Unknown)));
     }

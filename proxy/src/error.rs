@@ -28,6 +28,14 @@ pub enum Error {
         /// What is wrong with it.
         problem: &'static str,
     },
+    /// The operator's model cannot be used.
+    #[error("the model `{model}` {problem}")]
+    Model {
+        /// Its id.
+        model: String,
+        /// Why not, and the fix.
+        problem: &'static str,
+    },
     /// A key or certificate could not be made.
     #[error("cannot make a certificate: {0}")]
     Certificate(String),

@@ -37,6 +37,7 @@ static RIG: LazyLock<Rig> = LazyLock::new(|| {
     let file = folder.path().join("policy.toml");
     std::fs::write(&file, POLICY).unwrap();
     let config = ProxyConfig {
+        gateway: Default::default(),
         policy: Arc::new(Policy::load(&[file.to_str().unwrap().into()], &[]).unwrap()),
         authority: Arc::new(Authority::generate().unwrap()),
         audit: AuditLog::create(folder.path().join("audit.jsonl")).unwrap(),

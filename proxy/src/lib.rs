@@ -18,6 +18,7 @@ mod error;
 mod failure;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
+mod gateway;
 mod http;
 mod journal;
 mod proxy;
@@ -44,6 +45,8 @@ pub use authority::Authority;
 pub use error::{Damage, Error};
 use examroom_store as store;
 pub use examroom_store::Store;
+pub use gateway::{Credential, GatewayConfig, Presented};
+pub use http::{Call, CallError, Caller};
 pub use journal::Traffic;
 pub use proxy::{Listeners, Processes, Proxy, ProxyConfig};
 pub use secret::redact::argument as redact_argument;

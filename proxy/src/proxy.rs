@@ -59,6 +59,8 @@ pub struct ProxyConfig {
     pub store: Option<Store>,
     /// Serve from the store alone, and open no connection.
     pub offline: bool,
+    /// How calls to models are paid for and limited.
+    pub gateway: crate::GatewayConfig,
 }
 
 /// A running proxy. Dropping it stops it. Its methods block: do not call them from async code.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use examroom_policies::{Denial, Reason, printable};
+use examroom_policies::{Denial, ModelRule, Reason, printable};
 use hyper::StatusCode;
 
 use crate::{Decision, Record};
@@ -88,6 +88,12 @@ impl Refusal {
         Refusal { rule: Some(rule.to_owned()), ..refusal }
     }
 
+    /// One of the model gateway's.
+    pub(crate) fn of_model(rule: &ModelRule, reason: &'static str, why: impl ToString) -> Refusal {
+        let refusal = Refusal::new(Cause::BadRequest, why.to_string());
+        Refusal { status: StatusCode::FORBIDDEN, reason, rule: Some(rule.rule.clone()), ..refusal }
+    }
+
     /// Makes it a refusal that will pass.
     pub(crate) fn for_now(self, wait: Duration) -> Refusal {
         let seconds = wait.as_secs_f64().ceil() as u64;
@@ -130,6 +136,7 @@ impl From<Denial> for Refusal {
             Reason::MetadataAddress => "the host's address is link-local or a metadata service",
             Reason::SystemPolicy => "the administrator's system policy does not allow this",
             Reason::NeedsInspection => "another rule must see this host's requests, so there is no tunnel",
+            Reason::ModelRoute => "only the inference routes of a model's host are allowed",
         };
         Refusal {
             status: StatusCode::FORBIDDEN,

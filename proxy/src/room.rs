@@ -12,6 +12,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::dns::Names;
+use crate::gateway::Gateway;
 use crate::journal::Journal;
 use crate::quota::Quotas;
 use crate::secret::{Secrets, Variables};
@@ -23,6 +24,7 @@ pub(crate) struct Room {
     pub(crate) authority: Arc<Authority>,
     pub(crate) store: Option<Store>,
     pub(crate) offline: bool,
+    pub(crate) gateway: Gateway,
     pub(crate) journal: Journal,
     pub(crate) names: Names,
     pub(crate) upstreams: Upstreams,
@@ -59,6 +61,7 @@ impl Room {
             store: config.store,
             offline: config.offline,
             journal: Journal::new(config.audit, config.room, ended.clone(), secrets.clone()),
+            gateway: Gateway::new(config.gateway),
             names: Names::default(),
             upstreams: Upstreams::new(dialler),
             quotas: Quotas::default(),

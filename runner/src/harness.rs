@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use examroom_grader::Fault;
 use examroom_policies::{Ceiling, Policy};
+use examroom_proxy::GatewayConfig;
 use examroom_sandbox::workspace::Choice;
 use examroom_sandbox::{Site, Waiver};
 use examroom_store::{Access, Store};
@@ -49,6 +50,8 @@ pub struct Harness {
     pub(crate) key: SealKey,
     /// As an agent sees it.
     pub(crate) store: Store,
+    /// The budget, prices and credential that each room's model gateway starts with.
+    pub(crate) gateway: GatewayConfig,
     /// As a room with a solution in it does.
     pub(crate) reference_store: Store,
     /// Whether toolchains are put in the store.
@@ -96,6 +99,7 @@ impl Harness {
             reference_store: store.with_access(Access::Reference),
             gathers_toolchains: false,
             store,
+            gateway: GatewayConfig::default(),
             suites,
             note,
             store_path,

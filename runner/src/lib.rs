@@ -18,7 +18,7 @@ mod trials;
 pub use apply::apply;
 pub use folders::Folders;
 pub use harness::{Harness, Options};
-pub use record::{Outcome, ProxyRecord, PublicKey, RunFolder, RunResult, SealKey, Verification};
+pub use record::{Outcome, ProxyRecord, PublicKey, RunFolder, RunResult, SealKey, Times, Verification};
 pub use rooms::complete_policy;
 pub use run::{Source, Start, run};
 pub use suite_host::SuiteHost;

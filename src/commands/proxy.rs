@@ -76,6 +76,7 @@ pub(super) fn proxy(flags: &ProxyFlags) -> Result<u8, Fault> {
 
     let mut record = ProxyRecord::create(flags.out.as_deref(), &folders)?;
     let config = ProxyConfig {
+        gateway: Default::default(),
         policy: Arc::default(),
         authority: authority.clone(),
         audit: record.audit(),

@@ -72,7 +72,7 @@ impl Document<'_> {
     }
 
     /// A policy with no file is made from a task, which must not reach the operator's secrets or trust.
-    fn may_use_host(&self, span: Range<usize>, what: &str, policy: &mut Policy) -> bool {
+    pub(super) fn may_use_host(&self, span: Range<usize>, what: &str, policy: &mut Policy) -> bool {
         let permitted = self.ceiling || matches!(self.origin, Origin::File { .. });
         if !permitted {
             let message = format!("{what} is only for the operator: move it to a file given with `--policy`");

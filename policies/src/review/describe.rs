@@ -19,6 +19,10 @@ impl Policy {
             let url = registry.url.as_ref().map_or("the configured one".into(), ToString::to_string);
             lines.push(("registry", format!("{} at {url} ({})", registry.kind, registry.rule)));
         }
+        for model in &self.network.models {
+            let ids = model.models.as_ref().map_or("any model that does not search".into(), list);
+            lines.push(("model", format!("{ids} over {} at {} ({})", model.protocol, model.url, model.rule)));
+        }
         lines.extend(self.network.proxy.iter().map(|proxy| ("proxy", proxy.address.to_string())));
         lines.extend(
             self.network.quota.iter().map(|quota| ("quota", format!("for the room ({})", quota.rule))),

@@ -78,6 +78,8 @@ impl Policy {
         let (mut notes, dialled) = (Vec::new(), dialled(grant, host));
         let package = grant.registry.zip(path).and_then(|(registry, path)| registry.package(path));
         notes.extend(package.map(|package| format!("It is a file of the package {}.", package.name)));
+        notes
+            .extend(grant.model.map(|_| "The model gateway reads its body, and may still refuse it.".into()));
         notes.extend(grant.upstream.map(|upstream| format!("It is sent to {upstream}.")));
         let parent = self.network.proxy.as_ref().filter(|proxy| proxy.carries(dialled));
         notes.extend(parent.map(|proxy| format!("It goes through the proxy {}.", proxy.address)));
@@ -120,5 +122,8 @@ fn why(reason: Reason) -> &'static str {
         }
         Reason::SystemPolicy => "Your policy allows it, but the administrator's does not.",
         Reason::NeedsInspection => "A tunnel would hide requests that this rule must see.",
+        Reason::ModelRoute => {
+            "The host serves a model, so only that rule's inference routes are allowed on it."
+        }
     }
 }

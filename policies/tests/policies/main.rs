@@ -9,6 +9,7 @@ mod egress;
 mod files;
 mod grants;
 mod hosts;
+mod models;
 mod paths;
 mod registries;
 mod review;

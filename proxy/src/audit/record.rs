@@ -83,6 +83,15 @@ pub struct Record {
     /// How many echoes of a secret were taken out of the reply.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub masked: Option<u64>,
+    /// The model that was asked for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
+    /// The model that answered, as the provider names it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub served_by: Option<String>,
+    /// The tokens and the cost of a call to a model.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub usage: Option<Box<examroom_models::Metered>>,
     /// The registry package that the path belongs to.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub package: Option<String>,
@@ -183,6 +192,9 @@ impl Record {
             unseen: Vec::new(),
             injected: None,
             masked: None,
+            model: None,
+            served_by: None,
+            usage: None,
             package: None,
             package_version: None,
             cached: false,
@@ -233,6 +245,8 @@ impl Record {
             &mut self.sha256,
             &mut self.protocol,
             &mut self.injected,
+            &mut self.model,
+            &mut self.served_by,
             &mut self.package,
             &mut self.package_version,
         ];

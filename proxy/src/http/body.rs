@@ -16,12 +16,15 @@ use super::source::Source;
 use crate::audit::hex_of;
 use crate::entry::Entry;
 use crate::failure::{Fault, Halt};
+use crate::gateway::Tap;
 use crate::quota::Account;
 
 /// What the room is to get as a body.
 pub(super) struct Content {
     pub(super) source: Source,
     pub(super) screen: Option<Box<Screen>>,
+    /// Reads a model's reply, once it is screened.
+    pub(super) tap: Option<Arc<Tap>>,
     /// False for HEAD, 204 and 304, whatever their headers say.
     pub(super) has_body: bool,
 }
@@ -30,12 +33,25 @@ impl Content {
     pub(super) fn left(&self) -> Option<u64> {
         match &self.screen {
             _ if !self.has_body => Some(0),
+            _ if self.tap.is_some() => None,
             Some(screen) => screen.left(&self.source),
             None => self.source.left(),
         }
     }
 
     fn poll_frame(&mut self, cx: &mut Context) -> Polled {
+        let Some(tap) = self.tap.clone() else { return self.poll_screened(cx) };
+        while !tap.has_ended() {
+            let data = ready!(self.poll_screened(cx)).transpose()?.and_then(|frame| frame.into_data().ok());
+            let passed = tap.pass(data.as_deref())?;
+            if !passed.is_empty() {
+                return Poll::Ready(Some(Ok(Frame::data(passed))));
+            }
+        }
+        Poll::Ready(None)
+    }
+
+    fn poll_screened(&mut self, cx: &mut Context) -> Polled {
         match &mut self.screen {
             Some(screen) => screen.poll_frame(cx, &mut self.source),
             None => self.source.poll_frame(cx),

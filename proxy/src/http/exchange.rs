@@ -126,6 +126,12 @@ fn judge<'a>(
     entry.record.protocol = protocol.map(str::to_owned);
     let grant = match decision {
         Decision::Allow(grant) => grant,
+        // On this status, a model's clients fall back to plain requests.
+        Decision::Deny(denial)
+            if denial.reason == examroom_policies::Reason::ModelRoute && wish == Wish::Upgrade =>
+        {
+            return Err(Refusal { status: hyper::StatusCode::UPGRADE_REQUIRED, ..denial.into() });
+        }
         Decision::Deny(denial) => return Err(denial.into()),
     };
     let line = method.as_str().len() + path.as_str().len() + query.as_ref().map_or(0, String::len);
@@ -180,6 +186,9 @@ async fn fetch(
     entry: &mut Entry,
     request: Request<Incoming>,
 ) -> Result<(Parts, Fetched), Halt> {
+    if let Some(rule) = allowed.grant.model {
+        return Box::pin(super::model::fetch(room, allowed, rule, entry, request)).await;
+    }
     match allowed.grant.registry {
         Some(_) => registry::fetch(room, allowed, entry, request).await,
         None => forward::fetch(room, allowed, entry, request).await,

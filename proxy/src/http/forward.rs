@@ -61,7 +61,15 @@ pub(super) async fn receive(
         let origin = Box::pin(link.into_stream()).await?;
         return Ok((head, Fetched::WebSocket(Relay { origin, account: allowed.account.clone(), frames })));
     }
-    Ok((head, Fetched::Content(Content { source: Source::origin(body, link, deposit), screen, has_body })))
+    Ok((
+        head,
+        Fetched::Content(Content {
+            tap: None,
+            source: Source::origin(body, link, deposit),
+            screen,
+            has_body,
+        }),
+    ))
 }
 
 /// Refuses a reply that cannot be passed on, and tells whether it opens a WebSocket.

@@ -6,7 +6,7 @@
 //! |---|---|
 //! | `target` | Parses it once. |
 //! | `exchange` | Judges it. |
-//! | `forward`, `registry` | Get the reply from the origin or the store, as the kind of rule has it. |
+//! | `forward`, `registry`, `model` | Get the reply from the origin or the store, as the kind of rule has it. |
 //! | `outgoing` | Builds and sends the origin's request, with what `headers` and `registry` let pass. |
 //! | `source`, `screen`, `body` | Read the reply, take secrets out of it, count it and pass it on. |
 //! | `answer` | Says why, if any step halts. |
@@ -20,6 +20,7 @@ mod hasher;
 mod headers;
 mod http1;
 mod http2;
+mod model;
 mod outgoing;
 mod registry;
 mod screen;
@@ -31,6 +32,7 @@ use std::task::Poll;
 
 pub(crate) use http1::serve as serve_http1;
 pub(crate) use http2::serve as serve_http2;
+pub use model::{Call, CallError, Caller};
 pub(crate) use target::mismatch;
 pub(crate) use upload::Upload;
 

@@ -61,8 +61,12 @@ pub(super) async fn fetch(
         && let Some((head, stored)) = find(store, key(target, route)).await
     {
         entry.record.cached = true;
-        let content =
-            Content { source: Source::stored(stored), screen: None, has_body: target.method == Method::GET };
+        let content = Content {
+            tap: None,
+            source: Source::stored(stored),
+            screen: None,
+            has_body: target.method == Method::GET,
+        };
         return Ok((head, Fetched::Content(content)));
     }
     if room.offline {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
-use hyper::body::{Body, Incoming, SizeHint};
+use hyper::body::{Body, Frame, Incoming, SizeHint};
 
 use super::{Polled, headers};
 use crate::error::describe;
@@ -14,11 +14,20 @@ use crate::quota::Account;
 
 /// The default is empty.
 #[derive(Default)]
-pub(crate) struct Upload(Option<(Incoming, Arc<Account>)>);
+pub(crate) struct Upload {
+    /// What the room is still sending.
+    stream: Option<(Incoming, Arc<Account>)>,
+    /// A body that the proxy wrote itself.
+    whole: Bytes,
+}
 
 impl Upload {
     pub(super) fn new(body: Incoming, account: &Arc<Account>) -> Upload {
-        Upload((!body.is_end_stream()).then(|| (body, account.clone())))
+        Upload { stream: (!body.is_end_stream()).then(|| (body, account.clone())), whole: Bytes::new() }
+    }
+
+    pub(super) fn whole(whole: Bytes) -> Upload {
+        Upload { stream: None, whole }
     }
 }
 
@@ -27,7 +36,10 @@ impl Body for Upload {
     type Error = Halt;
 
     fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context) -> Polled {
-        let Some((body, account)) = &mut self.0 else { return Poll::Ready(None) };
+        let Some((body, account)) = &mut self.stream else {
+            let whole = std::mem::take(&mut self.whole);
+            return Poll::Ready((!whole.is_empty()).then(|| Ok(Frame::data(whole))));
+        };
         let Some(frame) = ready!(Pin::new(body).poll_frame(cx)) else { return Poll::Ready(None) };
         let mut frame = frame.map_err(|error| account.cut(Halt::failed(Fault::Aborted, describe(&error))))?;
         let length = match frame.trailers_mut() {
@@ -46,10 +58,12 @@ impl Body for Upload {
     }
 
     fn is_end_stream(&self) -> bool {
-        self.0.as_ref().is_none_or(|(body, _)| body.is_end_stream())
+        self.stream.as_ref().map_or(self.whole.is_empty(), |(body, _)| body.is_end_stream())
     }
 
     fn size_hint(&self) -> SizeHint {
-        self.0.as_ref().map_or(SizeHint::with_exact(0), |(body, _)| body.size_hint())
+        self.stream
+            .as_ref()
+            .map_or(SizeHint::with_exact(self.whole.len() as u64), |(body, _)| body.size_hint())
     }
 }

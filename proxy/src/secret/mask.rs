@@ -21,7 +21,7 @@ pub(crate) struct Mask {
 }
 
 impl Mask {
-    pub(super) fn of<'a>(secrets: impl IntoIterator<Item = &'a str>) -> Result<Arc<Mask>, Error> {
+    pub(crate) fn of<'a>(secrets: impl IntoIterator<Item = &'a str>) -> Result<Arc<Mask>, Error> {
         let mut all: Vec<String> = secrets.into_iter().flat_map(spellings).collect();
         all.sort();
         all.dedup();

@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use examroom_policies::{Inject, Network};
+use examroom_policies::{AWS_VARIABLES, Inject, Network};
 use hyper::header::{HeaderName, HeaderValue};
 
 pub(crate) use frames::{GrpcFrames, WebSocketFrames};
@@ -43,6 +43,10 @@ impl Secrets {
         for name in network.secrets() {
             let problem = |problem| Error::Secret { variable: name.to_owned(), problem };
             let value = variables(name).unwrap_or_default().trim().to_owned();
+            // Only temporary credentials have a session's token.
+            if value.is_empty() && name == AWS_VARIABLES[2] && !network.injects(name) {
+                continue;
+            }
             if value.is_empty() {
                 return Err(problem("it is not set, or is empty"));
             }
@@ -69,6 +73,10 @@ impl Secrets {
         Ok(secrets)
     }
 
+    pub(crate) fn value(&self, variable: &str) -> Option<&str> {
+        self.values.get(variable).map(String::as_str)
+    }
+
     /// The header that carries a rule's credential.
     pub(crate) fn header(&self, inject: &Inject) -> Option<(HeaderName, HeaderValue)> {
         let value = inject.value.replacen("{}", self.values.get(&inject.from_env)?, 1);
@@ -77,7 +85,7 @@ impl Secrets {
 }
 
 /// HTTP/2 keeps such a value out of its compression table, where its size could be probed.
-fn sensitive(text: String) -> Option<HeaderValue> {
+pub(crate) fn sensitive(text: String) -> Option<HeaderValue> {
     let mut value = HeaderValue::try_from(text).ok()?;
     value.set_sensitive(true);
     Some(value)

@@ -76,6 +76,7 @@ impl Setup {
         let policy = folder.path().join("p.toml");
         std::fs::write(&policy, format!("version = 1\n{}", self.rules)).unwrap();
         let config = ProxyConfig {
+            gateway: Default::default(),
             policy: Arc::new(Policy::load(&[policy.display().to_string()], &[]).unwrap()),
             authority: authority.clone(),
             audit: audit.clone(),

@@ -7,6 +7,7 @@ mod reports;
 mod result;
 mod seal;
 mod service;
+mod spending;
 mod trajectory;
 
 pub(crate) use folder::Recorder;
@@ -16,4 +17,5 @@ pub(crate) use result::{AgentConfig, Span};
 pub use result::{Outcome, RunResult};
 pub use seal::{PublicKey, SealKey, Verification};
 pub use service::ProxyRecord;
-pub(crate) use trajectory::trajectory;
+pub use spending::Times;
+pub(crate) use trajectory::{TRAJECTORY, trajectory};

@@ -17,6 +17,7 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::inputs::{Inputs, PolicyRecord};
+use super::spending::{AgentResult, Times};
 use crate::Earlier;
 use crate::rooms::{Role, Setting};
 
@@ -39,18 +40,25 @@ pub struct RunResult {
     task_id: TaskPath,
     pub(crate) task_checksum: String,
     pub(crate) config: Config,
-    agent_info: AgentInfo,
+    pub(super) agent_info: AgentInfo,
+    pub(super) agent_result: Option<AgentResult>,
     verifier_result: Option<VerifierResult>,
     verifier_environment_mode: Option<String>,
     exception_info: Option<ExceptionInfo>,
-    started_at: Timestamp,
+    pub(super) started_at: Timestamp,
     finished_at: Option<Timestamp>,
+    pub(super) environment_setup: Option<Span>,
     pub(crate) agent_execution: Option<Span>,
     pub(crate) verifier: Option<Span>,
     /// The main reward.
     pub reward: Option<f64>,
     /// How the agent's command ended.
     pub ending: Option<Ending>,
+    /// The calls to models, as the gateway saw them. `None` if the policy has no model rule.
+    pub usage: Option<examroom_models::Totals>,
+    /// How long each phase took.
+    #[serde(default)]
+    pub times: Times,
     /// The frozen patch.
     pub patch: Option<Frozen>,
     /// The operator's tree that `examroom run` copied.
@@ -132,9 +140,9 @@ struct TaskPath {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-struct AgentInfo {
+pub(super) struct AgentInfo {
     name: String,
-    version: String,
+    pub(super) version: String,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -186,10 +194,14 @@ impl RunResult {
             exception_info: None,
             started_at: Timestamp::now(),
             finished_at: None,
+            agent_result: None,
+            environment_setup: None,
             agent_execution: None,
             verifier: None,
             reward: None,
             ending: None,
+            usage: None,
+            times: Times::default(),
             patch: None,
             workspace: None,
             workspace_mode: None,
@@ -266,6 +278,7 @@ impl RunResult {
 
     pub(super) fn finish(&mut self, audit: Option<ChainHead>, policy: &Policy) {
         self.policy.add(policy);
+        self.sum_up_times();
         (self.audit, self.finished_at) = (audit, Some(Timestamp::now()));
     }
 

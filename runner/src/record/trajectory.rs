@@ -6,6 +6,8 @@ use serde_json::{Value, json};
 
 use super::Span;
 
+pub(crate) const TRAJECTORY: &str = "agent/trajectory.json";
+
 /// The trajectory of an agent that is one command: what it was told, and the end of what it printed.
 pub(crate) fn trajectory(agent: &str, instruction: &str, ran: Option<(&Command, &str)>, span: Span) -> Value {
     let mut steps =

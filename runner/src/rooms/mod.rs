@@ -140,6 +140,7 @@ impl<'a> ProxiedRooms<'a> {
 
     fn start_proxy(&self, policy: Policy, authority: Authority, capture: Capture) -> Result<Proxy, Fault> {
         let config = ProxyConfig {
+            gateway: self.harness.gateway.clone(),
             policy: Arc::new(policy),
             authority: Arc::new(authority),
             audit: self.audit.clone(),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use examroom_grader::{Fault, Layout, NetworkTrouble, Visit};
-use examroom_proxy::{AuditLog, Authority, Decision, Kind, Proxy, Record};
+use examroom_proxy::{AuditLog, Authority, Caller, Decision, Kind, Proxy, Record};
 use examroom_sandbox::native::NativeRoom;
 use examroom_sandbox::trees::Tree;
 use examroom_sandbox::{Command, Ending, Output, Room, Site};
@@ -46,7 +46,18 @@ impl OpenRoom {
 
     /// Stops it. `ending` is how the work in it ended.
     pub(crate) fn close(self, ending: Ending) -> Result<Visit, Fault> {
+        self.close_and(ending, || ())
+    }
+
+    /// Its model gateway.
+    pub(crate) fn gateway(&self) -> Caller {
+        self.proxy.caller()
+    }
+
+    /// Stops it, and runs `meanwhile` when its processes are dead and its proxy still works.
+    pub(crate) fn close_and(self, ending: Ending, meanwhile: impl FnOnce()) -> Result<Visit, Fault> {
         let room = self.room.stop()?;
+        meanwhile();
         let traffic = self.proxy.stop();
         if let Some(limit) = room.limit_reached {
             let record = Record::new(self.role.name(), Kind::Limit, Decision::Deny, limit.name());

@@ -5,17 +5,17 @@ use std::time::Instant;
 
 use examroom_grader::{Fault, FaultKind, Layout};
 use examroom_sandbox::trees::{Frozen, Tracked};
-use examroom_sandbox::{Command, Ending, Error as SandboxError, Input, Output, Site, Stopped, Workspace};
+use examroom_sandbox::{
+    Command, Ending, Error as SandboxError, Input, Output, Site, Stopped, Workspace, interrupt,
+};
 use examroom_suite::Workroom;
 use jiff::Timestamp;
 
 use super::ProxiedRooms;
 use super::open::OpenRoom;
 use crate::RunResult;
-use crate::record::{Recorder, Span, trajectory};
+use crate::record::{Recorder, Span, TRAJECTORY, trajectory};
 use crate::terminal::Tape;
-
-const TRAJECTORY: &str = "agent/trajectory.json";
 
 /// A room to open on a workspace.
 pub(crate) struct Work<'a> {
@@ -31,6 +31,8 @@ pub(crate) struct Work<'a> {
     pub(crate) instruction: &'a str,
     pub(crate) tracked: Tracked,
     pub(crate) ignore: Vec<String>,
+    /// Whether it gets a score, which a provider's failure must not lower.
+    pub(crate) is_graded: bool,
 }
 
 /// The agent's room while it is open. What any command prints in it is recorded.
@@ -78,8 +80,15 @@ impl Work<'_> {
             }
             Err(fault) => return Err(fault),
         };
-        let visit = room.close(ending)?;
-        let span = Span::since(started_at);
+        let (gateway, mut span, mut outage) = (room.gateway(), Span::since(started_at), None);
+        let visit = room.close_and(ending, || {
+            span = Span::since(started_at);
+            outage = self.is_graded.then(|| gateway.check_provider(&interrupt::requested)).flatten();
+        })?;
+        let fault = fault.or(outage.as_ref().map(|failure| Fault::new(FaultKind::Provider, failure)));
+        if !rooms.setting.policy.network.models.is_empty() {
+            recorder.keep_account(&gateway, outage, result)?;
+        }
         result.agent_execution = Some(span);
         result.ending = Some(visit.ending.clone());
         result.add_room(rooms.role, visit.room.clone(), &rooms.setting.toolchains);
@@ -122,6 +131,12 @@ impl Session<'_> {
         let ending = self.room.run(&command, &mut self.tape)?;
         self.ran = Some((command, ending.clone()));
         Ok(ending)
+    }
+
+    /// The room's model gateway, for an agent that calls its model from outside.
+    #[expect(dead_code, reason = "for the native agent")]
+    pub(crate) fn gateway(&self) -> examroom_proxy::Caller {
+        self.room.gateway()
     }
 
     /// When the room's time limit ends it.

@@ -223,6 +223,7 @@ impl Sitting<'_> {
             instruction: "",
             tracked: Tracked::Index,
             ignore: Vec::new(),
+            is_graded: false,
         }
     }
 }

@@ -50,6 +50,7 @@ pub enum Progress<'a> {
 struct Job<'a> {
     exam: Arc<Exam<'a>>,
     runs: PathBuf,
+    queued: jiff::Timestamp,
     /// A trial whose work is frozen and needs only its grade.
     ungraded: Option<RunFolder>,
 }
@@ -153,6 +154,7 @@ impl Evaluation {
         jobs.extend((0..missing).map(|_| Job {
             exam: Arc::clone(&exam),
             runs: runs.clone(),
+            queued: jiff::Timestamp::now(),
             ungraded: ungraded.next(),
         }));
         Ok(())
@@ -166,7 +168,7 @@ impl Evaluation {
             return job.exam.conclude(recorder, result, Ok(Ok(())));
         }
         phase("working");
-        job.exam.run_trial(&self.agent, Recorder::claim(&job.runs)?, &|| phase("grading"))
+        job.exam.run_trial(&self.agent, Recorder::claim(&job.runs)?, job.queued, &|| phase("grading"))
     }
 }
 

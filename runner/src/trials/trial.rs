@@ -34,7 +34,7 @@ impl Exam<'_> {
     pub fn attempt(&self, agent: &Agent, out: &Path) -> Result<Trial, Fault> {
         agent.check(self)?;
         interrupt::watch().map_err(Fault::host)?;
-        self.run_trial(agent, Recorder::create(out, &self.harness.folders)?, &|| ())
+        self.run_trial(agent, Recorder::create(out, &self.harness.folders)?, Timestamp::now(), &|| ())
     }
 
     /// Grades saved work, with the record in `out`.
@@ -84,10 +84,12 @@ impl Exam<'_> {
         &self,
         agent: &Agent,
         recorder: Recorder,
+        queued: Timestamp,
         grading: &dyn Fn(),
     ) -> Result<Trial, Fault> {
         self.harness.folders.set_latest(recorder.folder.path())?;
         let mut result = self.begin(&recorder, agent.config());
+        result.set_queued(queued);
         let worked = agent.work(self, &recorder, &mut result).and_then(|worked| {
             if result.ending == Some(Ending::Interrupted) {
                 return Err(Fault::new(FaultKind::Interrupted, "interrupted"));

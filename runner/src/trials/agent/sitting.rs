@@ -7,7 +7,7 @@ use examroom_sandbox::{Mount, Site, Workspace};
 use jiff::Timestamp;
 
 use super::{Agent, Brief};
-use crate::record::{Recorder, Span, trajectory};
+use crate::record::{Recorder, Span, TRAJECTORY, trajectory};
 use crate::rooms::{Role, Work};
 use crate::{Exam, RunResult};
 
@@ -44,6 +44,7 @@ impl Agent {
             instruction: &instruction,
             tracked: Tracked::All,
             ignore: exam.ignore(),
+            is_graded: true,
         };
         let silence = &mut |_, _: &[u8]| Ok(());
         let worked =
@@ -60,7 +61,7 @@ fn record_nothing(exam: &Exam, recorder: &Recorder, result: &mut RunResult) -> R
     recorder.write("agent/terminal.log", "")?;
     recorder.write("agent/exit-code.txt", "0\n")?;
     let steps = trajectory(result.agent(), &exam.task.instruction, None, Span::since(Timestamp::now()));
-    recorder.write_json("agent/trajectory.json", &steps)
+    recorder.write_json(TRAJECTORY, &steps)
 }
 
 /// The folders under `/logs` that Harbor's agents can write to.

@@ -1,0 +1,201 @@
+//! One trial's account with its models: admits each call, and settles it.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+use std::time::Instant;
+
+use serde_json::Value;
+
+use crate::budget::Spending;
+use crate::history::{History, Question};
+use crate::{Budget, Failure, FailureKind, Metered, Price, Prices, Reply, Request, Spent, Totals};
+
+/// For estimates, which count against a budget and are never reported.
+const BYTES_A_TOKEN: usize = 4;
+const MAX_MODELS: usize = 64;
+
+/// The calls of one trial.
+#[derive(Default)]
+pub struct Ledger {
+    budget: Budget,
+    is_subscription: bool,
+    prices: Vec<Arc<Prices>>,
+    /// The prices that some call was charged by.
+    applied: Prices,
+    spent: Spending,
+    /// The most that each open call may yet cost, by its number.
+    reserved: BTreeMap<u64, Spending>,
+    totals: Totals,
+    has_unpriced: bool,
+    history: History,
+}
+
+/// Leave to send one request. Hand it back to [`Ledger::settle`].
+pub struct Ticket {
+    number: u64,
+    model: String,
+    input_estimate: u64,
+    question: Question,
+    sent: Instant,
+}
+
+/// Why a request cannot be sent.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Hold {
+    /// The budget is spent, for good.
+    Spent(Spent),
+    /// Cost is limited, and the model has no price.
+    NoPrice,
+    /// The open calls might spend the budget. Ask again when one is settled.
+    Wait,
+}
+
+/// How a call came out.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Ending {
+    /// The reply is whole.
+    Answered(Reply),
+    /// It failed, after this much of a reply if the provider had begun to work.
+    Failed(Failure, Option<Reply>),
+    /// The client left, after this much of a reply.
+    Abandoned(Reply),
+}
+
+impl Ledger {
+    /// An account with nothing spent.
+    pub fn new(budget: Budget, is_subscription: bool) -> Self {
+        Self { budget, is_subscription, ..Self::default() }
+    }
+
+    /// Adds to the prices that it knows.
+    pub fn learn(&mut self, prices: Arc<Prices>) {
+        self.prices.push(prices);
+    }
+
+    /// Lets a request of so many `bytes` go if its input fits what is left of the budget.
+    pub fn admit(&mut self, request: &Request, bytes: usize) -> Result<Ticket, Hold> {
+        let question = self.history.ask(request);
+        let (input, price) = ((bytes / BYTES_A_TOKEN) as u64, self.price_of(&request.model));
+        if self.budget.cost_usd.is_some() && price.is_none() {
+            return Err(Hold::NoPrice);
+        }
+        let least = self.spent.plus(Spending::of(input, 0, price));
+        let is_last = self.budget.requests.is_some_and(|limit| self.totals.requests >= limit);
+        let spent = self.totals.budget_spent.or(is_last.then_some(Spent::Requests));
+        self.totals.budget_spent = spent.or(self.budget.reached_by(least));
+        if let Some(spent) = self.totals.budget_spent {
+            return Err(Hold::Spent(spent));
+        }
+        if self.budget.reached_by(self.reserved.values().copied().fold(least, Spending::plus)).is_some() {
+            return Err(Hold::Wait);
+        }
+        self.totals.requests += 1;
+        self.totals.retries += u64::from(self.history.is_retry(&question));
+        let number = self.totals.requests;
+        self.reserved.insert(number, Spending::of(input, request.most_output(), price));
+        Ok(Ticket {
+            number,
+            model: request.model.clone(),
+            input_estimate: input,
+            question,
+            sent: Instant::now(),
+        })
+    }
+
+    /// Closes a call, and tells what it came to.
+    pub fn settle(&mut self, ticket: Ticket, ending: &Ending) -> Metered {
+        self.reserved.remove(&ticket.number);
+        self.totals.model_seconds += ticket.sent.elapsed().as_secs_f64();
+        let metered = match ending {
+            Ending::Answered(reply) => self.charge(&ticket, reply, true),
+            Ending::Failed(_, Some(part)) | Ending::Abandoned(part) => self.charge(&ticket, part, false),
+            Ending::Failed(_, None) => Metered::default(),
+        };
+        match ending {
+            Ending::Answered(reply) => {
+                self.count_reply(reply);
+                self.history.answer(ticket.question, &ticket.model, reply, metered);
+            }
+            Ending::Failed(failure, _) => {
+                *self.totals.failures.entry(failure.kind).or_default() += 1;
+                self.history.fail(&ticket.question);
+            }
+            Ending::Abandoned(_) => self.history.fail(&ticket.question),
+        }
+        metered
+    }
+
+    /// The calls so far.
+    pub fn totals(&self) -> Totals {
+        let mut totals = self.totals.clone();
+        if totals.requests_without_usage == 0 {
+            totals.sums = totals.observed;
+        }
+        if self.has_unpriced {
+            (totals.sums.cost_usd, totals.sums.api_equivalent_usd) = (None, None);
+        }
+        totals.overflows = totals.failures.get(&FailureKind::Overflow).copied().unwrap_or(0);
+        totals.model_seconds = (totals.model_seconds * 1e3).round() / 1e3;
+        Totals { compactions: self.history.compactions(), ..totals }
+    }
+
+    /// The prices that calls were charged by, if any were.
+    pub fn prices(&self) -> Option<Prices> {
+        (!self.applied.models.is_empty()).then(|| self.applied.clone())
+    }
+
+    /// The calls as an ATIF trajectory, if any was answered.
+    pub fn trajectory(&self, agent: &str, version: &str) -> Option<Value> {
+        self.history.trajectory(agent, version, &self.totals())
+    }
+
+    /// The ids that the provider gave out in this trial.
+    pub fn own_ids(&mut self) -> &mut HashSet<String> {
+        &mut self.history.own_ids
+    }
+
+    fn charge(&mut self, ticket: &Ticket, reply: &Reply, is_whole: bool) -> Metered {
+        let price = self.price(reply.model.iter().chain([&ticket.model]));
+        let cost = reply.usage.and_then(|usage| price.map(|price| price.cost(&usage)).or(usage.cost_usd));
+        let spending = match reply.usage.filter(|_| is_whole) {
+            Some(usage) => {
+                self.has_unpriced |= cost.is_none();
+                Spending { cost_usd: cost.unwrap_or(0.0), tokens: usage.input.saturating_add(usage.output) }
+            }
+            // Leaving before the usage comes must not make a call free.
+            None => {
+                self.totals.requests_without_usage += 1;
+                let arguments = reply.tool_calls.iter().map(|call| call.arguments.len());
+                let written = arguments.sum::<usize>() + reply.text.len() + reply.reasoning.len();
+                let input = reply.usage.map_or(ticket.input_estimate, |usage| usage.input);
+                Spending::of(input, (written / BYTES_A_TOKEN) as u64, price)
+            }
+        };
+        self.spent = self.spent.plus(spending);
+        let metered = Metered::new(reply.usage, cost, self.is_subscription);
+        self.totals.observed.add(&metered);
+        self.totals.context_tokens = self.totals.context_tokens.max(metered.input_tokens);
+        metered
+    }
+
+    fn price_of(&self, model: &str) -> Option<Price> {
+        self.prices.iter().find_map(|prices| prices.of(model))
+    }
+
+    /// The price of the first of `ids` that has one, which is then kept with the run.
+    fn price<'a>(&mut self, mut ids: impl Iterator<Item = &'a String>) -> Option<Price> {
+        let (id, price) = ids.find_map(|id| Some((id, self.price_of(id)?)))?;
+        self.applied.models.insert(id.clone(), price);
+        Some(price)
+    }
+
+    fn count_reply(&mut self, reply: &Reply) {
+        self.totals.tool_calls += reply.tool_calls.len() as u64;
+        let models = &mut self.totals.models;
+        if let Some(model) =
+            reply.model.as_ref().filter(|id| models.len() < MAX_MODELS || models.contains_key(*id))
+        {
+            *models.entry(model.clone()).or_default() += 1;
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! The gateway's own request, which shows whether a provider really fails.
+
+use std::time::{Duration, Instant};
+
+use examroom_models::{Failure, FailureKind, Request};
+
+use super::caller::{CallError, Caller, infer, list};
+use crate::gateway::{Check, Purpose};
+use crate::lock;
+
+/// How long the provider has for one answer.
+const PATIENCE: Duration = Duration::from_secs(120);
+/// An agent can run into a rate limit on purpose, so one is waited out, up to a point.
+const RATE_TRIES: u32 = 3;
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+
+impl Caller {
+    /// The provider's failure, if the room's last call to a model failed and one of the gateway's own does too.
+    /// Call it when the room has stopped, and before the proxy does.
+    pub fn check_provider(&self, interrupted: &dyn Fn() -> bool) -> Option<Failure> {
+        let gateway = &self.room.gateway;
+        let check = lock(&gateway.blame).check(gateway.config.model.as_deref());
+        let mut tries = 0;
+        loop {
+            let failure = self.try_once(&check, interrupted)?;
+            if failure.kind != FailureKind::RateLimit {
+                return Some(failure);
+            }
+            if lock(&gateway.blame).was_flooded() {
+                return None;
+            }
+            tries += 1;
+            let pause = failure.retry_after.unwrap_or(Duration::from_secs(tries.into()));
+            if tries == RATE_TRIES || pause > LONGEST_PAUSE {
+                return Some(failure);
+            }
+            self.wait(None, interrupted, async { tokio::time::sleep(pause).await }).ok()?;
+        }
+    }
+
+    fn try_once(&self, check: &Check, interrupted: &dyn Fn() -> bool) -> Option<Failure> {
+        use FailureKind::{Auth, BadRequest, Quota, RateLimit, Server, Unreachable};
+        let work = async {
+            match check {
+                Check::Known(failure) => failure.clone(),
+                // A server need not list its models, and a key may be for inference alone.
+                Check::Server(rule) => list(&self.room, rule).await?.err().filter(|failure| {
+                    matches!(failure.kind, Unreachable | Server | RateLimit | Quota)
+                        && failure.status != Some(501)
+                        || (failure.kind, failure.status) == (Auth, Some(401))
+                }),
+                Check::Model(rule, model) => {
+                    match infer(&self.room, rule, Purpose::Check, Request::probe(rule.protocol, model).ok()?)
+                        .await
+                    {
+                        // A subscription may take only the requests of its vendor's own client.
+                        Err(CallError::Failed(failure)) => Some(failure)
+                            .filter(|it| it.kind != BadRequest || !self.room.gateway.config.is_subscription),
+                        _ => None,
+                    }
+                }
+            }
+        };
+        match self.wait(Some(Instant::now() + PATIENCE), interrupted, work) {
+            Err(CallError::Deadline) => Some(Failure::new(Unreachable, "it did not answer in time")),
+            ended => ended.ok()?,
+        }
+    }
+}
