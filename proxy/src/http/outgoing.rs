@@ -1,11 +1,11 @@
 //! The origin's request: built from what was judged, and sent.
 
 use hyper::body::{Body, Incoming};
-use hyper::header::{self, HeaderValue};
+use hyper::header::{self, HeaderMap, HeaderValue};
 use hyper::{Request, Response, Uri, Version};
 
 use super::exchange::Allowed;
-use super::{Upload, headers, registry, screen};
+use super::{Upload, headers, screen};
 use crate::error::describe;
 use crate::failure::{Fault, Halt};
 use crate::refusal::{Cause, Refusal};
@@ -18,22 +18,36 @@ pub(super) fn build(
     allowed: &Allowed,
     request: Request<Incoming>,
 ) -> Result<Request<Upload>, Halt> {
-    let Allowed { target, grant, account, .. } = allowed;
     let (head, body) = request.into_parts();
-    let host = HeaderValue::try_from(target.authority()).map_err(|_| unfit(Cause::BadHost))?;
+    let mut headers = headers::for_origin(&head.headers, Some(host(allowed)?));
+    // The framing is that of the bytes that hyper will really hand over.
+    let had_length = head.headers.contains_key(header::CONTENT_LENGTH);
+    if let Some(length) = body.size_hint().exact().filter(|length| had_length || *length > 0) {
+        headers.insert(header::CONTENT_LENGTH, length.into());
+    }
+    assemble(room, allowed, headers, allowed.target.query.as_deref(), Upload::new(body, &allowed.account))
+}
+
+/// A request of the proxy's own, with no body.
+pub(super) fn own(room: &Room, allowed: &Allowed, mut headers: HeaderMap) -> Result<Request<Upload>, Halt> {
+    headers.insert(header::HOST, host(allowed)?);
+    assemble(room, allowed, headers, None, Upload::default())
+}
+
+fn host(allowed: &Allowed) -> Result<HeaderValue, Halt> {
+    HeaderValue::try_from(allowed.target.authority()).map_err(|_| unfit(Cause::BadHost))
+}
+
+fn assemble(
+    room: &Room,
+    allowed: &Allowed,
+    mut headers: HeaderMap,
+    query: Option<&str>,
+    body: Upload,
+) -> Result<Request<Upload>, Halt> {
+    let Allowed { target, grant, .. } = allowed;
     let mut path = target.path.as_str().to_owned();
-    let (mut headers, body) = if grant.registry.is_some() {
-        (registry::request_headers(&head.headers, host), Upload::default())
-    } else {
-        path.extend(target.query.iter().flat_map(|query| ["?", query]));
-        let mut headers = headers::for_origin(&head.headers, Some(host));
-        // The framing is that of the bytes that hyper will really hand over.
-        let had_length = head.headers.contains_key(header::CONTENT_LENGTH);
-        if let Some(length) = body.size_hint().exact().filter(|length| had_length || *length > 0) {
-            headers.insert(header::CONTENT_LENGTH, length.into());
-        }
-        (headers, Upload::new(body, account))
-    };
+    path.extend(query.iter().flat_map(|query| ["?", query]));
     if allowed.is_websocket() {
         headers::mark_websocket(&mut headers);
     }

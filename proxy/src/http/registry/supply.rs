@@ -1,30 +1,22 @@
-//! What is special about a request under a registry rule: little goes up, and what comes down is kept.
+//! The one way to a registry's bytes, from the store or the origin. They are raw: filters come after.
 
-use examroom_policies::{Decision, Policy, Registry};
-use hyper::body::Incoming;
-use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
+use hyper::header::{self, HeaderName, HeaderValue};
 use hyper::http::response::Parts;
-use hyper::{Method, Request, Response, StatusCode};
+use hyper::{Method, Response, StatusCode};
 
-use super::body::Content;
-use super::exchange::{Allowed, Fetched};
-use super::source::Source;
-use super::target::Target;
-use super::{forward, outgoing};
+use super::origin::{self, Ask};
 use crate::Store;
 use crate::entry::Entry;
 use crate::failure::Halt;
+use crate::http::body::Content;
+use crate::http::exchange::Allowed;
+use crate::http::source::Source;
+use crate::http::target::Target;
 use crate::journal::package_label;
 use crate::refusal::{Cause, Refusal};
 use crate::room::Room;
 use crate::store::{Deposit, Key, Stored};
 use crate::upstream::Route;
-
-/// The only headers of the room's that a registry sees.
-const FORWARDED: [HeaderName; 4] =
-    [header::RANGE, header::IF_RANGE, header::IF_MODIFIED_SINCE, header::IF_NONE_MATCH];
-const MAX_FORWARDED_VALUE: usize = 128;
-const USER_AGENT: &str = concat!("examroom/", env!("CARGO_PKG_VERSION"));
 
 /// Kept with a file. Given a checksum here, Maven skips the `.sha1` file, so the store may lack it.
 const KEPT: &[&str] = &[
@@ -38,23 +30,13 @@ const KEPT: &[&str] = &[
     "x-goog-meta-checksum-sha1",
 ];
 
-/// The registry whose rule made the decision, for or against.
-pub(super) fn deciding<'a>(policy: &'a Policy, decision: &Decision<'a>) -> Option<&'a Registry> {
-    match decision {
-        Decision::Allow(grant) => grant.registry,
-        Decision::Deny(denial) => {
-            policy.network.registries.iter().find(|registry| denial.rule.as_ref() == Some(&registry.rule))
-        }
-    }
-}
-
-/// Serves a request under a registry rule, from the store or the origin.
-pub(super) async fn fetch(
+/// Gets a file, an index, or what the proxy looks up for itself.
+pub(super) async fn obtain(
     room: &Room,
     allowed: &Allowed<'_>,
     entry: &mut Entry,
-    request: Request<Incoming>,
-) -> Result<(Parts, Fetched), Halt> {
+    ask: &Ask,
+) -> Result<(Parts, Content), Halt> {
     let Allowed { target, route, .. } = allowed;
     let store = room.store.as_ref();
     if let Some(store) = store.filter(|_| allowed.immutable || room.offline)
@@ -67,41 +49,19 @@ pub(super) async fn fetch(
             screen: None,
             has_body: target.method == Method::GET,
         };
-        return Ok((head, Fetched::Content(content)));
+        return Ok((head, content));
     }
     if room.offline {
         return Err(miss(allowed, entry).into());
     }
-
-    entry.blames_registry = true;
-    let sent = outgoing::send(room, allowed, outgoing::build(room, allowed, request)?).await?;
-    if sent.0.status().is_server_error() || sent.0.status() == StatusCode::TOO_MANY_REQUESTS {
-        entry.count_registry_error();
-    }
     let keep = |head: &Parts| deposit(store?, key(target, route), &target.method, head);
-    let (mut head, fetched) = forward::receive(room, allowed, entry, sent, keep).await?;
-    head.headers.remove(header::SET_COOKIE);
-    Ok((head, fetched))
+    origin::download(room, allowed, entry, ask, keep).await
 }
 
 fn miss(allowed: &Allowed, entry: &Entry) -> Refusal {
     let what = package_label(&entry.record).unwrap_or_else(|| allowed.target.path.as_str().to_owned());
     let why = format!("{what} is not in the package store; run once without --offline");
     Refusal { rule: Some(allowed.grant.rule.to_owned()), ..Refusal::new(Cause::OfflineMiss, why) }
-}
-
-pub(super) fn request_headers(from_room: &HeaderMap, host: HeaderValue) -> HeaderMap {
-    let mut headers = HeaderMap::new();
-    headers.insert(header::HOST, host);
-    headers.insert(header::USER_AGENT, HeaderValue::from_static(USER_AGENT));
-    headers.insert(header::ACCEPT, HeaderValue::from_static("*/*"));
-    headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
-    for name in FORWARDED {
-        if let Some(value) = from_room.get(&name).filter(|value| value.len() <= MAX_FORWARDED_VALUE) {
-            headers.insert(name, value.clone());
-        }
-    }
-    headers
 }
 
 fn key(target: &Target, route: &Route) -> Key {
