@@ -10,8 +10,8 @@ use examroom_sandbox::Waiver;
 use examroom_suite::Suite;
 
 use crate::commands::{
-    AuditFlags, BAD_INPUT, DoctorFlags, PolicyAction, ProxyFlags, REFUSED, RegradeFlags, ReplayFlags,
-    SelftestFlags, StoreAction,
+    AuditFlags, BAD_INPUT, DoctorFlags, ModelFlags, NativeFlags, PolicyAction, ProxyFlags, REFUSED,
+    RegradeFlags, ReplayFlags, SelftestFlags, StoreAction,
 };
 
 /// Run an untrusted coding agent in a sealed room, record what it tried, and grade only its frozen patch.
@@ -51,7 +51,7 @@ pub(crate) enum Action {
     /// Run the proxy alone, for clients that are told to use it
     Proxy(ProxyFlags),
     /// Have an agent attempt tasks, and grade its patches
-    Eval(EvalFlags),
+    Eval(Box<EvalFlags>),
     /// Grade a saved patch or tree
     Grade(GradeFlags),
     /// Grade finished trials again, and keep their earlier verdicts
@@ -220,6 +220,10 @@ pub(crate) struct EvalFlags {
     #[arg(long)]
     pub(crate) resume: bool,
     #[command(flatten)]
+    pub(crate) model: ModelFlags,
+    #[command(flatten)]
+    pub(crate) native: NativeFlags,
+    #[command(flatten)]
     pub(crate) room: RoomFlags,
 }
 
@@ -231,6 +235,8 @@ pub(crate) enum AgentName {
     Nop,
     /// Runs --agent-command in the workspace
     Command,
+    /// The built-in agent, with the model that --model-id names
+    Native,
 }
 
 #[derive(Args)]

@@ -73,7 +73,7 @@ impl Host {
     }
 
     /// Whether it surely means this machine.
-    pub(crate) fn is_loopback(&self) -> bool {
+    pub fn is_loopback(&self) -> bool {
         match self {
             Self::Name(name) => name.0 == "localhost",
             Self::Ip(address) => address.to_canonical().is_loopback(),

@@ -8,6 +8,7 @@
 mod apply;
 mod folders;
 mod harness;
+mod model;
 mod record;
 mod rooms;
 mod run;
@@ -18,12 +19,13 @@ mod trials;
 pub use apply::apply;
 pub use folders::Folders;
 pub use harness::{Harness, Options};
+pub use model::{Model, ModelWish};
 pub use record::{Outcome, ProxyRecord, PublicKey, RunFolder, RunResult, SealKey, Times, Verification};
 pub use rooms::complete_policy;
 pub use run::{Source, Start, run};
 pub use suite_host::SuiteHost;
 pub use terminal::{Cue, Recording};
 pub use trials::{
-    Agent, Earlier, Evaluation, Exam, Extra, Finding, Prefetch, Progress, Regrade, Submission, Trial,
+    Agent, Earlier, Evaluation, Exam, Extra, Finding, Native, Prefetch, Progress, Regrade, Submission, Trial,
     validate,
 };

@@ -4,22 +4,18 @@ use std::num::NonZeroUsize;
 use std::thread;
 
 use examroom_grader::{Fault, FaultKind};
-use examroom_runner::{Agent, Evaluation, Outcome, RunResult, Trial};
+use examroom_runner::{Agent, Evaluation, Harness, Outcome, RunResult, Trial};
 use examroom_sandbox::interrupt;
 
-use super::{DONE, FAILED, harness, progress};
+use super::{DONE, FAILED, ModelFlags, NativeFlags, harness, progress};
 use crate::cli::{AgentName, EvalFlags};
 use crate::terminal::{count, say, table};
 
 const MAX_DEFAULT_CONCURRENCY: NonZeroUsize = NonZeroUsize::MIN.saturating_add(3);
 
 pub(super) fn eval(flags: EvalFlags) -> Result<u8, Fault> {
-    let agent = match (flags.agent, flags.agent_command) {
-        (AgentName::Command, Some(script)) => Agent::Command(script),
-        (AgentName::Oracle, None) => Agent::Oracle,
-        (AgentName::Nop, None) => Agent::Nop,
-        _ => return Err(Fault::input("--agent-command goes with `--agent command`")),
-    };
+    let mut harness = harness(&flags.room)?;
+    let agent = choose_agent(&flags, &mut harness)?;
     let processors =
         || thread::available_parallelism().unwrap_or(NonZeroUsize::MIN).min(MAX_DEFAULT_CONCURRENCY);
     let concurrency = flags.concurrency.unwrap_or_else(processors);
@@ -31,7 +27,6 @@ pub(super) fn eval(flags: EvalFlags) -> Result<u8, Fault> {
         concurrency,
         resume: flags.resume,
     };
-    let harness = harness(&flags.room)?;
     let display = progress::Display::new();
     let attempted = evaluation.run(&harness, &|event| display.show(event))?;
     drop(display);
@@ -61,6 +56,28 @@ pub(super) fn eval(flags: EvalFlags) -> Result<u8, Fault> {
         return Err(Fault::new(FaultKind::Interrupted, "interrupted; run it again with --resume to go on"));
     }
     Ok(if errors > 0 { FAILED } else { DONE })
+}
+
+fn choose_agent(flags: &EvalFlags, harness: &mut Harness) -> Result<Agent, Fault> {
+    if flags.agent != AgentName::Native && flags.native != NativeFlags::default() {
+        return Err(Fault::input("the options of the native agent go with `--agent native`"));
+    }
+    let names_model = flags.model != ModelFlags::default();
+    match (flags.agent, &flags.agent_command) {
+        (AgentName::Command, Some(script)) => {
+            if names_model {
+                flags.model.lend_to_command(harness)?;
+            }
+            Ok(Agent::Command(script.clone()))
+        }
+        (AgentName::Native, None) => flags.native.agent(&flags.model, harness),
+        (_, None) if names_model => {
+            Err(Fault::input("this agent uses no model; leave out the model options"))
+        }
+        (AgentName::Oracle, None) => Ok(Agent::Oracle),
+        (AgentName::Nop, None) => Ok(Agent::Nop),
+        _ => Err(Fault::input("--agent-command goes with `--agent command`")),
+    }
 }
 
 /// A trial's reward, or a dash if it has none.

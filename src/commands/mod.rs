@@ -6,6 +6,7 @@ mod doctor;
 mod eval;
 mod grade;
 mod init;
+mod model;
 mod patch;
 mod policy;
 mod progress;
@@ -23,6 +24,7 @@ use examroom_sandbox::workspace::Choice;
 
 pub(crate) use self::audit::AuditFlags;
 pub(crate) use self::doctor::DoctorFlags;
+pub(crate) use self::model::{ModelFlags, NativeFlags};
 pub(crate) use self::policy::PolicyAction;
 pub(crate) use self::proxy::ProxyFlags;
 pub(crate) use self::regrade::RegradeFlags;
@@ -49,7 +51,7 @@ pub(crate) fn dispatch(invocation: Invocation) -> Result<u8, Fault> {
         Invocation::Core(Action::Audit(flags)) => audit::audit(&flags),
         Invocation::Core(Action::Policy(action)) => policy::policy(&action),
         Invocation::Core(Action::Proxy(flags)) => proxy::proxy(&flags),
-        Invocation::Core(Action::Eval(flags)) => eval::eval(flags),
+        Invocation::Core(Action::Eval(flags)) => eval::eval(*flags),
         Invocation::Core(Action::Grade(flags)) => grade::grade(flags),
         Invocation::Core(Action::Regrade(flags)) => regrade::regrade(&flags),
         Invocation::Core(Action::Store(action)) => store::store(action),

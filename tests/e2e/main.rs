@@ -26,6 +26,7 @@ mod library;
 mod limits;
 mod lookups;
 mod mishaps;
+mod native;
 mod neighbours;
 mod network;
 mod policy;

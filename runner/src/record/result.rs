@@ -56,6 +56,9 @@ pub struct RunResult {
     pub ending: Option<Ending>,
     /// The calls to models, as the gateway saw them. `None` if the policy has no model rule.
     pub usage: Option<examroom_models::Totals>,
+    /// What the native agent's loop did.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub native: Option<examroom_native::Report>,
     /// How long each phase took.
     #[serde(default)]
     pub times: Times,
@@ -201,6 +204,7 @@ impl RunResult {
             reward: None,
             ending: None,
             usage: None,
+            native: None,
             times: Times::default(),
             patch: None,
             workspace: None,

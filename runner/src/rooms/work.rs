@@ -6,7 +6,7 @@ use std::time::Instant;
 use examroom_grader::{Fault, FaultKind, Layout};
 use examroom_sandbox::trees::{Frozen, Tracked};
 use examroom_sandbox::{
-    Command, Ending, Error as SandboxError, Input, Output, Site, Stopped, Workspace, interrupt,
+    Command, Ending, Error as SandboxError, Input, Output, Site, Stopped, Stream, Workspace, interrupt,
 };
 use examroom_suite::Workroom;
 use jiff::Timestamp;
@@ -133,8 +133,21 @@ impl Session<'_> {
         Ok(ending)
     }
 
+    /// Runs a command for an agent that records it in its own way.
+    pub(crate) fn run_unrecorded(
+        &mut self,
+        command: &Command,
+        output: &mut dyn Output,
+    ) -> Result<Ending, Fault> {
+        self.room.run(&self.work.command(command), output)
+    }
+
+    /// Records text as the agent's output.
+    pub(crate) fn print(&mut self, text: &str) -> Result<(), Fault> {
+        Ok(self.tape.receive(Stream::Out, text.as_bytes()).map_err(SandboxError::Output)?)
+    }
+
     /// The room's model gateway, for an agent that calls its model from outside.
-    #[expect(dead_code, reason = "for the native agent")]
     pub(crate) fn gateway(&self) -> examroom_proxy::Caller {
         self.room.gateway()
     }

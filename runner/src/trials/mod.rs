@@ -10,7 +10,7 @@ mod regrade;
 mod trial;
 mod validate;
 
-pub use agent::Agent;
+pub use agent::{Agent, Native};
 pub use evaluation::{Evaluation, Progress};
 pub use exam::Exam;
 pub use extra::Extra;

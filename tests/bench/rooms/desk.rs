@@ -31,6 +31,19 @@ impl Desk {
         path
     }
 
+    /// The smallest task, in `task/`.
+    pub(crate) fn write_task(&self) {
+        for (name, text) in [
+            ("task.toml", ""),
+            ("instruction.md", "Make the answer right.\n"),
+            ("environment/workspace/answer.txt", "wrong\n"),
+            ("solution/solve.sh", "#!/bin/sh\necho right > answer.txt\n"),
+            ("tests/test.sh", "#!/bin/sh\ngrep -qx right answer.txt && echo 1 > /logs/verifier/reward.txt\n"),
+        ] {
+            self.write(&format!("task/{name}"), text);
+        }
+    }
+
     /// A program in `project/`.
     pub(crate) fn program(&self, argv: &[&str]) -> Command {
         let mut command = Command::new(argv[0]);
@@ -89,10 +102,14 @@ pub(crate) fn race(title: &str, rounds: usize, contenders: &[Contender]) {
             times[index].extend((round > 0).then(|| start.elapsed().as_secs_f64() * 1000.0));
         }
     }
-    times.iter_mut().for_each(|times| times.sort_by(f64::total_cmp));
+    let times = Vec::from_iter(times.into_iter().map(quartiles));
     println!("\n| {title} ({rounds} rounds) | Median ms | Quartiles | Ratio |\n|---|---|---|---|");
-    for ((name, _), own) in contenders.iter().zip(&times) {
-        let [low, median, high] = [1, 2, 3].map(|quarter| own[own.len() * quarter / 4]);
-        println!("| {name} | {median:.1} | {low:.1} to {high:.1} | {:.2} |", median / times[0][rounds / 2]);
+    for ((name, _), [low, median, high]) in contenders.iter().zip(&times) {
+        println!("| {name} | {median:.1} | {low:.1} to {high:.1} | {:.2} |", median / times[0][1]);
     }
+}
+
+pub(crate) fn quartiles(mut times: Vec<f64>) -> [f64; 3] {
+    times.sort_by(f64::total_cmp);
+    [1, 2, 3].map(|quarter| times[times.len() * quarter / 4])
 }

@@ -1,11 +1,12 @@
 //! Measures rooms beside their peers: `tests/run bench_rooms`. See docs/performance.md.
 //!
-//! Arguments choose among `start`, `builds`, `tree` and `crowd`; with none, all run.
+//! Arguments choose among `start`, `builds`, `calls`, `tree` and `crowd`; with none, all run.
 
 // A benchmark that cannot be set up should stop with the cause.
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
 mod builds;
+mod calls;
 mod crowd;
 mod desk;
 mod start;
@@ -15,9 +16,10 @@ use desk::Desk;
 
 type Part = (&'static str, fn(&Desk));
 
-const PARTS: [Part; 4] = [
+const PARTS: [Part; 5] = [
     ("start", start::measure),
     ("builds", builds::measure),
+    ("calls", calls::measure),
     ("tree", tree::measure),
     ("crowd", crowd::measure),
 ];

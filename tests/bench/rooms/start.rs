@@ -5,15 +5,7 @@ use std::fs;
 use crate::desk::{Desk, race};
 
 pub(crate) fn measure(desk: &Desk) {
-    for (name, text) in [
-        ("task.toml", ""),
-        ("instruction.md", "Make the answer right.\n"),
-        ("environment/workspace/answer.txt", "wrong\n"),
-        ("solution/solve.sh", "#!/bin/sh\necho right > answer.txt\n"),
-        ("tests/test.sh", "#!/bin/sh\ngrep -qx right answer.txt && echo 1 > /logs/verifier/reward.txt\n"),
-    ] {
-        desk.write(&format!("task/{name}"), text);
-    }
+    desk.write_task();
     let bubblewrap = |_| desk.bubblewrap(&["true"]);
     let run = |_| desk.examroom(&["run", "--allow", "site.test", "--", "true"]);
     let trial = |_| desk.examroom(&["eval", "../task", "--agent", "oracle", "--out", "../bundles"]);

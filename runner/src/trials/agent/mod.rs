@@ -1,6 +1,7 @@
 //! Who attempts a task, and what each kind of agent does in its room.
 
 mod brief;
+mod native;
 mod plain;
 mod sitting;
 
@@ -8,6 +9,7 @@ use examroom_grader::Fault;
 use examroom_sandbox::{Ending, Site};
 
 pub(crate) use self::brief::Brief;
+pub use self::native::Native;
 use super::Exam;
 use crate::record::AgentConfig;
 use crate::rooms::Session;
@@ -24,6 +26,8 @@ pub enum Agent {
     Nop,
     /// Runs a shell command in the workspace.
     Command(String),
+    /// The built-in agent, whose loop is outside the room.
+    Native(Box<Native>),
 }
 
 /// What one kind of agent does, in the order that it is asked.
@@ -78,6 +82,7 @@ impl Agent {
             Self::Oracle => &plain::Oracle,
             Self::Nop => &plain::Nop,
             Self::Command(script) => script,
+            Self::Native(native) => native.as_ref(),
         }
     }
 }

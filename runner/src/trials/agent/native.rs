@@ -1,0 +1,122 @@
+//! The built-in agent, joined to a room and its gateway.
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use examroom_grader::{Fault, collect};
+use examroom_models::Reply;
+use examroom_native::{Assignment, COPIES, Host, Settings};
+use examroom_policies::ModelRule;
+use examroom_proxy::{Call, CallError, Caller};
+use examroom_sandbox::{Command, Ending, Mount, Output, Site, interrupt};
+use examroom_suite::Workroom;
+use serde_json::Value;
+
+use super::{Brief, Conduct};
+use crate::record::AgentConfig;
+use crate::rooms::Session;
+use crate::{Exam, Harness};
+
+/// The built-in agent, with its model.
+#[derive(Clone, Debug)]
+pub struct Native {
+    rule: ModelRule,
+    settings: Settings,
+    time: Option<Duration>,
+}
+
+impl Native {
+    /// `rule` is the harness's chosen one, and `time` replaces each task's own limit. The harness's rooms
+    /// lose their way to the model, since the loop is outside them.
+    pub fn new(
+        harness: &mut Harness,
+        rule: ModelRule,
+        settings: Settings,
+        time: Option<Duration>,
+    ) -> Result<Self, Fault> {
+        settings.check()?;
+        harness.gateway.is_closed_to_room = true;
+        Ok(Self { rule, settings, time })
+    }
+}
+
+impl Conduct for Native {
+    fn config(&self) -> AgentConfig {
+        let it = &self.settings;
+        let text = |number: Option<u64>| number.map(|number| number.to_string());
+        let kwargs = [
+            ("model", Some(it.model.clone())),
+            ("protocol", Some(it.protocol.to_string())),
+            ("base_url", Some(it.url.to_string())),
+            ("reasoning_effort", it.effort.as_ref().map(ToString::to_string)),
+            ("max_turns", text(Some(it.max_turns))),
+            ("wall_clock_seconds", text(self.time.map(|time| time.as_secs()))),
+            ("max_output_tokens", text(it.max_output_tokens)),
+            ("max_context_tokens", text(it.max_context_tokens)),
+            ("on_full_context", Some(it.full_context.to_string())),
+            ("max_tool_output_bytes", Some(it.max_tool_output.to_string())),
+        ];
+        let kwargs = kwargs.into_iter().filter_map(|(name, value)| Some((name.into(), value?))).collect();
+        AgentConfig { name: "native".into(), kwargs }
+    }
+
+    fn model(&self) -> Option<&str> {
+        Some(&self.settings.model)
+    }
+
+    /// The system's policy is applied only now.
+    fn check(&self, exam: &Exam) -> Result<(), Fault> {
+        exam.harness.gateway.check(&exam.setting.policy).map_err(Fault::input)
+    }
+
+    fn furnish(&self, _: &Exam, site: &Site, brief: &mut Brief) -> Result<(), Fault> {
+        brief.mounts.push(Mount { source: copies(site)?, target: COPIES.into(), writable: false });
+        brief.time = self.time.or(brief.time);
+        Ok(())
+    }
+
+    fn act(&self, exam: &Exam, session: &mut Session, brief: Brief) -> Result<Ending, Fault> {
+        let Brief { instruction, prompt, tools, subagents, .. } = brief;
+        let (workdir, copies) = (exam.task.workdir.clone(), copies(session.work.site)?);
+        let cache_key = session.result.id.to_string();
+        let assignment =
+            Assignment { instruction, workdir, prompt, tools, subagents, copies: copies.clone(), cache_key };
+        let mut host = Joint { native: self, caller: session.gateway(), session };
+        let (report, ending) = examroom_native::work(&self.settings, assignment, &mut host);
+        session.result.native = Some(report);
+        // The room cannot write to this folder, so it need not be stopped first.
+        collect(&copies, &session.recorder.path("agent/outputs")).and(ending)
+    }
+}
+
+fn copies(site: &Site) -> Result<PathBuf, Fault> {
+    Ok(site.folder("outputs")?)
+}
+
+struct Joint<'a, 's> {
+    native: &'a Native,
+    caller: Caller,
+    session: &'a mut Session<'s>,
+}
+
+impl Workroom for Joint<'_, '_> {
+    /// The loop writes its own transcript.
+    fn run(&mut self, command: &Command, output: &mut dyn Output) -> Result<Ending, Fault> {
+        self.session.run_unrecorded(command, output)
+    }
+}
+
+impl Host for Joint<'_, '_> {
+    fn ask(&mut self, body: Value) -> Result<Reply, CallError> {
+        let (rule, model, deadline) = (&self.native.rule, &self.native.settings.model, self.deadline());
+        self.caller.call(Call { rule, model, body, deadline, interrupted: &interrupt::requested })
+    }
+
+    fn print(&mut self, text: &str) -> Result<(), Fault> {
+        self.session.print(text)
+    }
+
+    fn deadline(&self) -> Option<Instant> {
+        self.session.deadline()
+    }
+}
