@@ -106,7 +106,8 @@ fn a_model_cannot_make_an_error_of_its_zero() {
     trial.ends(&[], "failed: low_reward", "finished");
 
     let rejected = || Turn::error(400, "invalid_prompt", "flagged");
-    let record = Trial::scripted([shell("true"), rejected()]).ends(&[], "failed: empty_patch", "rejected");
+    let trial = Trial::scripted([shell("true"), rejected()]);
+    let record = trial.ends(&[], "failed: empty_patch", "rejected");
     assert_has(counted(&record, "detail").as_str().unwrap(), "flagged");
     Trial::scripted([rejected()]).ends(&[], "error: provider", "error");
 }
