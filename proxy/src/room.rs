@@ -3,6 +3,7 @@
 use std::fmt;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
 use examroom_policies::{Host, Policy, Upstream};
@@ -23,6 +24,8 @@ pub(crate) struct Room {
     pub(crate) policy: Arc<Policy>,
     pub(crate) authority: Arc<Authority>,
     pub(crate) store: Option<Store>,
+    /// How many 404s and redirects it has brought for the store.
+    pub(crate) statuses_kept: AtomicU64,
     pub(crate) offline: bool,
     pub(crate) gateway: Gateway,
     pub(crate) journal: Journal,
@@ -59,6 +62,7 @@ impl Room {
             policy: config.policy,
             authority: config.authority,
             store: config.store,
+            statuses_kept: AtomicU64::new(0),
             offline: config.offline,
             journal: Journal::new(config.audit, config.room, ended.clone(), secrets.clone()),
             gateway: Gateway::new(config.gateway),

@@ -5,6 +5,7 @@
 
 mod kit;
 
+mod air_gap;
 mod audit;
 mod bad_host;
 mod bad_input;

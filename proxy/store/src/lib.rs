@@ -13,6 +13,7 @@ mod layout;
 mod pack;
 mod upkeep;
 
+use std::fmt::Display;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
@@ -129,6 +130,11 @@ impl Store {
         Deposit::start(self, key, headers, status)?.complete(&[])
     }
 
+    /// Says why a download will not be kept.
+    pub fn pass_over(&self, key: &Key, why: impl Display) {
+        self.first_loss.get_or_init(|| format!("{}: {why}", key.url));
+    }
+
     /// The first file that this handle or a clone of it failed to keep, and why.
     pub fn first_loss(&self) -> Option<&str> {
         self.first_loss.get().map(String::as_str)
@@ -183,6 +189,6 @@ impl Store {
     }
 
     fn watch<T>(&self, key: &Key, outcome: io::Result<T>) -> io::Result<T> {
-        outcome.inspect_err(|cause| drop(self.first_loss.set(format!("{}: {cause}", key.url))))
+        outcome.inspect_err(|cause| self.pass_over(key, cause))
     }
 }

@@ -110,19 +110,19 @@ impl Order {
     }
 }
 
-/// Installs packages into `prefix`, and runs none of their scripts. Local files need no client.
+/// Installs packages into `prefix`, and runs none of their scripts.
 pub(crate) async fn link(
     packages: Vec<RepoDataRecord>,
-    client: Option<Client>,
+    client: Client,
     prefix: &Path,
     scratch: &Path,
 ) -> Result<(), Failure> {
-    let mut installer =
-        Installer::new().with_package_cache(package_cache(scratch)).with_execute_link_scripts(false);
-    if let Some(client) = client {
-        installer = installer.with_download_client(client);
-    }
-    installer.install(prefix, packages).await?;
+    Installer::new()
+        .with_download_client(client)
+        .with_package_cache(package_cache(scratch))
+        .with_execute_link_scripts(false)
+        .install(prefix, packages)
+        .await?;
     Ok(())
 }
 

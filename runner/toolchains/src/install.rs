@@ -9,6 +9,7 @@ use crate::cache::Slot;
 use crate::conda::{self, Order};
 use crate::error::{self, Failure};
 use crate::kept::Lock;
+use crate::route::idle_client;
 use crate::{Error, Toolchains};
 
 pub(crate) struct Install<'a> {
@@ -37,7 +38,7 @@ impl Install<'_> {
         let slot = Slot::hashed(&self.source.cache, &self.slot.key, &lock.text);
         let prefix = self.fill(&slot, "the package store", &|prefix, scratch| {
             let packages = lock.lay_out(store, &scratch.join("stored"))?;
-            Runtime::new()?.block_on(conda::link(packages, None, prefix, scratch))
+            Runtime::new()?.block_on(conda::link(packages, idle_client()?, prefix, scratch))
         });
         prefix.map(Some).map_err(|error| match error {
             Error::Install { name, cause, .. } => Error::Stored { name, cause },
@@ -58,7 +59,7 @@ impl Install<'_> {
             let client = self.source.route.client(&self.source.search)?;
             Runtime::new()?.block_on(async {
                 let packages = order.solve(&channel, &client, scratch, self.progress).await?;
-                conda::link(packages, Some(client), prefix, scratch).await
+                conda::link(packages, client, prefix, scratch).await
             })
         })
     }

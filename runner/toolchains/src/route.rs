@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use examroom_policies::{Host, Network, ParentProxy};
-use reqwest::{Certificate, Client, Proxy};
+use reqwest::{Certificate, Client, ClientBuilder, Proxy};
 
 use crate::Search;
 use crate::error::Failure;
@@ -27,11 +27,7 @@ impl Route {
 
     /// With no parent proxy, it heeds `HTTPS_PROXY` and the like.
     pub(crate) fn client(&self, search: &Search) -> Result<Client, Failure> {
-        // This fails only if the process already has a provider, which then serves as well.
-        #[allow(deprecated, reason = "ring is the one provider in this workspace")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        let mut builder =
-            Client::builder().no_gzip().connect_timeout(CONNECT_TIMEOUT).read_timeout(READ_TIMEOUT);
+        let mut builder = builder();
         for file in &self.ca_files {
             let roots = authorities(file);
             builder = builder.tls_certs_merge(
@@ -43,6 +39,18 @@ impl Route {
         }
         Ok(builder.build()?)
     }
+}
+
+/// The installer wants one even for local files, and its own would need the system's certificates.
+pub(crate) fn idle_client() -> Result<Client, Failure> {
+    Ok(builder().tls_certs_only([]).build()?)
+}
+
+fn builder() -> ClientBuilder {
+    // This fails only if the process already has a provider, which then serves as well.
+    #[allow(deprecated, reason = "ring is the one provider in this workspace")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    Client::builder().no_gzip().connect_timeout(CONNECT_TIMEOUT).read_timeout(READ_TIMEOUT)
 }
 
 fn authorities(file: &Path) -> Result<Vec<Certificate>, Failure> {

@@ -1,6 +1,6 @@
 //! Measures rooms beside their peers: `tests/run bench_rooms`. See docs/performance.md.
 //!
-//! Arguments choose among `start`, `builds`, `calls`, `tree` and `crowd`; with none, all run.
+//! Arguments choose among `start`, `builds`, `store`, `calls`, `tree` and `crowd`; with none, all run.
 
 // A benchmark that cannot be set up should stop with the cause.
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
@@ -16,9 +16,10 @@ use desk::Desk;
 
 type Part = (&'static str, fn(&Desk));
 
-const PARTS: [Part; 5] = [
+const PARTS: [Part; 6] = [
     ("start", start::measure),
     ("builds", builds::measure),
+    ("store", builds::measure_store),
     ("calls", calls::measure),
     ("tree", tree::measure),
     ("crowd", crowd::measure),

@@ -20,7 +20,7 @@ use super::{
 const KEPT: [&str; 3] = ["SSL_CERT_FILE", "SSL_CERT_DIR", "CONDA_CHANNEL_ALIAS"];
 /// The tester's files that name mirrors.
 const MIRROR_SETTINGS: [&str; 2] = [".m2/settings.xml", ".condarc"];
-const ROOM_COMMANDS: [&str; 6] = ["demo", "run", "eval", "grade", "validate", "java"];
+const ROOM_COMMANDS: [&str; 7] = ["demo", "run", "eval", "grade", "regrade", "validate", "java"];
 
 pub(crate) struct Desk {
     root: PathBuf,
@@ -208,6 +208,8 @@ impl Desk {
         let mut all = args.to_vec();
         if args.first().is_some_and(|name| ROOM_COMMANDS.contains(name)) {
             all.splice(1..1, self.room_flags.iter().map(String::as_str));
+        } else if args.starts_with(&["store", "prefetch"]) {
+            all.splice(2..2, self.room_flags.iter().map(String::as_str));
         }
         all
     }

@@ -1,6 +1,8 @@
 //! The one way to a registry's bytes, from the store or the origin. They are raw: filters come after.
 
-use hyper::header::{self, HeaderName, HeaderValue};
+use std::sync::atomic::Ordering::Relaxed;
+
+use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
 use hyper::http::response::Parts;
 use hyper::{Method, Response, StatusCode};
 
@@ -15,7 +17,7 @@ use crate::http::target::Target;
 use crate::journal::package_label;
 use crate::refusal::{Cause, Refusal};
 use crate::room::Room;
-use crate::store::{Deposit, Key, Stored};
+use crate::store::{Access, Deposit, Key, Stored};
 use crate::upstream::Route;
 
 /// Kept with a file. Given a checksum here, Maven skips the `.sha1` file, so the store may lack it.
@@ -30,6 +32,9 @@ const KEPT: &[&str] = &[
     "x-goog-meta-checksum-sha1",
 ];
 
+/// The replies without a file that one room may add to the store.
+const MAX_STATUSES: u64 = 10_000;
+
 /// Gets a file, an index, or what the proxy looks up for itself.
 pub(super) async fn obtain(
     room: &Room,
@@ -37,30 +42,26 @@ pub(super) async fn obtain(
     entry: &mut Entry,
     ask: &Ask,
 ) -> Result<(Parts, Content), Halt> {
-    let Allowed { target, route, .. } = allowed;
-    let store = room.store.as_ref();
-    if let Some(store) = store.filter(|_| allowed.immutable || room.offline)
-        && let Some((head, stored)) = find(store, key(target, route)).await
-    {
+    let (key, method) = (key(&allowed.target, &allowed.route), &allowed.target.method);
+    if let Some((head, stored)) = find(room, &key, allowed.immutable).await {
         entry.record.cached = true;
-        let content = Content {
-            tap: None,
-            source: Source::stored(stored),
-            screen: None,
-            has_body: target.method == Method::GET,
-        };
-        return Ok((head, content));
+        let (source, has_body) = (Source::stored(stored), method == Method::GET);
+        return Ok((head, Content { tap: None, source, screen: None, has_body }));
     }
     if room.offline {
         return Err(miss(allowed, entry).into());
     }
-    let keep = |head: &Parts| deposit(store?, key(target, route), &target.method, head);
-    origin::download(room, allowed, entry, ask, keep).await
+    let store = room.store.as_ref();
+    if let (Some(store), Some(_)) = (store, allowed.mask) {
+        store.pass_over(&key, "its host is given a credential");
+    }
+    origin::download(room, allowed, entry, ask, |head| keep(room, store?, key, method, head)).await
 }
 
+/// The same whether the file is withheld or was never fetched.
 fn miss(allowed: &Allowed, entry: &Entry) -> Refusal {
     let what = package_label(&entry.record).unwrap_or_else(|| allowed.target.path.as_str().to_owned());
-    let why = format!("{what} is not in the package store; run once without --offline");
+    let why = format!("{what} is not in the package store; add it with `examroom store prefetch`");
     Refusal { rule: Some(allowed.grant.rule.to_owned()), ..Refusal::new(Cause::OfflineMiss, why) }
 }
 
@@ -71,29 +72,61 @@ fn key(target: &Target, route: &Route) -> Key {
     }
 }
 
-/// The stored file and the head to serve it with. A range is ignored, as HTTP allows.
-async fn find(store: &Store, key: Key) -> Option<(Parts, Stored)> {
-    let store = store.clone();
+/// The stored reply, if it may stand for the origin's. A range is ignored, as HTTP allows.
+async fn find(room: &Room, key: &Key, is_immutable: bool) -> Option<(Parts, Stored)> {
+    let store = room.store.as_ref()?;
+    let takes_any = room.offline || store.replays();
+    if !takes_any && !is_immutable {
+        return None;
+    }
+    let (store, key) = (store.clone(), key.clone());
     let stored = tokio::task::spawn_blocking(move || store.find(&key)).await.ok()??;
     let (mut head, ()) = Response::new(()).into_parts();
-    for (name, value) in stored.headers.iter().filter(|(name, _)| KEPT.contains(&name.as_str())) {
+    // What was missing then may have been published since.
+    let is_usable = |status: &StatusCode| *status == StatusCode::OK || (takes_any && is_final(*status));
+    head.status = StatusCode::from_u16(stored.status).ok().filter(is_usable)?;
+    for (name, value) in stored.headers.iter().filter(|(name, _)| kept(head.status).contains(&name.as_str()))
+    {
         head.headers.insert(HeaderName::try_from(name).ok()?, HeaderValue::try_from(value).ok()?);
     }
     head.headers.insert(header::CONTENT_LENGTH, stored.bytes.into());
     Some((head, stored))
 }
 
-/// Starts to keep a reply, if it is the whole file as it is and the store has room.
-fn deposit(store: &Store, key: Key, method: &Method, head: &Parts) -> Option<Deposit> {
-    let headers = &head.headers;
+/// Keeps a reply's status, or starts to keep its file.
+fn keep(room: &Room, store: &Store, key: Key, method: &Method, head: &Parts) -> Option<Deposit> {
+    let value = |name: &&str| Some(((*name).to_owned(), head.headers.get(*name)?.to_str().ok()?.to_owned()));
+    let headers = kept(head.status).iter().filter_map(value).collect();
+    if is_final(head.status) {
+        // An agent could write anything into the store as the name of a missing file.
+        if store.access() != Access::Agent && room.statuses_kept.fetch_add(1, Relaxed) < MAX_STATUSES {
+            let _ = store.put_status(key, head.status.as_u16(), headers);
+        }
+        return None;
+    }
+    if method != Method::GET || head.status != StatusCode::OK {
+        return None;
+    }
+    if !is_whole_file(&head.headers) {
+        store.pass_over(&key, "the registry sent it encoded, or with no length");
+        return None;
+    }
+    store.deposit(key, headers).ok()
+}
+
+/// Whether it says that the file is missing or elsewhere. Clients go on after these, and stop at a refusal.
+fn is_final(status: StatusCode) -> bool {
+    matches!(status.as_u16(), 301..=303 | 307 | 308 | 404 | 410)
+}
+
+fn kept(status: StatusCode) -> &'static [&'static str] {
+    if status == StatusCode::OK { KEPT } else { &["location"] }
+}
+
+fn is_whole_file(headers: &HeaderMap) -> bool {
     let is_identity = headers.get_all(header::CONTENT_ENCODING).iter().all(|coding| coding == "identity");
     // A body that ends with its connection cannot be told from one that broke off.
     let has_end =
         headers.contains_key(header::CONTENT_LENGTH) || headers.contains_key(header::TRANSFER_ENCODING);
-    let is_whole = head.status == StatusCode::OK && !headers.contains_key(header::CONTENT_RANGE);
-    if method != Method::GET || !is_whole || !is_identity || !has_end {
-        return None;
-    }
-    let kept = |name: &&str| Some(((*name).to_owned(), headers.get(*name)?.to_str().ok()?.to_owned()));
-    store.deposit(key, KEPT.iter().filter_map(kept).collect()).ok()
+    is_identity && has_end && !headers.contains_key(header::CONTENT_RANGE)
 }

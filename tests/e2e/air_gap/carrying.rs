@@ -1,0 +1,144 @@
+use serde_json::json;
+
+use super::{INDEX, NEW, OLD, URL, upgrade_task, with_no_link, with_repository, write_channel};
+use crate::kit::{Desk, Invoke, Task, assert_has, assert_lacks, marker, names};
+
+#[test]
+fn a_prefetched_task_passes_with_no_link_from_an_empty_home() {
+    let (near, origin) = with_repository();
+    write_channel(&near, "stored-jdk");
+    let task =
+        upgrade_task(&near).solution("$JAVA_HOME/bin/java | grep stored-jdk && echo 2.0 > version.txt");
+    let jdk = near.policy("toolchains = ['jdk-99']");
+    near.command(&["store", "prefetch", &task.dir, "--policy", &jdk])
+        .env("CONDA_CHANNEL_ALIAS", format!("http://{}", origin.address))
+        .run()
+        .ok()
+        .prints("upgrade: reference: passed")
+        .prints("1 of them withheld");
+    let pack = near.path("pack");
+    near.examroom(&["store", "pack", "--output", &pack]).ok();
+
+    let far = Desk::new().with_tools(&["curl"]).with_policy(&origin.registry(URL));
+    let eval = ["eval", &task.dir, "--agent", "oracle", "--offline", "--policy", &jdk, "--store", "../store"];
+    with_no_link(&far, &eval).exits(1).complains("jdk-99 is not installed");
+    with_no_link(&far, &["store", "unpack", &pack, "--store", "../store"]).ok();
+    with_no_link(&far, &eval).ok().prints("1 passed").complains("Installing jdk-99 from the package store");
+    assert_eq!(far.latest().result()["reward"], 1.0);
+}
+
+#[test]
+fn what_only_the_reference_fetched_is_a_miss_like_any_other_until_it_is_shared() {
+    let (desk, origin) = with_repository();
+    desk.write("site/m2/test/acme/tool/1/tool-1.jar", "tool");
+    let tool = format!("{URL}/test/acme/tool/1/tool-1.jar");
+    let task = upgrade_task(&desk).solution(&format!("curl -f {tool} && echo 2.0 > version.txt"));
+    desk.examroom(&["store", "prefetch", &task.dir]).ok();
+    let downloads = origin.connections();
+
+    let fetch = |url: &str| desk.room(&["--offline"], &format!("curl -si {url}")).ok().stdout;
+    let refusal = |url: &str| fetch(url).lines().filter(|line| !line.starts_with("date")).collect::<String>();
+    assert_has(&fetch(&format!("{URL}{OLD}")), "wrong");
+    assert_has(&fetch(&tool), "test.acme:tool:1 is not in the package store");
+    let never_fetched = refusal(&format!("{URL}{NEW}").replace("2.0", "3.0"));
+    assert_eq!(refusal(&format!("{URL}{NEW}")), never_fetched.replace("3.0", "2.0"));
+
+    let blind = format!("curl -s {URL}{NEW}; echo 2.0 > version.txt");
+    desk.examroom(&["eval", &task.dir, "--offline", "--agent", "command", "--agent-command", &blind]).ok();
+    desk.latest().assert_outcome("passed");
+    desk.latest().assert_logged(json!({"kind": "http", "room": "agent", "reason": "offline_miss"}));
+
+    desk.examroom(&["store", "prefetch", &task.dir, "--offline", "--share-reference"])
+        .ok()
+        .prints(" 0 of them");
+    assert_has(&fetch(&format!("{URL}{NEW}")), "right");
+    assert_eq!(origin.connections(), downloads);
+}
+
+#[test]
+fn a_prefetched_404_is_a_404_offline_and_an_agents_is_not_kept() {
+    let (desk, _origin) = with_repository();
+    let status = |path: &str| format!("curl -so /dev/null -w %{{http_code}} {URL}{path}");
+    let (asked_by_agent, later) = (OLD.replace("1.0", "0.1"), OLD.replace("1.0", "3.0"));
+    desk.examroom(&["store", "prefetch", "--command", &format!("{}; {}", status(INDEX), status(&later))])
+        .ok();
+    desk.room(&[], &status(&asked_by_agent)).ok().prints("404");
+    desk.room(&["--offline"], &format!("{}; {}", status(INDEX), status(&asked_by_agent)))
+        .ok()
+        .prints("404403");
+
+    desk.write(&format!("site/m2{later}"), "released since");
+    desk.room(&[], &status(&later)).ok().prints("200");
+}
+
+#[test]
+fn what_came_with_a_credential_is_neither_kept_nor_packed() {
+    let (desk, private) = (Desk::new().with_tools(&["curl"]).with_authority(), marker());
+    let origin = desk.https("repo.test", crate::kit::Reply::always(&private));
+    let desk = desk.with_policy(&origin.registry("https://repo.test/m2"));
+    let inject =
+        "paths = ['/login']\ninject = { header = 'Authorization', value = '{}', from_env = 'TOKEN' }";
+    let (with_key, fetch) =
+        (desk.policy(&(origin.rule("repo.test") + inject)), format!("curl -f https://repo.test/m2{OLD}"));
+    let packed = || {
+        desk.examroom(&["store", "pack", "--output", "../pack"]).ok();
+        crate::kit::read(desk.path("pack"))
+    };
+    let run = ["run", "--policy", &with_key, "--", "sh", "-c", &fetch];
+    desk.command(&run).env("TOKEN", marker()).run().ok().prints(&private);
+    assert_lacks(&packed(), &private);
+    desk.room(&[], &fetch).ok();
+    assert_has(&packed(), &private);
+}
+
+#[test]
+fn a_prefetch_that_may_be_incomplete_fails() {
+    let (desk, origin) = with_repository();
+    let task = upgrade_task(&desk).solution(Task::SOLVE);
+    desk.examroom(&["store", "prefetch", &task.dir]).exits(1).prints("BAD  upgrade: reference: failed");
+    desk.examroom(&["store", "prefetch", "--package", "rubygems:rake"]).exits(2).complains("use --command");
+    desk.examroom(&["store", "prefetch"]).exits(2);
+
+    let fetch = format!("curl {URL}{NEW}");
+    desk.write("blocked/v1/objects", "");
+    desk.examroom(&["store", "prefetch", "--command", &fetch, "--store", "../blocked"])
+        .exits(1)
+        .complains("could not keep http://repo.test");
+    let gone = Desk::new().with_tools(&["curl"]).with_policy(&origin.registry(URL));
+    with_no_link(&gone, &["store", "prefetch", "--command", &fetch]).exits(1).prints("cannot connect");
+}
+
+#[test]
+fn a_bad_pack_is_refused_under_a_memory_cap_and_the_store_can_be_seen_and_pruned() {
+    let (desk, _origin) = with_repository();
+    desk.room(&[], &format!("curl {URL}{OLD} {URL}{NEW}")).ok();
+    desk.examroom(&["store", "pack", "--output", "../pack"]).ok().prints("Packed 2 files (12 B)");
+    desk.examroom(&["store", "pack", "--output", "../pack", "--store", "../misspelt"]).exits(2);
+    desk.host(
+        "cd ..; head -c -1 pack > cut; sed s/right/RIGHT/ pack > edited; gzip < pack > squeezed; mkfifo pipe
+         head -c 1024 pack > hollow; truncate -s 1G hollow; tail -c 2048 pack >> hollow",
+    )
+    .ok();
+    let unpack = |file: &str| {
+        let capped = ["sh", "-c", "ulimit -d 65536; exec \"$@\"", "sh"];
+        desk.command_under(&capped, &["store", "unpack", &desk.path(file), "--store", "../far"]).run()
+    };
+    for (file, why) in [
+        ("cut", "truncated"),
+        ("edited", "damaged"),
+        ("hollow", "damaged"),
+        ("squeezed", "if it was compressed"),
+        ("pipe", "not a regular file"),
+        ("missing", "No such file"),
+    ] {
+        unpack(file).exits(2).complains(why).complains("The store is unchanged");
+        assert_eq!(
+            (names(desk.path("far/v1")), names(desk.path("far/v1/partial"))),
+            (vec!["partial".into()], vec![])
+        );
+    }
+    unpack("pack").ok().prints("Unpacked 2 files");
+    desk.examroom(&["store", "status", "--list", "--store", "../far"]).ok().prints(NEW);
+    desk.examroom(&["store", "prune", "--max-size", "7B", "--store", "../far"]).ok().prints("Removed 1 file");
+    desk.examroom(&["store", "status", "--json", "--store", "../far"]).ok().prints(r#""bytes":6"#);
+}
