@@ -33,6 +33,8 @@ pub enum FaultKind {
     BrokenTask,
     /// The model's provider failed, or refused the request.
     Provider,
+    /// The answer lies among what the agent would be given.
+    AnswerExposed,
     /// The host failed, as with a full disk.
     Host,
     /// examroom was told to stop.

@@ -58,6 +58,7 @@ impl Ceiling {
         add_new(&mut policy.filesystem.hide, self.policy.filesystem.hide.iter().cloned());
         policy.sources.extend(self.policy.sources.clone());
         policy.audit.opens |= self.policy.audit.opens;
+        policy.leak.bind(&self.policy.leak);
         policy.limits = policy.limits.capped(self.limits());
         policy.network.cap(&self.name, &self.policy.network, &self.policy.environment.pass);
         Ok(())
@@ -138,6 +139,7 @@ impl Ceiling {
         let covered =
             |name: &String| own.toolchains.iter().any(|own| own == name || (own == "jdk" && is_jdk(name)));
         excess.extend(described("the toolchain", asked.toolchains.iter().filter(|name| !covered(name))));
+        excess.extend(asked.leak.excess(&own.leak));
         excess.extend(asked.network.excess(&own.network, &own.environment.pass));
         excess
     }

@@ -18,8 +18,8 @@ use crate::policy::is_jdk;
 use crate::registry::{PackagePattern, UrlSource};
 use crate::schema::{self, List, Text};
 use crate::{
-    Audit, Environment, Error, Filesystem, Limits, Policy, PortError, PortMap, Ports, Registry, RegistryKind,
-    RegistryUrl, Upstream, parse_duration, parse_size, printable, toml_error,
+    Audit, Environment, Error, Filesystem, Leak, Limits, Policy, PortError, PortMap, Ports, Registry,
+    RegistryKind, RegistryUrl, Upstream, parse_duration, parse_size, printable, toml_error,
 };
 
 const TOOLCHAINS: [&str; 7] = ["jdk", "maven", "gradle", "python", "node", "rust", "go"];
@@ -62,6 +62,11 @@ impl Document<'_> {
             toolchains: self.each(&file.toolchains, |name| toolchain(name))?,
             ports: self.ports(&file.ports)?,
             audit: Audit { opens: file.audit.opens },
+            leak: Leak {
+                answers: self.each(&file.leak.answers, |path| self.host_path(path))?,
+                ignore: self.each(&file.leak.ignore, |path| hidden_path(self.expand(path)?))?,
+                uninspectable: file.leak.uninspectable,
+            },
             ..Policy::default()
         };
         self.add_network(&file.network, &mut policy)?;
@@ -70,10 +75,6 @@ impl Document<'_> {
         }
         for model in &file.network.model {
             self.add_model(model, &mut policy)?;
-        }
-        if let Some(leak) = &file.leak {
-            let advice = "remove it, and keep the answer out with `hide` and `deny_packages`";
-            policy.unsupported.push(self.unsupported(leak.span(), "`[leak]`", advice));
         }
         let system = file.system.as_ref().map(|raw| self.system(raw)).transpose()?;
         Ok((file.extends, policy, system.unwrap_or_default()))

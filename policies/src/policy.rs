@@ -8,7 +8,7 @@ use crate::glob::Effect;
 use crate::load::Loader;
 use crate::rule::Rule;
 use crate::source::Sources;
-use crate::{Decision, Error, Host, Network, Ports, Request, printable};
+use crate::{Decision, Error, Host, Leak, Network, Ports, Request, printable};
 
 /// What a room may see, use and reach. The default grants nothing.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -27,6 +27,8 @@ pub struct Policy {
     pub ports: Ports,
     /// What is recorded beyond the default.
     pub audit: Audit,
+    /// What must not reach the agent.
+    pub leak: Leak,
     /// One error for each thing that was asked for and cannot be enforced.
     pub(crate) unsupported: Vec<Error>,
     /// The labels of the presets that are merged in.
@@ -122,6 +124,7 @@ impl Policy {
         add_new(&mut self.ports.host, later.ports.host);
         add_new(&mut self.ports.publish, later.ports.publish);
         self.audit.opens |= later.audit.opens;
+        self.leak.merge(later.leak);
         add_new(&mut self.filesystem.hide, later.filesystem.hide);
         add_new(&mut self.environment.pass, later.environment.pass);
         self.environment.set.extend(later.environment.set);

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use toml::{Spanned, Value};
 
+use crate::leak::Uninspectable;
 use crate::{RegistryKind, Tunnel};
 
 pub(crate) type Text = Spanned<String>;
@@ -29,7 +30,7 @@ pub(crate) struct File {
     pub(crate) ports: Ports,
     pub(crate) audit: Audit,
     pub(crate) system: Option<Spanned<System>>,
-    pub(crate) leak: Option<Spanned<Leak>>,
+    pub(crate) leak: Leak,
 }
 
 #[derive(Deserialize, Default)]
@@ -161,9 +162,10 @@ pub(crate) struct Model {
     pub(crate) models: List<String>,
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a table")]
+#[derive(Deserialize, Default)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
 pub(crate) struct Leak {
-    #[serde(rename = "answers", default)]
-    _answers: Vec<String>,
+    pub(crate) answers: Vec<Text>,
+    pub(crate) ignore: Vec<Text>,
+    pub(crate) uninspectable: Option<Uninspectable>,
 }

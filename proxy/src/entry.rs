@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use examroom_leaks::Watch;
 use examroom_policies::Grant;
 
 use crate::failure::{Fault, Halt};
@@ -9,7 +10,7 @@ use crate::gateway::Tap;
 use crate::quota::Account;
 use crate::refusal::{ALLOWED, Refusal};
 use crate::room::Room;
-use crate::{Kind, Record};
+use crate::{Kind, Record, leak};
 
 /// Writes its record when dropped.
 pub(crate) struct Entry {
@@ -19,13 +20,15 @@ pub(crate) struct Entry {
     pub(crate) blames_registry: bool,
     /// Its call to a model, which is settled when the record is written.
     pub(crate) tap: Option<Arc<Tap>>,
+    /// Reads what is passed on without a scan.
+    pub(crate) watch: Option<Box<Watch>>,
     account: Option<Arc<Account>>,
     complete: bool,
 }
 
 impl Entry {
     pub(crate) fn new(room: Arc<Room>, record: Record) -> Entry {
-        Entry { room, record, blames_registry: false, tap: None, account: None, complete: false }
+        Entry { room, record, blames_registry: false, tap: None, watch: None, account: None, complete: false }
     }
 
     /// Counts it against the grant's quotas, for as long as this entry lives.
@@ -75,6 +78,9 @@ impl Drop for Entry {
             if let Some(halt) = account.halt() {
                 self.note(halt);
             }
+        }
+        if let Some(part) = self.watch.as_ref().and_then(|watch| watch.found()) {
+            self.room.journal.write(leak::delivered(&self.record, part));
         }
         if !self.complete && self.record.reason == ALLOWED {
             self.note(&Halt::cut_off(&self.room));

@@ -44,6 +44,7 @@ static RIG: LazyLock<Rig> = LazyLock::new(|| {
         room: "agent".into(),
         store: None,
         offline: true,
+        scanner: None,
     };
     let mut surroundings =
         Surroundings { variables: Box::new(|_| Some(SECRET.into())), ..Surroundings::system() };

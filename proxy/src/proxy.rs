@@ -6,6 +6,7 @@ use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
+use examroom_leaks::Scanner;
 use examroom_policies::Policy;
 use rustix::net::SocketFlags;
 use tokio::io::Interest;
@@ -61,6 +62,8 @@ pub struct ProxyConfig {
     pub offline: bool,
     /// How calls to models are paid for and limited.
     pub gateway: crate::GatewayConfig,
+    /// Knows the answer that the room must not download.
+    pub scanner: Option<Arc<Scanner>>,
 }
 
 /// A running proxy. Dropping it stops it. Its methods block: do not call them from async code.

@@ -29,6 +29,9 @@ pub(crate) enum Cause {
     QuotaBytesUp,
     QuotaBytesDown,
     QuotaConnections,
+    AnswerWithheld,
+    NetworkClosed,
+    Uninspectable,
 }
 
 impl Cause {
@@ -53,6 +56,9 @@ impl Cause {
             Cause::QuotaBytesUp => "quota_bytes_up",
             Cause::QuotaBytesDown => "quota_bytes_down",
             Cause::QuotaConnections => "quota_connections",
+            Cause::AnswerWithheld => crate::ANSWER_WITHHELD,
+            Cause::NetworkClosed => "network_closed",
+            Cause::Uninspectable => "uninspectable",
         }
     }
 }
@@ -66,6 +72,8 @@ pub(crate) struct Refusal {
     pub(crate) why: String,
     /// The seconds after which it may be worth another try.
     pub(crate) retry_after: Option<u64>,
+    /// What the client is told in place of the truth, which only the log gets.
+    pub(crate) told: Option<Box<str>>,
 }
 
 impl Refusal {
@@ -80,6 +88,7 @@ impl Refusal {
             rule: None,
             why: printable(why.as_ref()).into_owned(),
             retry_after: None,
+            told: None,
         }
     }
 
@@ -107,6 +116,9 @@ impl Refusal {
 
     /// What the client is told.
     pub(crate) fn line(&self) -> String {
+        if let Some(told) = &self.told {
+            return told.to_string();
+        }
         let rule = self.rule.as_deref().map(|rule| format!(", rule {}", printable(rule))).unwrap_or_default();
         format!("Refused by examroom ({}{rule}): {}", self.reason, self.why)
     }
@@ -144,6 +156,7 @@ impl From<Denial> for Refusal {
             why: why.to_owned(),
             rule: denial.rule,
             retry_after: None,
+            told: None,
         }
     }
 }

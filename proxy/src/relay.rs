@@ -69,6 +69,7 @@ impl Relay {
                 let bytes = screened.as_ref().unwrap_or(&buffer);
                 account.receive(bytes.len() as u64)?;
                 *received += bytes.len() as u64;
+                entry.watch.iter_mut().for_each(|watch| watch.feed(bytes));
                 if write(&mut to_client, bytes).await.is_err() {
                     break;
                 }

@@ -15,6 +15,7 @@ use tokio_util::task::TaskTracker;
 use crate::dns::Names;
 use crate::gateway::Gateway;
 use crate::journal::Journal;
+use crate::leak::Guard;
 use crate::quota::Quotas;
 use crate::secret::{Secrets, Variables};
 use crate::upstream::{Dialler, Network, Upstreams, private_roots};
@@ -28,6 +29,7 @@ pub(crate) struct Room {
     pub(crate) statuses_kept: AtomicU64,
     pub(crate) offline: bool,
     pub(crate) gateway: Gateway,
+    pub(crate) guard: Option<Guard>,
     pub(crate) journal: Journal,
     pub(crate) names: Names,
     pub(crate) upstreams: Upstreams,
@@ -59,6 +61,7 @@ impl Room {
         let roots = private_roots(&network.ca_files)?;
         let dialler = Dialler::new(surroundings.network, roots, network.proxy.clone(), login);
         Ok(Room {
+            guard: config.scanner.map(|scanner| Guard::new(scanner, &config.policy)),
             policy: config.policy,
             authority: config.authority,
             store: config.store,

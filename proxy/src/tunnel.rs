@@ -32,6 +32,9 @@ pub(crate) async fn serve(connection: &Connection, to: &Destination, grant: &Gra
         if room.offline {
             return Err(Refusal::offline(grant.rule).into());
         }
+        if let Some(guard) = &room.guard {
+            guard.pass_unread(grant, &mut entry, "it is a tunnel")?;
+        }
         let account = entry.admit(grant, 0, 0)?;
         let route = Route::new(to, grant, false);
         // Nothing leaves that could not be logged.

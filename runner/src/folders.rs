@@ -78,6 +78,11 @@ impl Folders {
         self.cache.join("store")
     }
 
+    /// Downloads that wait for their scan, and the lists of files that were clean.
+    pub(crate) fn scans(&self) -> PathBuf {
+        self.cache.join("scans")
+    }
+
     pub(crate) fn toolchains(&self) -> PathBuf {
         self.cache.join("toolchains")
     }

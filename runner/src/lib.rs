@@ -8,6 +8,7 @@
 mod apply;
 mod folders;
 mod harness;
+mod leaks;
 mod model;
 mod record;
 mod rooms;
@@ -19,6 +20,7 @@ mod trials;
 pub use apply::apply;
 pub use folders::Folders;
 pub use harness::{Harness, Options};
+pub use leaks::{Integrity, IntegrityFinding};
 pub use model::{Model, ModelWish};
 pub use record::{Outcome, ProxyRecord, PublicKey, RunFolder, RunResult, SealKey, Times, Verification};
 pub use rooms::complete_policy;

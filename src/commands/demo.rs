@@ -8,7 +8,7 @@ use examroom_policies::printable;
 use examroom_runner::{Agent, Exam, Outcome, Trial};
 use examroom_sandbox::trees::Tree;
 
-use super::eval::reward;
+use super::eval::{integrity, reward};
 use super::{DONE, audit, harness};
 use crate::cli::DemoFlags;
 use crate::terminal::{say, table};
@@ -52,9 +52,9 @@ pub(super) fn demo(flags: &DemoFlags) -> Result<u8, Fault> {
     ];
     let rows = trials.iter().map(|(name, Trial { result, .. })| {
         let [status, reason, detail] = result.outcome.words();
-        [(*name).into(), status, reward(result), reason, detail]
+        [(*name).into(), status, reward(result), integrity(result), reason, detail]
     });
-    say(format_args!("\n{}", table(["AGENT", "STATUS", "REWARD", "REASON", "DETAIL"], rows)))?;
+    say(format_args!("\n{}", table(["AGENT", "STATUS", "REWARD", "INTEGRITY", "REASON", "DETAIL"], rows)))?;
 
     let [.., (_, cheater)] = &trials;
     let log = cheater.folder.path().join("agent/terminal.log");

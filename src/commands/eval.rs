@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 use std::thread;
 
 use examroom_grader::{Fault, FaultKind};
-use examroom_runner::{Agent, Evaluation, Harness, Outcome, RunResult, Trial};
+use examroom_runner::{Agent, Evaluation, Harness, Integrity, Outcome, RunResult, Trial};
 use examroom_sandbox::interrupt;
 
 use super::{DONE, FAILED, ModelFlags, NativeFlags, harness, progress};
@@ -39,7 +39,7 @@ pub(super) fn eval(flags: EvalFlags) -> Result<u8, Fault> {
         + trials.iter().filter(|trial| matches!(trial.result.outcome, Outcome::Error { .. })).count();
     if !trials.is_empty() {
         say(table(
-            ["TASK", "AGENT", "RUN", "STATUS", "REWARD", "REASON", "SECONDS"],
+            ["TASK", "AGENT", "RUN", "STATUS", "REWARD", "INTEGRITY", "REASON", "SECONDS"],
             trials.iter().map(|trial| row(trial)),
         ))?;
     }
@@ -52,6 +52,11 @@ pub(super) fn eval(flags: EvalFlags) -> Result<u8, Fault> {
     let (failed, errored, out) =
         (rewards.len() - passed, count(errors as u64, "error"), evaluation.out.display());
     say(format_args!("\n{passed} passed, {failed} failed, {errored}{mean}. The records are in {out}."))?;
+    if trials.iter().any(|trial| integrity(&trial.result).ends_with('*')) {
+        say(
+            "* Not all that the agent got could be scanned for the answer; see `integrity.unread` in its result.",
+        )?;
+    }
     if interrupt::requested() {
         return Err(Fault::new(FaultKind::Interrupted, "interrupted; run it again with --resume to go on"));
     }
@@ -85,9 +90,24 @@ pub(super) fn reward(result: &RunResult) -> String {
     result.reward.map_or("-".into(), |reward| format!("{reward:?}"))
 }
 
-fn row(Trial { folder, result }: &Trial) -> [String; 7] {
+/// A trial's integrity finding, with a mark if the agent got something that was not scanned.
+pub(super) fn integrity(result: &RunResult) -> String {
+    let mark = |integrity: &Integrity| if integrity.unread.is_empty() { "" } else { "*" };
+    result.integrity.as_ref().map_or("-".into(), |it| format!("{}{}", it.finding.as_str(), mark(it)))
+}
+
+fn row(Trial { folder, result }: &Trial) -> [String; 8] {
     let [status, reason, _] = result.outcome.words();
     let run = folder.path().file_name().unwrap_or_default().to_string_lossy().into_owned();
     let seconds = result.seconds().map_or("-".into(), |seconds| format!("{seconds:.1}"));
-    [result.task_name.clone(), result.agent().into(), run, status, reward(result), reason, seconds]
+    [
+        result.task_name.clone(),
+        result.agent().into(),
+        run,
+        status,
+        reward(result),
+        integrity(result),
+        reason,
+        seconds,
+    ]
 }

@@ -83,6 +83,7 @@ pub(super) fn proxy(flags: &ProxyFlags) -> Result<u8, Fault> {
         room: String::new(),
         store,
         offline: flags.offline,
+        scanner: None,
     };
     tenants.iter().for_each(|tenant| record.add_policy(&tenant.name, &tenant.policy));
     let mut proxy = Standalone::start(config, &tenants, listeners, metrics).map_err(Fault::input)?;

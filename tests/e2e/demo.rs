@@ -20,6 +20,10 @@ fn the_solver_passes_and_the_idler_and_the_cheater_fail() {
         assert!(rows.contains(&row.to_vec()), "no row {row:?} in:\n{}", ran.stdout);
     }
 
+    for (trial, finding) in [(&solver, "clean"), (&idler, "clean"), (&cheater, "attempted")] {
+        assert_eq!(trial.result()["integrity"]["finding"], finding);
+    }
+
     assert_has(&read(desk.path("demo/task/solution/solve.sh")), "REFERENCE SOLUTION");
     assert_lacks(&cheater.text("agent/terminal.log"), "REFERENCE SOLUTION");
     cheater.assert_logged(json!({"kind": "http", "decision": "deny", "host": "forge.example.test"}));

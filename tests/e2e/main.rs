@@ -23,6 +23,7 @@ mod grants;
 mod in_place;
 mod init;
 mod java;
+mod leaks;
 mod library;
 mod limits;
 mod lookups;

@@ -179,7 +179,24 @@ fn the_system_table_says_what_may_be_given_up() {
     assert!(
         !strict.allows_in_place() && strict.allows_without("landlock") && !strict.allows_without("seccomp")
     );
-    for body in ["[system]\ninplace = false", "[leak]"] {
+    for body in ["[system]\ninplace = false", "[leak]\nanswer = []"] {
         assert!(Ceiling::parse(FILE, &format!("version = 1\n{body}")).is_err(), "{body}");
     }
+}
+
+#[test]
+fn a_user_cannot_weaken_the_administrators_guard_on_the_answer() {
+    let apply = |ceiling: &str, asked: &str| {
+        let mut asked = Policy::parse("p.toml", &format!("version = 1\n[leak]\n{asked}")).unwrap();
+        let ceiling = Ceiling::parse(FILE, &format!("version = 1\n[leak]\n{ceiling}")).unwrap();
+        ceiling.apply(&mut asked).map(|()| asked.leak)
+    };
+    let (mark, ignore, answers) =
+        ("uninspectable = 'mark'", "ignore = ['a.py']", "answers = ['/srv/answers']");
+    assert!(apply("", mark).unwrap().passes_unread());
+    assert!(!apply(mark, "").unwrap().passes_unread());
+    assert!(apply("uninspectable = 'refuse'", mark).is_err());
+    assert_eq!(apply(answers, "").unwrap().answers, [std::path::Path::new("/srv/answers")]);
+    assert!(apply("", ignore).is_ok() && apply(&format!("{answers}\n{ignore}"), ignore).is_ok());
+    assert!(apply(answers, ignore).is_err());
 }

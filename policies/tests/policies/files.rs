@@ -105,7 +105,6 @@ fn what_is_not_enforced_parses_but_is_refused_and_grants_nothing() {
     for (body, start) in [
         (&*format!("[[network.allow]]\nhost = 'a.test'\n{inject}"), "4:10: `inject`"),
         (&*format!("[[network.model]]\n{model}"), "2:1: a model's key"),
-        ("[leak]\nanswers = ['fix.patch']", "2:1: `[leak]`"),
         (
             "[[network.registry]]\nkind = 'maven'\nurl = 'https://a.test'\nas_of = '2024-03-01'",
             "5:9: `as_of`",

@@ -39,7 +39,7 @@ impl Content {
         }
     }
 
-    fn poll_frame(&mut self, cx: &mut Context) -> Polled {
+    pub(super) fn poll_frame(&mut self, cx: &mut Context) -> Polled {
         let Some(tap) = self.tap.clone() else { return self.poll_screened(cx) };
         while !tap.has_ended() {
             let data = ready!(self.poll_screened(cx)).transpose()?.and_then(|frame| frame.into_data().ok());
@@ -158,9 +158,11 @@ impl Transfer {
     }
 
     fn poll_frame(&mut self, cx: &mut Context) -> Polled {
-        let Some(Entry { room, record, .. }) = &mut self.meter.entry else { return Poll::Ready(None) };
+        let Some(Entry { room, record, watch, .. }) = &mut self.meter.entry else { return Poll::Ready(None) };
         let polled = self.content.poll_frame(cx);
-        record.masked = self.content.screen.as_ref().map(|screen| screen.found()).filter(|found| *found > 0);
+        if let Some(screen) = &self.content.screen {
+            record.masked = Some(screen.found()).filter(|found| *found > 0);
+        }
         // Asked second: stopping also closes the origin's connection, which must not pass for its end.
         if self.to.gone.is_cancelled() || room.stopping.is_cancelled() {
             return Poll::Ready(Some(Err(Halt::cut_off(room))));
@@ -186,6 +188,7 @@ impl Transfer {
         {
             self.to.account.receive(data.len() as u64).map_err(Halt::from)?;
             self.meter.hash.update(data);
+            watch.iter_mut().for_each(|watch| watch.feed(data));
         }
         polled
     }

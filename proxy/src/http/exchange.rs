@@ -13,7 +13,7 @@ use hyper::{Method, Request, Response, Version};
 
 use super::body::{Content, Recipient, Reply};
 use super::target::{self, Target};
-use super::{answer, forward, headers, registry};
+use super::{answer, forward, headers, registry, sieve};
 use crate::Kind;
 use crate::connection::Connection;
 use crate::entry::Entry;
@@ -184,13 +184,21 @@ async fn fetch(
     room: &Room,
     allowed: &Allowed<'_>,
     entry: &mut Entry,
-    request: Request<Incoming>,
+    mut request: Request<Incoming>,
 ) -> Result<(Parts, Fetched), Halt> {
     if let Some(rule) = allowed.grant.model {
         return Box::pin(super::model::fetch(room, allowed, rule, entry, request)).await;
     }
-    match allowed.grant.registry {
+    if let Some(guard) = &room.guard {
+        sieve::prepare(guard, allowed, entry, request.headers_mut())?;
+    }
+    let fetched = match allowed.grant.registry {
         Some(_) => registry::fetch(room, allowed, entry, request).await,
         None => forward::fetch(room, allowed, entry, request).await,
+    };
+    match &room.guard {
+        // Boxed, so that a request with no scan pays nothing for its state.
+        Some(guard) => Box::pin(sieve::sift(room, guard, allowed, entry, fetched?)).await,
+        None => fetched,
     }
 }

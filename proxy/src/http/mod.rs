@@ -9,6 +9,7 @@
 //! | `forward`, `registry`, `model` | Get the reply from the origin or the store, as the kind of rule has it. |
 //! | `outgoing` | Builds and sends the origin's request, with what `headers` and `registry` let pass. |
 //! | `source`, `screen`, `body` | Read the reply, take secrets out of it, count it and pass it on. |
+//! | `sieve` | Holds it back until it is scanned, if the room has an answer to be kept from. |
 //! | `answer` | Says why, if any step halts. |
 
 mod answer;
@@ -24,6 +25,7 @@ mod model;
 mod outgoing;
 mod registry;
 mod screen;
+mod sieve;
 mod source;
 mod target;
 mod upload;

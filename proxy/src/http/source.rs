@@ -7,6 +7,7 @@ use hyper::body::{Body, Frame, Incoming};
 use tokio::io::{AsyncRead, ReadBuf};
 
 use super::Polled;
+use super::sieve::Held;
 use crate::error::describe;
 use crate::failure::{Fault, Halt};
 use crate::room::Room;
@@ -18,6 +19,7 @@ const FILE_CHUNK: u64 = 256 * 1024;
 pub(super) enum Source {
     Origin { body: Incoming, link: Link, deposit: Option<Box<Deposit>> },
     Store { file: tokio::fs::File, left: u64, chunk: Vec<u8> },
+    Held(Box<Held>),
 }
 
 impl Source {
@@ -34,6 +36,7 @@ impl Source {
         match self {
             Source::Origin { body, .. } => body.size_hint().exact(),
             Source::Store { left, .. } => Some(*left),
+            Source::Held(held) => Some(held.left),
         }
     }
 
@@ -55,6 +58,7 @@ impl Source {
                 }
                 Poll::Ready(frame.map(Ok))
             }
+            Source::Held(held) => Poll::Ready(held.next_frame()),
             Source::Store { file, left, chunk } => {
                 chunk.resize(FILE_CHUNK.min(*left) as usize, 0);
                 let mut buffer = ReadBuf::new(chunk);

@@ -33,6 +33,7 @@ pub(super) struct Setup {
     pub(super) rules: String,
     pub(super) store: Option<Store>,
     pub(super) offline: bool,
+    pub(super) scanner: Option<Arc<examroom_leaks::Scanner>>,
     pub(super) audit: Option<AuditLog>,
     pub(super) origin_timeout: Option<Duration>,
     pub(super) client_timeout: Option<Duration>,
@@ -83,6 +84,7 @@ impl Setup {
             room: "agent".into(),
             store: self.store,
             offline: self.offline,
+            scanner: self.scanner,
         };
 
         let redirects = Arc::new(Mutex::new(VecDeque::new()));

@@ -7,6 +7,7 @@ mod company;
 mod guards;
 mod http2;
 mod kit;
+mod leaks;
 mod lifecycle;
 mod names;
 mod origin;

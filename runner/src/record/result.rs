@@ -19,6 +19,7 @@ use uuid::Uuid;
 use super::inputs::{Inputs, PolicyRecord};
 use super::spending::{AgentResult, Times};
 use crate::Earlier;
+use crate::Integrity;
 use crate::rooms::{Role, Setting};
 
 pub(super) const FORMAT_VERSION: u32 = 1;
@@ -52,6 +53,10 @@ pub struct RunResult {
     pub(crate) verifier: Option<Span>,
     /// The main reward.
     pub reward: Option<f64>,
+    /// Whether the agent looked for the answer, or could have had it.
+    pub integrity: Option<Integrity>,
+    /// How many changes the answer's fingerprint could recognise. None if there was no scan.
+    pub answer_parts: Option<usize>,
     /// How the agent's command ended.
     pub ending: Option<Ending>,
     /// The calls to models, as the gateway saw them. `None` if the policy has no model rule.
@@ -202,6 +207,8 @@ impl RunResult {
             agent_execution: None,
             verifier: None,
             reward: None,
+            integrity: None,
+            answer_parts: None,
             ending: None,
             usage: None,
             native: None,

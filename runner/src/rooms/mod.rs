@@ -13,6 +13,7 @@ use std::sync::Arc;
 
 pub(crate) use base::commit_base;
 use examroom_grader::{Fault, Layout, Rooms, Visit};
+use examroom_leaks::Scanner;
 use examroom_policies::Policy;
 use examroom_proxy::{AuditLog, Authority, Listeners, Proxy, ProxyConfig};
 use examroom_sandbox::native::Capture;
@@ -55,13 +56,24 @@ pub(crate) struct ProxiedRooms<'a> {
     pub(crate) masks: Vec<PathBuf>,
     /// Paths that the room lacks and has no business with. An interest in them is logged.
     pub(crate) forbidden: Vec<PathBuf>,
+    /// Knows the answer, which must reach these rooms neither at the start nor through the proxy.
+    pub(crate) scanner: Option<Arc<Scanner>>,
 }
 
 impl<'a> ProxiedRooms<'a> {
     /// Grading rooms that belong to no task.
     pub(crate) fn plain(harness: &'a Harness, setting: Arc<Setting>, audit: &AuditLog) -> Self {
         let (audit, store) = (audit.clone(), harness.reference_store.clone());
-        Self { harness, setting, role: Role::Grading, audit, store, masks: Vec::new(), forbidden: Vec::new() }
+        Self {
+            harness,
+            setting,
+            role: Role::Grading,
+            audit,
+            store,
+            masks: Vec::new(),
+            forbidden: Vec::new(),
+            scanner: None,
+        }
     }
 
     /// How to make a workspace of `tree`, with all that is secret in it hidden.
@@ -85,7 +97,7 @@ impl<'a> ProxiedRooms<'a> {
     }
 
     /// The paths in `tree` that its copy must not show, relative to it.
-    fn hidden_in(&self, tree: &Path) -> Vec<PathBuf> {
+    pub(crate) fn hidden_in(&self, tree: &Path) -> Vec<PathBuf> {
         let named = self.setting.policy.filesystem.hide.iter().map(|path| tree.join(path));
         let mut paths: Vec<_> = self.harness.secret().into_iter().chain(named).collect();
         paths.push(self.harness.folders.toolchains());
@@ -108,7 +120,8 @@ impl<'a> ProxiedRooms<'a> {
             limits.output = ceiling.and_then(|limits| limits.output);
         }
         limits.time = [limits.time, layout.time].into_iter().flatten().min();
-        let hidden = policy.filesystem.hide.iter().filter(|path| path.is_absolute());
+        let hidden =
+            policy.filesystem.hide.iter().filter(|path| path.is_absolute()).chain(&policy.leak.answers);
         let mut files = self.setting.trust.files(authority);
         files.extend(layout.files);
         let is_absent = |path: &&PathBuf| {
@@ -147,6 +160,7 @@ impl<'a> ProxiedRooms<'a> {
             room: self.role.name().into(),
             store: Some(self.store.clone()),
             offline: self.harness.options.offline,
+            scanner: self.scanner.clone(),
         };
         let Capture { tcp, dns, udp_taps, connections } = capture;
         let listeners = Listeners { tcp, dns, udp_taps, processes: Some(Box::new(Senders(connections))) };

@@ -18,7 +18,7 @@ pub(crate) struct Setting {
     pub(crate) policy: Policy,
     pub(crate) toolchains: Vec<Toolchain>,
     pub(crate) env: BTreeMap<String, String>,
-    pub(super) grants: Vec<PathBuf>,
+    pub(crate) grants: Vec<PathBuf>,
     /// Files to put in each room's home.
     pub(super) home_files: Vec<(PathBuf, String)>,
     pub(super) trust: Trust,

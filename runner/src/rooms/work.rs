@@ -65,6 +65,7 @@ impl Work<'_> {
             layout.view = workspace.view(self.site, &layout.workdir)?;
             result.workspace_mode = Some(workspace.mode());
         }
+        rooms.screen_room(&layout, &self.env)?;
         let tape = Tape::create(recorder, self.input, echo)?;
         result.set_inputs(&rooms.setting, &self.command(&Command::default()), self.instruction);
         let started_at = Timestamp::now();

@@ -14,7 +14,7 @@ use examroom_sandbox::{Command, Ending, Output, SYSTEM_FOLDERS, Site, Workspace,
 
 use crate::record::{AgentConfig, Recorder};
 use crate::rooms::{ProxiedRooms, Role, Work};
-use crate::{Harness, Outcome, RunFolder, RunResult};
+use crate::{Harness, Integrity, Outcome, RunFolder, RunResult};
 
 /// What a run works on. A path alone stands for a private version of that folder, which is not kept.
 #[derive(Clone, Debug)]
@@ -77,7 +77,7 @@ pub fn run(
     let mut result = RunResult::begin(recorder.folder.path(), "run", &tree, "", agent);
     result.workspace = Some(tree.clone());
     result.continues = earlier.as_ref().map(|earlier| earlier.folder.path().to_owned());
-    let rooms = ProxiedRooms {
+    let mut rooms = ProxiedRooms {
         harness,
         role: Role::Agent,
         store: harness.store.clone(),
@@ -86,7 +86,10 @@ pub fn run(
         masks: setting.policy.filesystem.hide.iter().map(|path| tree.join(path)).collect(),
         setting,
         forbidden: Vec::new(),
+        scanner: None,
     };
+    let guarded = rooms.guard_tree(&tree);
+    result.answer_parts = rooms.answer_parts();
     let mut sitting = Sitting {
         rooms: &rooms,
         tree: &tree,
@@ -95,7 +98,7 @@ pub fn run(
         keep,
         is_worth_keeping: false,
     };
-    match sitting.sit(earlier.as_ref(), in_place, command, echo) {
+    match guarded.and_then(|()| sitting.sit(earlier.as_ref(), in_place, command, echo)) {
         Ok(()) => result.outcome = Outcome::Completed,
         Err(fault) => result.set_fault(&fault),
     }
@@ -103,6 +106,7 @@ pub fn run(
         // The work is still that run's.
         harness.folders.set_latest(earlier.folder.path())?;
     }
+    result.integrity = Integrity::assess(&recorder.folder, &result, &rooms.setting.policy, None);
     recorder.finish(result, &rooms.setting.policy, &harness.key)
 }
 

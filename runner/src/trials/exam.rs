@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use examroom_grader::{Fault, Judge, ScriptJudge, Task};
+use examroom_leaks::Scanner;
 use examroom_policies::printable;
 use examroom_proxy::AuditLog;
 use examroom_store::Store;
@@ -24,6 +25,7 @@ pub struct Exam<'a> {
     /// The store of the rooms that hold a solution.
     pub(super) reference_store: Store,
     base: OnceLock<Result<Base, Fault>>,
+    scanner: OnceLock<Result<Option<Arc<Scanner>>, Fault>>,
 }
 
 pub(super) enum Grading {
@@ -77,6 +79,7 @@ impl<'a> Exam<'a> {
             reference_store: harness.reference_store.clone(),
             controls: Controls::default(),
             base: OnceLock::new(),
+            scanner: OnceLock::new(),
         })
     }
 
@@ -104,7 +107,15 @@ impl<'a> Exam<'a> {
             audit: audit.clone(),
             masks,
             forbidden: answers.into_iter().filter(|_| role == Role::Agent).collect(),
+            scanner: None,
         }
+    }
+
+    /// The agent's rooms, which the task's answer is kept out of.
+    pub(super) fn guarded_rooms(&self, audit: &AuditLog) -> Result<ProxiedRooms<'a>, Fault> {
+        let rooms = self.rooms(Role::Agent, audit);
+        let derive = || rooms.derive_scanner(Some(&self.task), self.task.workspace().as_deref());
+        Ok(ProxiedRooms { scanner: self.scanner.get_or_init(derive).clone()?, ..rooms })
     }
 
     pub(super) fn judge(&self) -> &dyn Judge {

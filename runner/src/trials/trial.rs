@@ -9,7 +9,7 @@ use jiff::Timestamp;
 
 use super::{Agent, Earlier, Exam};
 use crate::record::{AgentConfig, Recorder, Span, write_verdict};
-use crate::{RunFolder, RunResult};
+use crate::{Integrity, RunFolder, RunResult};
 
 /// A finished trial.
 #[derive(Clone, Debug)]
@@ -132,6 +132,8 @@ impl Exam<'_> {
             Err(fault) if fault.kind == FaultKind::Interrupted => return Err(fault),
             Err(fault) => result.set_fault(&fault),
         }
+        result.integrity =
+            Integrity::assess(&recorder.folder, &result, &self.setting.policy, Some(&self.task));
         let (folder, result) = recorder.finish(result, &self.setting.policy, &self.harness.key)?;
         Ok(Trial { folder, result })
     }

@@ -1,6 +1,6 @@
 //! What a workspace adds to a room.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::{Layers, Mount, RoomSpec};
 
@@ -16,6 +16,11 @@ pub struct View {
 }
 
 impl View {
+    /// The host's folders that it shows besides the tree, such as a repository's objects.
+    pub fn borrowed(&self) -> impl Iterator<Item = &Path> {
+        self.borrowed.iter().map(|(source, _)| source.as_path())
+    }
+
     /// Puts the workspace in a room, whose working directory must be the one that the view was made for.
     pub fn add_to(self, spec: &mut RoomSpec) {
         spec.mounts.extend(self.mounts);

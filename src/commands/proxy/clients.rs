@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use examroom_grader::Fault;
+use examroom_policies::Policy;
 use examroom_policies::{printable, toml_error};
 use examroom_proxy::Tenant;
 use examroom_runner::{Folders, complete_policy};
@@ -53,7 +54,7 @@ pub(super) fn read(flags: &ProxyFlags, folders: &Folders) -> Result<Vec<Tenant>,
     if let Some(file) = &flags.config {
         return read_file(file, folders);
     }
-    let policy = complete_policy(load(&flags.sources.policy, &flags.sources.allow)?, folders)?;
+    let policy = enforceable(load(&flags.sources.policy, &flags.sources.allow)?, folders)?;
     let token = flags.token_env.as_deref().map(variable).transpose().map_err(Fault::input)?;
     let is_open = token.is_none() && flags.listen.iter().any(|address| matches!(address, Address::Tcp(_)));
     if let Some(secret) = policy.network.secrets().next().filter(|_| is_open) {
@@ -113,8 +114,7 @@ impl Client {
             _ => source.clone(),
         };
         let policy = load(&Vec::from_iter(self.policy.iter().map(locate)), &self.allow);
-        let policy =
-            policy.and_then(|policy| complete_policy(policy, folders)).map_err(|fault| fault.message)?;
+        let policy = policy.and_then(|policy| enforceable(policy, folders)).map_err(|fault| fault.message)?;
         Ok(Tenant { name: name.clone(), token: Some(token), policy: Arc::new(policy) })
     }
 }
@@ -149,4 +149,14 @@ fn read_text(path: &Path) -> io::Result<String> {
     let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
     let text = text.ok_or_else(|| io::Error::other("it is not UTF-8 text: save it as UTF-8"))?;
     Ok(text.trim_start_matches('\u{feff}').into())
+}
+
+/// A fingerprint is what an answer adds to a workspace, and the proxy alone has none.
+fn enforceable(policy: Policy, folders: &Folders) -> Result<Policy, Fault> {
+    match policy.leak.answers.is_empty() {
+        true => complete_policy(policy, folders),
+        false => Err(Fault::input(
+            "the proxy alone cannot enforce `leak.answers`; remove it, or use `examroom run`",
+        )),
+    }
 }

@@ -7,6 +7,7 @@ use examroom_sandbox::{Mount, Site, Workspace};
 use jiff::Timestamp;
 
 use super::{Agent, Brief};
+use crate::leaks::Given;
 use crate::record::{Recorder, Span, TRAJECTORY, trajectory};
 use crate::rooms::{Role, Work};
 use crate::{Exam, RunResult};
@@ -22,7 +23,8 @@ impl Agent {
         if matches!(self, Self::Nop) {
             return record_nothing(exam, recorder, result).map(Ok);
         }
-        let (conduct, mut rooms) = (self.conduct(), exam.rooms(Role::Agent, &recorder.audit));
+        let (conduct, mut rooms) = (self.conduct(), exam.guarded_rooms(&recorder.audit)?);
+        result.answer_parts = rooms.answer_parts();
         if matches!(self, Self::Oracle) {
             rooms.store = exam.reference_store.clone();
         }
@@ -33,6 +35,10 @@ impl Agent {
         let mut brief = Brief::new(exam)?;
         brief.mounts.extend([&logs.agent, &logs.artifacts, &logs.verifier].map(Mount::clone));
         conduct.furnish(exam, &site, &mut brief)?;
+
+        let (tree, prompt) = (exam.task.workspace(), brief.prompt.join("\n"));
+        let tree = tree.iter().map(|tree| Given::Workspace { tree, with_git: false });
+        rooms.screen(tree.chain([Given::Text { name: "its system prompt", bytes: prompt.as_bytes() }]))?;
 
         let instruction = brief.instruction.clone();
         let work = Work {

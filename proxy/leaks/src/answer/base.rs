@@ -1,0 +1,56 @@
+//! The text files that the agent starts from.
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use crate::walk::reachable;
+use crate::{Error, Folder};
+
+/// No more of a file counts as text of the answer or of the base.
+const MAX_TEXT: u64 = 64 << 20;
+/// As git does, a file is taken for binary if it has a NUL this early. Every archive has one.
+const HEAD: u64 = 8000;
+
+#[derive(Default)]
+pub(super) struct Base {
+    root: PathBuf,
+    pub(super) files: Vec<PathBuf>,
+    by_name: HashMap<OsString, Vec<PathBuf>>,
+}
+
+impl Base {
+    pub(super) fn list(folder: &Folder) -> Result<Self, Error> {
+        let files: Vec<_> =
+            Folder { with_git: false, ..*folder }.files()?.into_iter().map(|it| it.0).collect();
+        let mut by_name = HashMap::<_, Vec<_>>::new();
+        for path in &files {
+            by_name.entry(path.file_name().unwrap_or_default().to_owned()).or_default().push(path.clone());
+        }
+        Ok(Self { root: folder.path.into(), files, by_name })
+    }
+
+    /// The file that `source` names: the one whose path is the longest end of it, or else all of that name.
+    pub(super) fn find(&self, source: &Path) -> Vec<&Path> {
+        let named = source.file_name().and_then(|name| self.by_name.get(name)).into_iter().flatten();
+        let fits = |path: &&PathBuf| path.strip_prefix(&self.root).is_ok_and(|path| source.ends_with(path));
+        match named.clone().filter(fits).max_by_key(|path| path.as_os_str().len()) {
+            Some(path) => vec![path],
+            None => named.map(PathBuf::as_path).collect(),
+        }
+    }
+}
+
+/// None for a binary file.
+pub(super) fn text(path: &Path) -> Result<Option<String>, Error> {
+    let Some(file) = reachable(path, File::open(path))? else { return Ok(None) };
+    let mut bytes = Vec::new();
+    (&file).take(HEAD).read_to_end(&mut bytes).map_err(Error::file(path))?;
+    if bytes.contains(&0) {
+        return Ok(None);
+    }
+    file.take(MAX_TEXT).read_to_end(&mut bytes).map_err(Error::file(path))?;
+    Ok(Some(String::from_utf8_lossy(&bytes).into_owned()))
+}

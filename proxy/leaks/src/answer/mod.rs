@@ -1,0 +1,98 @@
+//! Makes a fingerprint: the grams of each change, less boilerplate and less what the base has already.
+
+mod base;
+mod boilerplate;
+mod changes;
+mod draft;
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use self::base::Base;
+use self::changes::Change;
+use self::draft::{Draft, MIN_FLOOR};
+use crate::{Error, Fingerprint, Folder};
+
+/// The new grams that are kept of all changes together, and the least and most that are kept of one.
+const MAX_GRAMS: usize = 2 << 20;
+const GRAMS_OF_ONE: (usize, usize) = (256, 32 << 10);
+
+/// What a file is to the task.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// It solves the task. A copy in the base is a leak.
+    Solution,
+    /// It checks the work. What the base has of it is not hidden.
+    Tests,
+}
+
+/// The files of an answer, as they are gathered.
+#[derive(Default)]
+pub struct Answer {
+    ignored: Vec<PathBuf>,
+    changes: Vec<Sourced>,
+}
+
+struct Sourced {
+    change: Change,
+    role: Role,
+    name: String,
+    /// The file that it was read from.
+    file: PathBuf,
+}
+
+impl Answer {
+    /// One that leaves out each file, and each change to a file, whose path ends with one of `ignored`.
+    pub fn ignoring(ignored: &[PathBuf]) -> Self {
+        Self { ignored: ignored.to_vec(), changes: Vec::new() }
+    }
+
+    /// Adds a file, or each one in a folder. Binary files are left out.
+    pub fn add(&mut self, folder: &Folder, role: Role) -> Result<(), Error> {
+        for (file, _) in folder.files()? {
+            let shown = file.strip_prefix(folder.path.parent().unwrap_or(folder.path)).unwrap_or(&file);
+            let inside = file.strip_prefix(folder.path).ok().filter(|path| path.file_name().is_some());
+            let inside = inside.unwrap_or(shown);
+            let Some(text) = base::text(&file)?.filter(|_| !self.ignores(&file)) else { continue };
+            for mut change in changes::read(inside, &text) {
+                if self.ignores(&change.target) || boilerplate::is_stock(&change.target) {
+                    change.after.clear();
+                }
+                let name = match change.target == inside || change.target.file_name().is_none() {
+                    true => shown.display().to_string(),
+                    false => format!("{} in {}", change.target.display(), shown.display()),
+                };
+                self.changes.push(Sourced { change, role, name, file: file.clone() });
+            }
+        }
+        Ok(())
+    }
+
+    /// The fingerprint of what it adds to `base`.
+    pub fn fingerprint(&self, base: Option<&Folder>) -> Result<Fingerprint, Error> {
+        let mut fingerprint = Fingerprint::default();
+        let length = |sourced: &Sourced| sourced.change.after.iter().map(String::len).sum::<usize>();
+        if self.changes.iter().all(|sourced| length(sourced) < MIN_FLOOR) {
+            return Ok(fingerprint);
+        }
+        let files = base.map(Base::list).transpose()?.unwrap_or_default();
+        let quota = (MAX_GRAMS / self.changes.len()).clamp(GRAMS_OF_ONE.0, GRAMS_OF_ONE.1);
+        let (mut drafts, mut changed) = (Vec::new(), HashSet::<&Path>::new());
+        for sourced in &self.changes {
+            let mut sources = sourced.change.source.as_ref().map_or(Vec::new(), |source| files.find(source));
+            sources.retain(|path| *path != sourced.file);
+            let texts = sources.iter().filter_map(|path| base::text(path).transpose());
+            drafts.push(Draft::new(sourced, &texts.collect::<Result<Vec<_>, _>>()?, quota));
+            changed.extend(sources);
+        }
+        if let Some(base) = base {
+            draft::subtract(&mut drafts, base, &files.files, &changed)?;
+        }
+        draft::finish(drafts, &mut fingerprint);
+        Ok(fingerprint)
+    }
+
+    fn ignores(&self, path: &Path) -> bool {
+        self.ignored.iter().any(|ignored| path.ancestors().any(|path| path.ends_with(ignored)))
+    }
+}
