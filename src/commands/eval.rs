@@ -16,9 +16,7 @@ const MAX_DEFAULT_CONCURRENCY: NonZeroUsize = NonZeroUsize::MIN.saturating_add(3
 pub(super) fn eval(flags: EvalFlags) -> Result<u8, Fault> {
     let mut harness = harness(&flags.room)?;
     let agent = choose_agent(&flags, &mut harness)?;
-    let processors =
-        || thread::available_parallelism().unwrap_or(NonZeroUsize::MIN).min(MAX_DEFAULT_CONCURRENCY);
-    let concurrency = flags.concurrency.unwrap_or_else(processors);
+    let concurrency = concurrency(flags.concurrency);
     let evaluation = Evaluation {
         tasks: flags.tasks,
         agent,
@@ -83,6 +81,12 @@ fn choose_agent(flags: &EvalFlags, harness: &mut Harness) -> Result<Agent, Fault
         (AgentName::Nop, None) => Ok(Agent::Nop),
         _ => Err(Fault::input("--agent-command goes with `--agent command`")),
     }
+}
+
+pub(super) fn concurrency(chosen: Option<NonZeroUsize>) -> NonZeroUsize {
+    chosen.unwrap_or_else(|| {
+        thread::available_parallelism().unwrap_or(NonZeroUsize::MIN).min(MAX_DEFAULT_CONCURRENCY)
+    })
 }
 
 /// A trial's reward, or a dash if it has none.

@@ -1,12 +1,13 @@
 //! `examroom regrade`.
 
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use clap::Args;
 use examroom_grader::Fault;
-use examroom_runner::{Outcome, Regrade, RunFolder, RunResult};
+use examroom_runner::{Outcome, Regrade, RunFolder, RunResult, Trial};
 
-use super::eval::reward;
+use super::eval::{concurrency, reward};
 use super::{DONE, FAILED, harness};
 use crate::cli::RoomFlags;
 use crate::terminal::{count, note, say, table};
@@ -25,6 +26,9 @@ pub(crate) struct RegradeFlags {
     /// Exit 1 if a verdict has changed
     #[arg(long)]
     require_same: bool,
+    /// Trials at a time [default: the number of processors, at most 4]
+    #[arg(short = 'n', long, value_name = "N")]
+    concurrency: Option<NonZeroUsize>,
     #[command(flatten)]
     room: RoomFlags,
 }
@@ -32,22 +36,23 @@ pub(crate) struct RegradeFlags {
 pub(super) fn regrade(flags: &RegradeFlags) -> Result<u8, Fault> {
     let planned = Regrade::plan(RunFolder::find_all(&flags.runs)?, &flags.tasks)?;
     let harness = harness(&flags.room)?;
+    let trials =
+        Regrade::perform_all(&planned, &harness, flags.out.as_deref(), concurrency(flags.concurrency))?;
     let (mut rows, mut changed, mut errors) = (Vec::new(), 0, 0);
-    for regrade in &planned {
-        let own = harness.folders().new_run();
-        let out = flags.out.as_ref().map_or(own.clone(), |out| out.join(own.file_name().unwrap_or_default()));
-        let run = regrade.earlier.folder.path().display().to_string();
-        note(&format!("grading {run}"));
-        let (was, is) = (&regrade.earlier.result, regrade.perform(&harness, &out)?.result);
-        if let Outcome::Error { detail, .. } = &is.outcome {
-            errors += 1;
-            note(detail);
+    for (Regrade { earlier, .. }, trial) in planned.iter().zip(&trials) {
+        let (run, was) = (earlier.folder.path().display().to_string(), verdict(&earlier.result));
+        let (is, record) = match trial {
+            Ok(trial) => (verdict(&trial.result), trial.folder.path().display().to_string()),
+            Err(_) => ("error".into(), "-".into()),
+        };
+        let is_error =
+            trial.as_ref().map_or(true, |trial| matches!(trial.result.outcome, Outcome::Error { .. }));
+        if is_error || is != was {
+            note(&format!("{run}: {}", explain(earlier, trial)));
         }
-        if verdict(was) != verdict(&is) {
-            changed += 1;
-            is.differences(was).iter().for_each(|what| note(&format!("it was graded with {what} before")));
-        }
-        rows.push([run, verdict(was), verdict(&is), out.display().to_string()]);
+        errors += u64::from(is_error);
+        changed += usize::from(is != was);
+        rows.push([run, was, is, record]);
     }
     say(table(["RUN", "EARLIER", "NOW", "RECORD"], rows))?;
     say(format_args!(
@@ -61,4 +66,15 @@ pub(super) fn regrade(flags: &RegradeFlags) -> Result<u8, Fault> {
 fn verdict(result: &RunResult) -> String {
     let [status, reason, _] = result.outcome.words();
     format!("{status} {} {reason}", reward(result)).trim_end().into()
+}
+
+fn explain(earlier: &Trial, later: &Result<Trial, Fault>) -> String {
+    let later = match later {
+        Ok(trial) => &trial.result,
+        Err(fault) => return fault.message.clone(),
+    };
+    match &later.differences(&earlier.result)[..] {
+        [] => later.outcome.to_string(),
+        some => format!("{}. The earlier verdict had {}", later.outcome, some.join(" and ")),
+    }
 }

@@ -1,6 +1,8 @@
 //! `examroom store`.
 
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use clap::{Args, Subcommand};
 use examroom_grader::Fault;
@@ -9,6 +11,7 @@ use examroom_store::{Error, Listed, Size, Store};
 use indicatif::HumanBytes;
 use serde_json::json;
 
+use super::eval::concurrency;
 use super::grade::say_finding;
 use super::{DONE, FAILED, harness};
 use crate::cli::RoomFlags;
@@ -80,6 +83,9 @@ pub(crate) struct PrefetchFlags {
     /// Build with this machine's toolchains and store none; the other machine must have the same
     #[arg(long)]
     host_toolchains: bool,
+    /// Tasks at a time [default: the number of processors, at most 4]
+    #[arg(short = 'n', long, value_name = "N")]
+    concurrency: Option<NonZeroUsize>,
     #[command(flatten)]
     room: RoomFlags,
 }
@@ -115,17 +121,17 @@ fn prefetch(flags: PrefetchFlags) -> Result<u8, Fault> {
     if flags.share_reference {
         harness.share_reference();
     }
-    let mut is_complete = true;
+    let (is_complete, concurrency) = (AtomicBool::new(true), concurrency(flags.concurrency));
     let PrefetchFlags { tasks, packages, commands, .. } = flags;
-    Prefetch { tasks, packages, commands }.run(&harness, &mut |finding| {
-        is_complete &= finding.holds;
+    Prefetch { tasks, packages, commands, concurrency }.run(&harness, &|finding| {
+        is_complete.fetch_and(finding.holds, Ordering::Relaxed);
         say_finding("", finding)
     })?;
     if let Some(loss) = harness.store().first_loss() {
         return Err(Fault::host(format_args!("the store is incomplete, since it could not keep {loss}")));
     }
     status(harness.store(), false, false)?;
-    Ok(if is_complete { DONE } else { FAILED })
+    Ok(if is_complete.into_inner() { DONE } else { FAILED })
 }
 
 fn status(store: &Store, list: bool, json: bool) -> Result<(), Fault> {

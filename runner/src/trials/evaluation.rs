@@ -4,12 +4,12 @@ use std::collections::HashMap;
 use std::fs;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
-use std::thread;
+use std::sync::Arc;
 
 use examroom_grader::{Fault, Task};
 use examroom_sandbox::interrupt;
 
+use super::workers::in_parallel;
 use super::{Agent, Exam, Trial};
 use crate::record::Recorder;
 use crate::{Harness, Outcome, RunFolder, RunResult};
@@ -70,26 +70,13 @@ impl Evaluation {
         interrupt::watch().map_err(Fault::host)?;
         progress(Progress::Planned { to_run: jobs.len(), kept: kept.len() });
 
-        let workers = self.concurrency.get().min(jobs.len());
-        let (queue, trials) =
-            (Mutex::new(jobs.into_iter().enumerate()), Mutex::new(Vec::from_iter(kept.into_iter().map(Ok))));
-        let next = || {
-            queue.lock().unwrap_or_else(PoisonError::into_inner).next().filter(|_| !interrupt::requested())
-        };
-        thread::scope(|scope| {
-            for _ in 0..workers {
-                scope.spawn(|| {
-                    while let Some((number, job)) = next() {
-                        let trial = self.perform(&job, &|phase| {
-                            progress(Progress::Phase(number, &job.exam.task.name, phase))
-                        });
-                        progress(Progress::Finished(number, &trial));
-                        trials.lock().unwrap_or_else(PoisonError::into_inner).push(trial);
-                    }
-                });
-            }
+        let mut trials = in_parallel(jobs, self.concurrency, |number, job| {
+            let trial =
+                self.perform(&job, &|phase| progress(Progress::Phase(number, &job.exam.task.name, phase)));
+            progress(Progress::Finished(number, &trial));
+            trial
         });
-        let mut trials = trials.into_inner().unwrap_or_else(PoisonError::into_inner);
+        trials.extend(kept.into_iter().map(Ok));
         trials.sort_by_cached_key(|trial| trial.as_ref().ok().map(|trial| order(trial.folder.path())));
         Ok(trials)
     }

@@ -9,6 +9,7 @@ mod prefetch;
 mod regrade;
 mod trial;
 mod validate;
+mod workers;
 
 pub use agent::{Agent, Native};
 pub use evaluation::{Evaluation, Progress};

@@ -1,5 +1,6 @@
 //! `examroom store prefetch`: runs the builds that tasks need, so that the store has what they download.
 
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -9,6 +10,7 @@ use examroom_store::Access;
 
 use super::blame::gave_no_answer;
 use super::exam::Grading;
+use super::workers::{check_all_done, in_parallel};
 use super::{Agent, Exam, Extra, Finding};
 use crate::record::Recorder;
 use crate::rooms::{ProxiedRooms, Role, Setting, commit_base};
@@ -23,9 +25,11 @@ pub struct Prefetch {
     pub packages: Vec<Extra>,
     /// Shell commands that download more for agents, in each task's workspace.
     pub commands: Vec<String>,
+    /// Tasks at a time.
+    pub concurrency: NonZeroUsize,
 }
 
-type Report<'a> = dyn FnMut(Finding) -> Result<(), Fault> + 'a;
+type Report<'a> = dyn Fn(Finding) -> Result<(), Fault> + Sync + 'a;
 
 /// A tree, and the rooms in which to build it for agents.
 struct Bench<'a> {
@@ -53,7 +57,7 @@ impl Harness {
 
 impl Prefetch {
     /// Reports each build as it ends. One that does not hold may have left the store incomplete.
-    pub fn run(&self, harness: &Harness, report: &mut Report) -> Result<(), Fault> {
+    pub fn run(&self, harness: &Harness, report: &Report) -> Result<(), Fault> {
         let mut exams = Vec::new();
         for path in &self.tasks {
             for dir in Task::find(path)? {
@@ -61,12 +65,13 @@ impl Prefetch {
             }
         }
         interrupt::watch().map_err(Fault::host)?;
-        for exam in exams {
-            let name = exam.task.name.clone();
-            self.gather_task(&exam, &mut |finding| {
-                report(Finding { subject: format!("{name}: {}", finding.subject), ..finding })
-            })?;
-        }
+        let gathered = in_parallel(exams, self.concurrency, |_, exam| {
+            self.gather_task(&exam, &|finding| {
+                report(Finding { subject: format!("{}: {}", exam.task.name, finding.subject), ..finding })
+            })
+        });
+        check_all_done()?;
+        gathered.into_iter().collect::<Result<(), _>>()?;
         if self.tasks.is_empty() {
             self.run_commands(&Bench { harness, setting: harness.setting(None)?, exam: None }, report)?;
         }
@@ -77,7 +82,7 @@ impl Prefetch {
         Ok(())
     }
 
-    fn gather_task(&self, exam: &Exam, report: &mut Report) -> Result<(), Fault> {
+    fn gather_task(&self, exam: &Exam, report: &Report) -> Result<(), Fault> {
         let harness = exam.harness;
         let own = Bench { harness, setting: Arc::clone(&exam.setting), exam: Some(exam) };
         match &exam.grading {
@@ -106,7 +111,7 @@ impl Prefetch {
         Ok(())
     }
 
-    fn run_commands(&self, bench: &Bench, report: &mut Report) -> Result<(), Fault> {
+    fn run_commands(&self, bench: &Bench, report: &Report) -> Result<(), Fault> {
         self.commands.iter().try_for_each(|script| report(bench.run(script, Command::shell(script))?))
     }
 }

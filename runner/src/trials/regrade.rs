@@ -1,13 +1,16 @@
 //! `examroom regrade`: a finished trial's patch, graded again in a record of its own.
 
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use examroom_grader::{Fault, Task};
 use examroom_policies::printable;
+use examroom_sandbox::interrupt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use super::workers::{check_all_done, in_parallel};
 use super::{Exam, Submission, Trial};
 use crate::{Harness, Outcome, RunFolder};
 
@@ -46,8 +49,26 @@ impl Regrade {
         runs.into_iter().map(|folder| Self::prepare(folder, &mut known, !tasks.is_empty())).collect()
     }
 
-    /// Grades the patch, with the record in `out`. The earlier record is only read.
-    pub fn perform(&self, harness: &Harness, out: &Path) -> Result<Trial, Fault> {
+    /// Grades each patch, with its record in a new folder under `out`. The earlier records are only read.
+    pub fn perform_all(
+        all: &[Self],
+        harness: &Harness,
+        out: Option<&Path>,
+        concurrency: NonZeroUsize,
+    ) -> Result<Vec<Result<Trial, Fault>>, Fault> {
+        interrupt::watch().map_err(Fault::host)?;
+        let trials = in_parallel(all.iter().collect(), concurrency, |_, regrade| {
+            (harness.note)(&format!("grading {}", regrade.earlier.folder.path().display()));
+            let own = harness.folders.new_run();
+            regrade.perform(
+                harness,
+                &out.map_or(own.clone(), |out| out.join(own.file_name().unwrap_or_default())),
+            )
+        });
+        check_all_done().map(|()| trials)
+    }
+
+    fn perform(&self, harness: &Harness, out: &Path) -> Result<Trial, Fault> {
         let Trial { folder, result } = &self.earlier;
         let first = result.regrades.as_ref().and_then(|first| first.graded_at);
         let graded_at = first.or(result.verifier.map(|span| span.finished_at));
@@ -71,17 +92,20 @@ impl Regrade {
         if !are_named && !known.iter().any(is_same) {
             known.extend(Task::load(result.task_path()).ok());
         }
+        let namesakes = Vec::from_iter(known.iter().filter(|task| task.name == result.task_name));
+        let (name, path) = (&result.task_name, result.task_path().display());
         // Only the operator can vouch for a task that has changed.
-        let namesake = || known.iter().find(|task| are_named && task.name == result.task_name);
-        let task = known.iter().find(|task| is_same(task)).or_else(namesake).ok_or_else(|| {
-            bad(&match are_named {
-                true => format!("no --task is called {}", result.task_name),
-                false => format!(
-                    "its task, {}, has moved or changed; name it with --task",
-                    result.task_path().display()
-                ),
-            })
-        })?;
+        let task = match (known.iter().find(|task| is_same(task)), &namesakes[..]) {
+            (Some(task), _) => task,
+            _ if !are_named => {
+                return Err(bad(&format!("its task, {path}, has moved or changed; name it with --task")));
+            }
+            (None, [task]) => task,
+            (None, []) => return Err(bad(&format!("no --task is called {name}"))),
+            (None, _) => {
+                return Err(bad(&format!("several tasks are called {name}; give only its own as --task")));
+            }
+        };
         Ok(Self { task: task.dir.clone(), earlier: Trial { folder, result } })
     }
 }
