@@ -79,6 +79,11 @@ pub trait Output {
     fn resized(&mut self, _rows: u16, _columns: u16) -> io::Result<()> {
         Ok(())
     }
+
+    /// Asked several times a second. A limit that only the caller can see ends the room.
+    fn limit_reached(&mut self) -> Option<Limit> {
+        None
+    }
 }
 
 impl<F: FnMut(Stream, &[u8]) -> io::Result<()>> Output for F {
@@ -165,10 +170,12 @@ pub enum Limit {
     Cpus,
     /// Bytes on disk.
     Disk,
+    /// What its calls to a model may spend.
+    Budget,
 }
 
 impl Limit {
-    /// Its key in a policy's `[limits]` table.
+    /// Its name in records, and its key in a policy's `[limits]` table if it has one.
     pub fn name(self) -> &'static str {
         match self {
             Self::Time => "time",
@@ -177,6 +184,7 @@ impl Limit {
             Self::Processes => "processes",
             Self::Cpus => "cpus",
             Self::Disk => "disk",
+            Self::Budget => "budget",
         }
     }
 }

@@ -18,6 +18,7 @@ mod doctor;
 mod eval;
 mod everyday;
 mod freezing;
+mod gateway;
 mod grade;
 mod grants;
 mod in_place;

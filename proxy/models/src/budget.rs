@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Price, Usage};
 
 /// Limits on a trial's calls. `None` is no limit.
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct Budget {
     /// US dollars.
     pub cost_usd: Option<f64>,

@@ -136,7 +136,12 @@ impl Ledger {
         }
         totals.overflows = totals.failures.get(&FailureKind::Overflow).copied().unwrap_or(0);
         totals.model_seconds = (totals.model_seconds * 1e3).round() / 1e3;
-        Totals { compactions: self.history.compactions(), ..totals }
+        Totals { budget: self.budget, compactions: self.history.compactions(), ..totals }
+    }
+
+    /// Whether the budget has refused a call, and no call is open any more.
+    pub fn is_spent(&self) -> bool {
+        self.totals.budget_spent.is_some() && self.reserved.is_empty()
     }
 
     /// The prices that calls were charged by, if any were.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Failure, FailureKind, Spent, Usage};
+use crate::{Budget, Failure, FailureKind, Spent, Usage};
 
 /// One call's tokens and cost. What the provider did not report is `None`.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
@@ -59,6 +59,8 @@ pub struct Totals {
     pub models: BTreeMap<String, u64>,
     /// The time spent waiting for the model, over all requests.
     pub model_seconds: f64,
+    /// The limits that were set.
+    pub budget: Budget,
     /// The budget that ended the trial's calls.
     pub budget_spent: Option<Spent>,
     /// The failure that the gateway confirmed to be the provider's.

@@ -64,9 +64,10 @@ impl Tap {
         lock(&self.state).ending = Some(Ending::Failed(failure, None));
     }
 
-    pub(crate) fn listen(&self, reader: Reader, mask: Option<Arc<Mask>>) {
+    /// `masked` is how many echoes no screen will report.
+    pub(crate) fn listen(&self, reader: Reader, mask: Option<Arc<Mask>>, masked: u64) {
         let state = &mut *lock(&self.state);
-        (state.reader, state.mask) = (Some(reader), mask);
+        (state.reader, state.mask, state.masked) = (Some(reader), mask, masked);
     }
 
     /// Takes a piece of the body, or its end, and gives what to pass on.

@@ -1,6 +1,7 @@
 //! Rooms joined to their proxies.
 
 mod base;
+mod budget;
 mod events;
 mod maven;
 mod open;

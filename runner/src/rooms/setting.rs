@@ -64,7 +64,7 @@ impl Setting {
         env.extend(
             policy.network.secrets().map(|name| (name.into(), format!("examroom-placeholder-{name}"))),
         );
-        env.extend(policy.network.models.last().map(|rule| ("EXAMROOM_MODEL_URL".into(), rule.room_url())));
+        env.extend(policy.network.models.first().map(|rule| ("EXAMROOM_MODEL_URL".into(), rule.room_url())));
         env.extend(policy.environment.set.clone());
 
         let homes = toolchains.iter().map(|toolchain| &toolchain.home);

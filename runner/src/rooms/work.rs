@@ -12,6 +12,7 @@ use examroom_suite::Workroom;
 use jiff::Timestamp;
 
 use super::ProxiedRooms;
+use super::budget::Budgeted;
 use super::open::OpenRoom;
 use crate::RunResult;
 use crate::record::{Recorder, Span, TRAJECTORY, trajectory};
@@ -129,7 +130,10 @@ impl Session<'_> {
     pub(crate) fn run_agent(&mut self, command: &Command) -> Result<Ending, Fault> {
         let command = self.work.command(command);
         self.result.set_inputs(&self.rooms.setting, &command, self.work.instruction);
-        let ending = self.room.run(&command, &mut self.tape)?;
+        let ending = match self.work.is_graded {
+            true => self.room.run(&command, &mut Budgeted::new(&mut self.tape, self.room.gateway()))?,
+            false => self.room.run(&command, &mut self.tape)?,
+        };
         self.ran = Some((command, ending.clone()));
         Ok(ending)
     }

@@ -158,6 +158,9 @@ impl NativeRoom {
             match relay.pump(&self.init, output, &mut self.output_left)? {
                 Stop::Interrupted => return self.end().map(|_| Ending::Interrupted),
                 Stop::OutputLimit => return Ok(Ending::Limit { limit: Limit::Output }),
+                Stop::Limit(limit) => {
+                    return Ok(Ending::Limit { limit: *self.end()?.limit.get_or_insert(limit) });
+                }
                 Stop::Reply => match self.init.receive() {
                     Ok(Some((FromInit::Finished(ending), _))) if self.limiter.check() => return Ok(ending),
                     Ok(Some((FromInit::Suspended, _))) => {

@@ -36,6 +36,7 @@ pub(super) enum Stop {
     Reply,
     Interrupted,
     OutputLimit,
+    Limit(crate::Limit),
 }
 
 impl Relay {
@@ -92,6 +93,9 @@ impl Relay {
         loop {
             if interrupt::requested() {
                 return Ok(Stop::Interrupted);
+            }
+            if let Some(limit) = output.limit_reached() {
+                return Ok(Stop::Limit(limit));
             }
             if let Some((rows, columns)) = self.terminal.as_ref().and_then(Terminal::follow_size) {
                 output.resized(rows, columns).map_err(Error::Output)?;

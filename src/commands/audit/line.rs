@@ -60,7 +60,24 @@ pub(super) fn text(record: &Record) -> String {
     let decision = if record.decision == Decision::Deny { "REFUSED" } else { "allowed" };
     let times = record.count.map(|count| format!(" (x{count})")).unwrap_or_default();
     let (time, outcome, who) = (record.time.strftime("%H:%M:%S"), outcome(record), who(record));
-    printable(&format!("{time}  {decision}  {outcome:<12}  {who:<8}  {}{times}", what(record))).into_owned()
+    printable(&format!(
+        "{time}  {decision}  {outcome:<12}  {who:<8}  {}{times}{}",
+        what(record),
+        spent(record)
+    ))
+    .into_owned()
+}
+
+/// What a call to a model came to.
+fn spent(record: &Record) -> String {
+    let Some(usage) = &record.usage else { return String::new() };
+    let model = record.served_by.as_ref().or(record.model.as_ref()).map(|model| cut(model, SHORT));
+    let tokens = usage
+        .input_tokens
+        .zip(usage.output_tokens)
+        .map(|(read, written)| format!("{read} in, {written} out"));
+    let parts = [model, tokens, usage.cost_usd.map(|cost| format!("${cost:.4}"))];
+    format!("  ({})", parts.into_iter().flatten().collect::<Vec<_>>().join(", "))
 }
 
 /// A line of the log as it stands, with keys that this version does not know, and with `run` if given.

@@ -31,7 +31,8 @@ pub(super) fn system(body: &Value) -> Option<Input> {
 }
 
 pub(super) fn tools(body: &Value) -> &Value {
-    body.get("tools").unwrap_or(&body["toolConfig"]["tools"])
+    let in_items = || all(body).iter().find_map(|item| item.get("tools"));
+    body.get("tools").or_else(in_items).unwrap_or(&body["toolConfig"]["tools"])
 }
 
 /// Tells one agent's set of tools from another's.

@@ -124,7 +124,10 @@ impl History {
         self.open_calls.extend(ids.clone().map(|id| (id.to_owned(), index)));
         let marks = ids.chain(reply.replay.iter().map(|item| text(&item["id"]))).chain(reply.id.as_deref());
         let marks = marks.filter(|id| !id.is_empty()).chain([reply.text.trim()]);
-        self.replies.extend(marks.map(|mark| (hash(mark), index)));
+        let marks = marks
+            .map(hash)
+            .chain(reply.replay.iter().rfind(|item| items::is_from_model(item)).map(items::mark));
+        self.replies.extend(marks.map(|mark| (mark, index)));
 
         let model = reply.model.clone().or(Some(asked_for.into()));
         let turn = Turn {
@@ -161,7 +164,8 @@ impl History {
         let conversation = &mut self.conversations[number];
         let is_shorter = turns.zip(conversation.turns).is_some_and(|(now, before)| now <= before);
         self.shortenings += u64::from(is_shorter && after == conversation.last);
-        (conversation.last, conversation.turns) = (index, turns);
+        *conversation =
+            Conversation { toolset: toolset.or(conversation.toolset), last: index, turns, ..*conversation };
         number
     }
 

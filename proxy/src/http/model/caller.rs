@@ -91,6 +91,11 @@ impl Caller {
         lock(&self.room.gateway.ledger).totals()
     }
 
+    /// Whether a budget has refused a call, and no call is open any more.
+    pub fn is_spent(&self) -> bool {
+        lock(&self.room.gateway.ledger).is_spent()
+    }
+
     /// The prices that calls were charged by, if any were.
     pub fn prices(&self) -> Option<Prices> {
         lock(&self.room.gateway.ledger).prices()

@@ -67,8 +67,8 @@ impl<'a> Errand<'a> {
         if let Fetched::Content(content) = &mut fetched {
             let reader = Reader::new(rule.protocol, describe(&head), is_streamed, hides_usage);
             let has_checksums = reader.has_checksums();
-            content.screen.take_if(|_| has_checksums);
-            tap.listen(reader, mask.filter(|_| has_checksums));
+            let in_head = content.screen.take_if(|_| has_checksums).map_or(0, |screen| screen.found());
+            tap.listen(reader, mask.filter(|_| has_checksums), in_head);
             content.tap = Some(tap);
             head.headers.remove(header::CONTENT_LENGTH);
         }

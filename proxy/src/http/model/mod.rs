@@ -31,11 +31,12 @@ use crate::room::Room;
 
 /// The room's headers that pass. Others could choose an account, or send a provider's router elsewhere.
 #[rustfmt::skip]
-const HEADERS: [&str; 15] = [
+const HEADERS: [&str; 18] = [
     "accept", "user-agent", "anthropic-version", "anthropic-beta", "anthropic-dangerous-direct-browser-access",
     "openai-beta", "originator", "version", "session_id", "session-id", "conversation_id", "x-app",
-    "x-client-request-id", "x-title", "http-referer",
+    "x-client-request-id", "x-title", "http-referer", "thread-id", "x-session-id", "x-session-affinity",
 ];
+const PREFIXES: [&str; 2] = ["x-stainless-", "x-openai-internal-"];
 const PARAMETERS: [&str; 6] = ["beta", "api-version", "client_version", "limit", "after_id", "before_id"];
 /// A longer body is parsed aside, so that other rooms' traffic goes on.
 const LONG_BODY: usize = 1 << 20;
@@ -80,7 +81,8 @@ pub(super) async fn fetch(
 }
 
 fn passing_headers(from_room: &HeaderMap) -> HeaderMap {
-    let passes = |name: &str| HEADERS.contains(&name) || name.starts_with("x-stainless-");
+    let passes =
+        |name: &str| HEADERS.contains(&name) || PREFIXES.iter().any(|prefix| name.starts_with(prefix));
     let passing = from_room.iter().filter(|(name, _)| passes(name.as_str()));
     passing.map(|(name, value)| (name.clone(), value.clone())).collect()
 }

@@ -54,6 +54,10 @@ impl Conduct for String {
         AgentConfig { name: "command".into(), kwargs: [("command".into(), self.clone())].into() }
     }
 
+    fn check(&self, exam: &Exam) -> Result<(), Fault> {
+        exam.harness.gateway.check(&exam.setting.policy).map_err(Fault::input)
+    }
+
     fn act(&self, _: &Exam, session: &mut Session, _: Brief) -> Result<Ending, Fault> {
         session.run_agent(&Command::shell(self))
     }

@@ -26,7 +26,7 @@ pub(super) fn choose(limit: Limit) -> LimitMechanism {
     let with = |mechanism| LimitMechanism { limit, mechanism, fix: None };
     let (controller, fallback, lack) = match limit {
         Limit::Time => return with("monitor"),
-        Limit::Output => return with("relay"),
+        Limit::Output | Limit::Budget => return with("relay"),
         Limit::Disk => return with("supervisor"),
         Limit::Memory => ("memory", "supervisor", "A room can pass its limit between two samples."),
         Limit::Processes => ("pids", "rlimit", "A room that is at its limit only briefly is not ended."),
