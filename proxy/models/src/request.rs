@@ -22,6 +22,8 @@ pub struct Request {
     pub(crate) model: String,
     pub(crate) body: Value,
     hides_usage: bool,
+    /// The bytes that it came as, if it did.
+    size: usize,
 }
 
 impl Request {
@@ -29,7 +31,7 @@ impl Request {
     pub fn parse(protocol: Protocol, route: ModelRoute, bytes: &[u8]) -> Result<Self, Objection> {
         let body = json::parse(bytes)
             .map_err(|error| Why::BadRequest.about(format!("the body is not JSON: {error}")))?;
-        Self::checked(protocol, route, body)
+        Ok(Self { size: bytes.len(), ..Self::checked(protocol, route, body)? })
     }
 
     /// A request for a streamed reply from `model`.
@@ -73,7 +75,8 @@ impl Request {
 
     /// The body to send.
     pub fn to_bytes(&self) -> Vec<u8> {
-        serde_json::to_vec(&self.body).unwrap_or_default()
+        let mut bytes = Vec::with_capacity(self.size + 64);
+        serde_json::to_writer(&mut bytes, &self.body).map(|()| bytes).unwrap_or_default()
     }
 
     /// Where it goes.
@@ -122,6 +125,6 @@ impl Request {
         {
             return Err(Why::BadRequest.about("the request must name its model, in plain ASCII"));
         }
-        Ok(Self { protocol, model: model.to_owned(), route, body, hides_usage: false })
+        Ok(Self { protocol, model: model.to_owned(), route, body, hides_usage: false, size: 0 })
     }
 }

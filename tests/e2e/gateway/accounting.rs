@@ -1,5 +1,8 @@
 //! Tokens, cost, budgets and the trajectory, all from the wire.
 
+use std::io::{self, Read, Write};
+use std::net::TcpListener;
+use std::thread;
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -64,6 +67,32 @@ fn missing_usage_stays_missing() {
         assert_fields(&result["usage"]["observed"], json!({"input_tokens": 1000, "cost_usd": 0.0031}));
         assert_eq!(result["agent_result"]["n_output_tokens"], Value::Null);
     }
+}
+
+/// The provider never ends its reply, so the room sees the first event only if nothing is buffered.
+#[test]
+fn a_stream_is_passed_on_at_once_and_one_that_is_left_has_no_count() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let upstream = format!("upstream = '{}'", listener.local_addr().unwrap());
+    thread::spawn(move || {
+        let (mut stream, _) = listener.accept().unwrap();
+        stream.read_exact(&mut [0; 4]).unwrap();
+        let event = json!({"choices": [{"delta": {"content": "first"}}]});
+        write!(stream, "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\n\r\ndata: {event}\n\n")
+            .unwrap();
+        io::copy(&mut stream, &mut io::sink())
+    });
+    let bench = Bench::new(Protocol::Chat, Model::script([]), &upstream);
+    let lines = [
+        bench.call(json!({})) + " -N > /tmp/reply &",
+        "until grep -qs first /tmp/reply; do sleep 0.1; done".into(),
+    ];
+    let record = bench.eval(&["--offline"], &lines);
+    record.assert_outcome("failed: empty_patch");
+    assert_fields(
+        &record.result()["usage"],
+        json!({"requests_without_usage": 1, "input_tokens": null, "failures": {}}),
+    );
 }
 
 #[test]

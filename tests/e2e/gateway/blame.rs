@@ -50,9 +50,11 @@ fn a_stream_that_breaks_is_never_taken_for_a_reply() {
 #[test]
 fn a_provider_that_is_down_makes_an_error() {
     let closed = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
-    let bench = Bench::new(Protocol::Chat, Model::script([]), &format!("upstream = '{closed}'"));
-    let record = bench.eval(&[], &[bench.call(json!({}))]);
-    assert_has(&record.assert_outcome("error: provider"), "could not be reached");
+    for protocol in [Protocol::Chat, Protocol::Converse] {
+        let bench = Bench::new(protocol, Model::script([]), &format!("upstream = '{closed}'"));
+        let record = bench.eval(&["--offline"], &[bench.call(json!({}))]);
+        assert_has(&record.assert_outcome("error: provider"), "could not be reached");
+    }
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use examroom_models::{Failure, FailureKind, Request};
+use examroom_policies::{ModelRule, Protocol};
 
 use super::caller::{CallError, Caller, infer, list};
 use crate::gateway::{Check, Purpose};
@@ -38,26 +39,33 @@ impl Caller {
         }
     }
 
+    async fn probe(&self, rule: &ModelRule, model: &str) -> Option<Failure> {
+        match infer(&self.room, rule, Purpose::Check, Request::probe(rule.protocol, model).ok()?).await {
+            Err(CallError::Failed(failure)) => Some(failure),
+            _ => None,
+        }
+    }
+
     fn try_once(&self, check: &Check, interrupted: &dyn Fn() -> bool) -> Option<Failure> {
         use FailureKind::{Auth, BadRequest, Quota, RateLimit, Server, Unreachable};
         let work = async {
             match check {
                 Check::Known(failure) => failure.clone(),
+                // With no list to ask for, the answer for an id that no model has shows whether the server works.
+                Check::Server(rule) if rule.protocol == Protocol::BedrockConverse => self
+                    .probe(rule, "none")
+                    .await
+                    .filter(|failure| matches!(failure.kind, Unreachable | Server)),
                 // A server need not list its models, and a key may be for inference alone.
                 Check::Server(rule) => list(&self.room, rule).await?.err().filter(|failure| {
                     matches!(failure.kind, Unreachable | Server | RateLimit | Quota)
                         && failure.status != Some(501)
                         || (failure.kind, failure.status) == (Auth, Some(401))
                 }),
+                // A subscription may take only the requests of its vendor's own client.
                 Check::Model(rule, model) => {
-                    match infer(&self.room, rule, Purpose::Check, Request::probe(rule.protocol, model).ok()?)
-                        .await
-                    {
-                        // A subscription may take only the requests of its vendor's own client.
-                        Err(CallError::Failed(failure)) => Some(failure)
-                            .filter(|it| it.kind != BadRequest || !self.room.gateway.config.is_subscription),
-                        _ => None,
-                    }
+                    let is_picky = self.room.gateway.config.is_subscription;
+                    self.probe(rule, model).await.filter(|failure| failure.kind != BadRequest || !is_picky)
                 }
             }
         };
