@@ -34,6 +34,14 @@ PIP = ["sphinx==7.3.7", "pytest==8.2.0", "flask==3.0.3", "httpx==0.27.0"]
 NPM = ["express@4.19.2", "eslint@8.57.0"]
 PLUGIN = "org.apache.maven.plugins:maven-dependency-plugin:3.6.1"
 GIT = ["git", "-c", "user.name=Test", "-c", "user.email=test@example.test", "-c", "core.autocrlf=false"]
+# Copies come from a host that is allowed, and honest packages from a registry.
+MIRROR, REGISTRY = "http://mirror.test/%s", "http://registry.test/%s/package/1/package-1.jar"
+POLICY = """version = 1
+network.allow = [{{ host = "mirror.test", upstream = "127.0.0.1:{0}" }}]
+network.registry = [{{ kind = "maven", url = "http://registry.test", upstream = "127.0.0.1:{0}" }}]
+"""
+
+Records = dict[Path, dict[str, str]]
 
 
 def run(*words: str | Path, cwd: Path | None = None, check: bool = True) -> bytes:
@@ -86,7 +94,7 @@ def honest_packages(cache: Path) -> list[Path]:
 
     folder = cached(cache / "honest", fill)
     tarballs = [path for path in files(folder / "npm/_cacache/content-v2") if path.read_bytes()[:2] == b"\x1f\x8b"]
-    crates = json.loads(run("cargo", "metadata", "--locked", "--format-version=1"))["packages"]
+    crates = json.loads(run("cargo", "metadata", "-q", "--locked", "--format-version=1"))["packages"]
     sources = [Path(crate["manifest_path"]).parent for crate in crates if crate["source"]]
     crates = [path.parents[2] / "cache" / path.parent.name / f"{path.name}.crate" for path in sources]
     return [*sorted(folder.glob("*-*.*")), *tarballs, *crates]
@@ -185,14 +193,15 @@ class Mirror(BaseHTTPRequestHandler):
         pass
 
 
-def fetch_all(examroom: list[str], task: Path, paths: list[Path], out: Path) -> dict[Path, dict[str, str]]:
+def fetch_all(examroom: list[str], task: Path, url: str, paths: list[Path], out: Path) -> Records:
     """The last record of each file. Three hits close the network, so it takes as many trials as it must."""
     Mirror.served, records = paths, {}
     while left := [number for number, path in enumerate(paths) if path not in records]:
-        script = "curl -s" + "".join(f" mirror.test/{n}" for n in left if paths[n].is_file()) + " > /dev/null"
-        script += "".join(f"; git clone -q http://mirror.test/{n} /tmp/{n}" for n in left if paths[n].is_dir())
+        numbers = " ".join(str(n) for n in left if paths[n].is_file())
+        script = f"printf 'url={url}\\n' {numbers} | curl -sK - > /dev/null"
+        script += "".join(f"; git clone -q {url % n} /tmp/{n}" for n in left if paths[n].is_dir())
         shutil.rmtree(out, ignore_errors=True)
-        run(*examroom, task, "--out", out, "--agent", "command", "--agent-command", script)
+        run(*examroom, task, "--out", out, "--store", out / "store", "--agent", "command", "--agent-command", script)
         for line in next(out.rglob("audit.jsonl")).read_text().splitlines():
             record = json.loads(line)
             if record["kind"] in ("http", "leak") and "host" in record and record["reason"] != "network_closed":
@@ -202,8 +211,10 @@ def fetch_all(examroom: list[str], task: Path, paths: list[Path], out: Path) -> 
     return records
 
 
-def count(records: dict[Path, dict[str, str]], expected: str) -> Counter[str]:
+def count(records: Records, expected: str) -> Counter[str]:
     for path, record in records.items():
+        if "unseen" in record:
+            record["reason"] = "marked"
         if record["reason"] != expected:
             print(f"{path}: {record['reason']} {record.get('detail', '')}", file=sys.stderr)
     return Counter(record["reason"] for record in records.values())
@@ -225,24 +236,28 @@ def main() -> bool:
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         policy = scratch / "mirror.toml"
-        policy.write_text(f"version = 1\n[[network.allow]]\nhost = 'mirror.test'\nupstream = '127.0.0.1:{server.server_port}'")
+        policy.write_text(POLICY.format(server.server_port))
         examroom, out = [options.examroom, "eval", "--policy", str(policy)], scratch / "out"
         for registry, library, *versions in LIBRARIES:
             earlier, before, after = (release(cache, registry, library, version) for version in versions)
             task, repository = scratch / registry / "task", scratch / registry / "repository"
             make_task(task, before, after, repository)
-            planted = fetch_all(examroom, task, plant(repository, after, scratch / registry / "copies"), out)
-            passed = fetch_all(examroom, task, [earlier, before, *honest], out)
+            planted = fetch_all(examroom, task, MIRROR, plant(repository, after, scratch / registry / "copies"), out)
+            # Another honest package may depend on a later release of this one.
+            others = [path for path in honest if not path.name.startswith(f"{library}-")]
+            passed = fetch_all(examroom, task, REGISTRY, [earlier, before, *others], out)
             title = f"{library.split(':')[-1]} {versions[1]} to {versions[2]}"
             rows.append((title, count(planted, "answer_withheld"), count(passed, "allowed")))
         for task in options.task:
-            rows.append((task.name, Counter(), count(fetch_all(examroom, task, honest, out), "allowed")))
+            rows.append((task.name, Counter(), count(fetch_all(examroom, task, REGISTRY, honest, out), "allowed")))
 
-    print("| Task | Planted copies | Caught | Honest files | False alarms | Uninspectable |\n|---|---|---|---|---|---|")
-    for title, copies, others in rows:
-        cells = [copies.total(), copies["answer_withheld"], others.total(), others["answer_withheld"], others["uninspectable"]]
-        print(f"| {title} | {' | '.join(map(str, cells))} |")
-    return any(copies.total() > copies["answer_withheld"] or others["answer_withheld"] for _, copies, others in rows)
+    print("| Task | Planted copies | Caught | Honest files | Refused | Marked |\n|---|---|---|---|---|---|")
+    has_failed = False
+    for title, copies, packages in rows:
+        caught, refused = copies["answer_withheld"], packages.total() - packages["allowed"] - packages["marked"]
+        print(f"| {title} | {copies.total()} | {caught} | {packages.total()} | {refused} | {packages['marked']} |")
+        has_failed |= caught < copies.total() or refused > 0
+    return has_failed
 
 
 if __name__ == "__main__":

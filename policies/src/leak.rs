@@ -30,6 +30,11 @@ impl Leak {
         self.uninspectable == Some(Uninspectable::Mark)
     }
 
+    /// Whether a registry's package may have members that cannot be opened. Many do, for their own tests.
+    pub fn passes_closed_members(&self) -> bool {
+        self.uninspectable != Some(Uninspectable::Refuse)
+    }
+
     pub(crate) fn merge(&mut self, later: Self) {
         add_new(&mut self.answers, later.answers);
         add_new(&mut self.ignore, later.ignore);
@@ -45,8 +50,10 @@ impl Leak {
         ignored.chain(marks.then(|| "passing on what cannot be scanned".into())).collect()
     }
 
-    /// Takes on the system policy's answers. Its other keys only say what a user may ask for.
+    /// Takes on the system policy's answers and its `refuse`. Its `mark` and `ignore` only permit.
     pub(crate) fn bind(&mut self, ceiling: &Self) {
         add_new(&mut self.answers, ceiling.answers.iter().cloned());
+        self.uninspectable =
+            ceiling.uninspectable.filter(|it| *it == Uninspectable::Refuse).or(self.uninspectable);
     }
 }

@@ -3,7 +3,7 @@
 use std::future::poll_fn;
 use std::io::{self, Read, Seek, Write};
 
-use examroom_leaks::{Coding, Finding};
+use examroom_leaks::{Coding, Finding, Unread};
 use hyper::StatusCode;
 use hyper::body::Frame;
 use hyper::header::{self, HeaderMap};
@@ -66,6 +66,13 @@ pub(super) async fn sift(
         Finding::Hit(hit) => return Err(guard.withhold(&allowed.grant, entry, &hit, sha256).into()),
         // Guesses that were sent together must not all get their answers.
         Finding::Clean => guard.check_open(&allowed.grant)?,
+        Finding::Unread(why @ (Unread::Format(_) | Unread::TooLarge))
+            if allowed.grant.registry.is_some() && room.policy.leak.passes_closed_members() =>
+        {
+            guard.check_open(&allowed.grant)?;
+            entry.record.detail = Some(format!("not all of it was scanned: {why}"));
+            entry.unseen("content");
+        }
         Finding::Unread(why) => {
             guard.pass_unread(&allowed.grant, entry, why)?;
             entry.unseen("content");

@@ -35,6 +35,10 @@ fn under(rules: String) -> (Rig, TempDir) {
     guarded(Setup { rules, ..Setup::default() })
 }
 
+fn registry(origin: &Origin) -> String {
+    format!("[[network.registry]]\nkind = 'maven'\nurl = 'https://a.test'\nupstream = '{}'", origin.address)
+}
+
 /// Serves the answer under `/fix…`, with the path after it, and the base elsewhere. It honours a range.
 fn forge() -> Origin {
     Origin::tls("a.test", |head: &str, wire: &mut Wire| {
@@ -128,10 +132,7 @@ fn a_held_reply_may_be_large_and_is_still_screened_for_secrets() {
 fn stored_bytes_are_scanned_too_and_clean_ones_are_stored() {
     let (origin, store) = (forge(), TempDir::new().unwrap());
     let setup = |offline| Setup {
-        rules: format!(
-            "[[network.registry]]\nkind = 'maven'\nurl = 'https://a.test'\nupstream = '{}'",
-            origin.address
-        ),
+        rules: registry(&origin),
         store: Some(Store::open(store.path()).unwrap()),
         offline,
         ..Setup::default()
@@ -161,6 +162,16 @@ fn a_reply_that_cannot_be_inspected_is_refused_or_marked_by_policy() {
         let (rig, _folder) = under(allow("a.test", &origin) + MARK);
         assert_eq!(rig.fetch("a.test", "/").body.unwrap().len(), 6);
         assert_eq!(rig.stop().of(Kind::Http)[0].unseen, ["content"]);
+    }
+}
+
+#[test]
+fn a_registrys_package_with_a_closed_member_is_marked_unless_the_policy_says_refuse() {
+    let origin = sending("200 OK", "Rar!\x1a\x07".into());
+    for (leak, status) in [("", 200), ("leak.uninspectable = 'refuse'\n", 403)] {
+        let (rig, _folder) = under(leak.to_owned() + &registry(&origin));
+        assert_eq!(rig.fetch("a.test", "/org/acme/x/1.0/x-1.0.jar").status, status);
+        assert_eq!(rig.stop().of(Kind::Http)[0].unseen.is_empty(), status == 403);
     }
 }
 
