@@ -50,6 +50,10 @@ impl Spending {
         Self { cost_usd, tokens: input.saturating_add(output) }
     }
 
+    pub(crate) fn max(self, other: Self) -> Self {
+        Self { cost_usd: self.cost_usd.max(other.cost_usd), tokens: self.tokens.max(other.tokens) }
+    }
+
     pub(crate) fn plus(self, more: Self) -> Self {
         Self { cost_usd: self.cost_usd + more.cost_usd, tokens: self.tokens.saturating_add(more.tokens) }
     }

@@ -79,7 +79,9 @@ impl Ledger {
         if self.budget.cost_usd.is_some() && price.is_none() {
             return Err(Hold::NoPrice);
         }
-        let least = self.spent.plus(Spending::of(input, 0, price));
+        // One reply may pass the limit, and no more than one.
+        let (choices, output) = (request.choices(), request.most_output());
+        let least = self.spent.plus(Spending::of(input, output.saturating_mul(choices - 1), price));
         let is_last = self.budget.requests.is_some_and(|limit| self.totals.requests >= limit);
         let spent = self.totals.budget_spent.or(is_last.then_some(Spent::Requests));
         self.totals.budget_spent = spent.or(self.budget.reached_by(least));
@@ -92,7 +94,7 @@ impl Ledger {
         self.totals.requests += 1;
         self.totals.retries += u64::from(self.history.is_retry(&question));
         let number = self.totals.requests;
-        self.reserved.insert(number, Spending::of(input, request.most_output(), price));
+        self.reserved.insert(number, Spending::of(input, output.saturating_mul(choices), price));
         Ok(Ticket {
             number,
             model: request.model.clone(),
@@ -104,7 +106,7 @@ impl Ledger {
 
     /// Closes a call, and tells what it came to.
     pub fn settle(&mut self, ticket: Ticket, ending: &Ending) -> Metered {
-        self.reserved.remove(&ticket.number);
+        let (reserved, before) = (self.reserved.remove(&ticket.number).unwrap_or_default(), self.spent);
         self.totals.model_seconds += ticket.sent.elapsed().as_secs_f64();
         let metered = match ending {
             Ending::Answered(reply) => self.charge(&ticket, reply, true),
@@ -112,15 +114,19 @@ impl Ledger {
             Ending::Failed(_, None) => Metered::default(),
         };
         match ending {
-            Ending::Answered(reply) => {
-                self.count_reply(reply);
-                self.history.answer(ticket.question, &ticket.model, reply, metered);
-            }
+            Ending::Answered(reply) => self.keep(ticket, reply, metered),
             Ending::Failed(failure, _) => {
                 *self.totals.failures.entry(failure.kind).or_default() += 1;
                 self.history.fail(&ticket.question);
             }
-            Ending::Abandoned(_) => self.history.fail(&ticket.question),
+            // An agent that leaves just before the usage comes has had the reply, and its unseen reasoning.
+            Ending::Abandoned(part) => {
+                self.spent = self.spent.max(before.plus(reserved));
+                self.history.fail(&ticket.question);
+                if !part.text.is_empty() || !part.tool_calls.is_empty() {
+                    self.keep(ticket, part, metered);
+                }
+            }
         }
         metered
     }
@@ -167,7 +173,6 @@ impl Ledger {
                 self.has_unpriced |= cost.is_none();
                 Spending { cost_usd: cost.unwrap_or(0.0), tokens: usage.input.saturating_add(usage.output) }
             }
-            // Leaving before the usage comes must not make a call free.
             None => {
                 self.totals.requests_without_usage += 1;
                 let arguments = reply.tool_calls.iter().map(|call| call.arguments.len());
@@ -194,7 +199,8 @@ impl Ledger {
         Some(price)
     }
 
-    fn count_reply(&mut self, reply: &Reply) {
+    fn keep(&mut self, ticket: Ticket, reply: &Reply, metered: Metered) {
+        self.history.answer(ticket.question, &ticket.model, reply, metered);
         self.totals.tool_calls += reply.tool_calls.len() as u64;
         let models = &mut self.totals.models;
         if let Some(model) =

@@ -99,12 +99,17 @@ impl Request {
         self.hides_usage
     }
 
-    /// The most tokens that the reply may have.
+    /// The most tokens that one reply may have.
     pub(crate) fn most_output(&self) -> u64 {
         let limits =
             ["/max_tokens", "/max_completion_tokens", "/max_output_tokens", "/inferenceConfig/maxTokens"];
         let limit = limits.iter().filter_map(|path| self.body.pointer(path)?.as_u64()).max();
-        limit.unwrap_or(USUAL_OUTPUT).saturating_mul(self.body["n"].as_u64().unwrap_or(1))
+        limit.unwrap_or(USUAL_OUTPUT)
+    }
+
+    /// How many replies it asks for.
+    pub(crate) fn choices(&self) -> u64 {
+        self.body["n"].as_u64().unwrap_or(1).max(1)
     }
 
     fn checked(protocol: Protocol, route: ModelRoute, body: Value) -> Result<Self, Objection> {
@@ -114,6 +119,9 @@ impl Request {
         // A lenient server would take `1` for true, and stream without usage.
         if !matches!(body["stream"], Value::Null | Value::Bool(_)) {
             return Err(Why::BadRequest.about("`stream` must be true or false"));
+        }
+        if !body["n"].is_null() && !body["n"].is_u64() {
+            return Err(Why::BadRequest.about("`n` must be a whole number"));
         }
         let model = match &route {
             ModelRoute::Converse { model, .. } => model,

@@ -53,9 +53,19 @@ fn a_call_that_is_abandoned_is_not_free() {
     let asked = request(OpenaiChat, json!({}));
     let ticket = ledger.admit(&asked, 2000).unwrap();
     assert_eq!(ledger.admit(&asked, 2).err(), Some(Hold::Wait));
-    ledger.settle(ticket, &Ending::Abandoned(Reply { text: "x".repeat(2000), ..Reply::default() }));
+    ledger.settle(ticket, &Ending::Abandoned(Reply { text: "x".into(), ..Reply::default() }));
     assert_eq!(ledger.admit(&asked, 2).err(), Some(Hold::Spent(Spent::Tokens)));
     assert_eq!((ledger.totals().sums.input_tokens, ledger.totals().observed.input_tokens), (None, None));
+    assert_eq!(ledger.trajectory("agent", "1").unwrap()["steps"][0]["message"], "x");
+}
+
+#[test]
+fn many_replies_in_one_request_must_fit_the_budget() {
+    let admits = |choices: u64| {
+        let mut ledger = Ledger::new(Budget { tokens: Some(1000), ..Budget::default() }, false);
+        ledger.admit(&request(OpenaiChat, json!({"n": choices, "max_tokens": 400})), 0).is_ok()
+    };
+    assert_eq!([0, 3, 4, u64::MAX].map(admits), [true, true, false, false]);
 }
 
 #[test]
