@@ -225,6 +225,8 @@ pub(crate) struct EvalFlags {
     pub(crate) native: NativeFlags,
     #[command(flatten)]
     pub(crate) room: RoomFlags,
+    #[command(flatten)]
+    pub(crate) equipment: crate::commands::EquipmentFlags,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]

@@ -27,6 +27,12 @@ impl ScriptJudge {
     pub fn new(task: &Task, phase: Phase) -> Self {
         Self { tests: task.tests(), phase }
     }
+
+    /// Like [`ScriptJudge::new`], for the task's `tests/public/test.sh`, if it has one.
+    pub fn public(task: &Task, phase: Phase) -> Option<Self> {
+        let tests = task.tests().join("public");
+        (!tests.is_symlink() && tests.join("test.sh").is_file()).then_some(Self { tests, phase })
+    }
 }
 
 impl Judge for ScriptJudge {

@@ -28,6 +28,6 @@ pub use run::{Source, Start, run};
 pub use suite_host::SuiteHost;
 pub use terminal::{Cue, Recording};
 pub use trials::{
-    Agent, Earlier, Evaluation, Exam, Extra, Finding, Native, Prefetch, Progress, Regrade, Submission, Trial,
-    validate,
+    Agent, Earlier, Equipment, Evaluation, Exam, Extra, Finding, Native, Prefetch, Progress, Regrade,
+    Submission, Trial, validate,
 };

@@ -24,7 +24,7 @@ pub use error::Error;
 pub use event::{Event, FileAccess, Observer, Process};
 pub use examroom_trees as trees;
 pub use room::{
-    Command, Ending, Input, Limit, Output, Protection, Protections, Room, Stopped, Stream, Usage,
+    Command, Ending, Input, Limit, Live, Output, Protection, Protections, Room, Stopped, Stream, Usage,
 };
 pub use site::{Shelf, Site};
 pub use spec::{HOME, Layers, Mount, RoomSpec, SYSTEM_FOLDERS, SYSTEM_PATH};

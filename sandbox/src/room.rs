@@ -16,6 +16,9 @@ pub trait Room: Send {
     /// Runs one command to its end. Processes that it leaves behind live until the room stops.
     fn run(&mut self, command: &Command, output: &mut dyn Output) -> Result<Ending, Error>;
 
+    /// A way to read its workspace while it runs.
+    fn live(&self) -> Live;
+
     /// Kills every process in the room and returns once all are gone.
     fn stop(self: Box<Self>) -> Result<Stopped, Error>;
 }
@@ -200,6 +203,10 @@ pub struct Protection {
     /// The observation.
     pub detail: String,
 }
+
+/// A hold on a running room's workspace, if that is an overlay. Other threads may use it.
+#[derive(Clone, Debug)]
+pub struct Live(pub(crate) Option<Arc<OwnedFd>>);
 
 /// Proof that all of a room's processes are dead, with what is known about the room.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -15,7 +15,7 @@ const MAX_DEFAULT_CONCURRENCY: NonZeroUsize = NonZeroUsize::MIN.saturating_add(3
 
 pub(super) fn eval(flags: EvalFlags) -> Result<u8, Fault> {
     let mut harness = harness(&flags.room)?;
-    let agent = choose_agent(&flags, &mut harness)?;
+    let agent = choose_agent(&flags, &mut harness)?.equip(flags.equipment.read()?)?;
     let concurrency = concurrency(flags.concurrency);
     let evaluation = Evaluation {
         tasks: flags.tasks,

@@ -3,6 +3,7 @@
 mod audit;
 mod demo;
 mod doctor;
+mod equipment;
 mod eval;
 mod grade;
 mod init;
@@ -24,6 +25,7 @@ use examroom_sandbox::workspace::Choice;
 
 pub(crate) use self::audit::AuditFlags;
 pub(crate) use self::doctor::DoctorFlags;
+pub(crate) use self::equipment::EquipmentFlags;
 pub(crate) use self::model::{ModelFlags, NativeFlags};
 pub(crate) use self::policy::PolicyAction;
 pub(crate) use self::proxy::ProxyFlags;

@@ -22,15 +22,18 @@ const PARTS: [&str; 8] = [
 ];
 const MAX_ENTRIES: usize = 1_000_000;
 
-/// SHA-256 over each file's path and content hash, in Harbor's manner. Unlike there, every file that a
-/// room could be given counts, ignored or not.
+/// Unlike in Harbor, every file that a room could be given counts, ignored or not.
 pub(super) fn digest(task: &Tree) -> Result<String, Fault> {
-    let counts = |path: &Path| PARTS.iter().any(|part| path.starts_with(part)) && !path.ends_with(".git");
-    let mut entries = task.list(&counts, MAX_ENTRIES)?;
+    folder_digest(task, &|path| PARTS.iter().any(|part| path.starts_with(part)) && !path.ends_with(".git"))
+}
+
+/// SHA-256 over the path and content hash of each file that `counts`, in Harbor's manner.
+pub fn folder_digest(folder: &Tree, counts: &dyn Fn(&Path) -> bool) -> Result<String, Fault> {
+    let mut entries = folder.list(counts, MAX_ENTRIES)?;
     entries.sort_by(|a, b| a.path.as_os_str().cmp(b.path.as_os_str()));
     let mut all = Sha256::new();
     for entry in entries.iter().filter(|entry| counts(&entry.path)) {
-        let path = task.path().join(&entry.path);
+        let path = folder.path().join(&entry.path);
         let content = match entry.kind {
             Kind::File => File::open(&path).and_then(hash),
             Kind::Link => fs::read_link(&path).and_then(|target| hash(target.as_os_str().as_bytes())),

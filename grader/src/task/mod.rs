@@ -13,6 +13,7 @@ use examroom_policies::{printable, toml_error};
 use examroom_sandbox::trees::Tree;
 
 use self::config::Config;
+pub use self::digest::folder_digest;
 use crate::Fault;
 
 const MAX_TEXT_BYTES: u64 = 4 << 20;

@@ -61,6 +61,10 @@ pub struct RunResult {
     pub ending: Option<Ending>,
     /// The calls to models, as the gateway saw them. `None` if the policy has no model rule.
     pub usage: Option<examroom_models::Totals>,
+    /// The agent's setup, and whether it was used.
+    pub setup: Option<examroom_setups::SetupRecord>,
+    /// What the agent was given besides its model.
+    pub treatment: Option<examroom_setups::TreatmentRecord>,
     /// What the native agent's loop did.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub native: Option<examroom_native::Report>,
@@ -211,6 +215,8 @@ impl RunResult {
             answer_parts: None,
             ending: None,
             usage: None,
+            setup: None,
+            treatment: None,
             native: None,
             times: Times::default(),
             patch: None,

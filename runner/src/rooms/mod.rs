@@ -124,6 +124,9 @@ impl<'a> ProxiedRooms<'a> {
         let hidden =
             policy.filesystem.hide.iter().filter(|path| path.is_absolute()).chain(&policy.leak.answers);
         let mut files = self.setting.trust.files(authority);
+        if !layout.grants.is_empty() {
+            files.extend(trust::Trust::find(layout.grants.iter(), &layout.grants).files(authority));
+        }
         files.extend(layout.files);
         let is_absent = |path: &&PathBuf| {
             let shown = layout.mounts.iter().map(|mount| &mount.target).chain([&layout.workdir]);

@@ -44,6 +44,10 @@ impl OpenRoom {
         Ok(self.room.run(command, output)?)
     }
 
+    pub(crate) fn live(&self) -> examroom_sandbox::Live {
+        self.room.live()
+    }
+
     /// Stops it. `ending` is how the work in it ended.
     pub(crate) fn close(self, ending: Ending) -> Result<Visit, Fault> {
         self.close_and(ending, || ())

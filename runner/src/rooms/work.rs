@@ -157,6 +157,10 @@ impl Session<'_> {
         self.room.gateway()
     }
 
+    pub(crate) fn live(&self) -> examroom_sandbox::Live {
+        self.room.live()
+    }
+
     /// When the room's time limit ends it.
     pub(crate) fn deadline(&self) -> Option<Instant> {
         self.room.deadline

@@ -125,6 +125,11 @@ impl<'a> Exam<'a> {
         }
     }
 
+    /// The judge of the task's public checks, if it has any.
+    pub(super) fn public_judge(&self) -> Result<Option<ScriptJudge>, Fault> {
+        Ok(ScriptJudge::public(&self.task, self.task.verifier.fill(&self.setting.env)?))
+    }
+
     pub(super) fn tools(&self) -> Vec<Box<dyn Tool + '_>> {
         match &self.grading {
             Grading::Suite(examiner) => examiner.tools(),

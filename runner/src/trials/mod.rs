@@ -11,7 +11,7 @@ mod trial;
 mod validate;
 mod workers;
 
-pub use agent::{Agent, Native};
+pub use agent::{Agent, Equipment, Native};
 pub use evaluation::{Evaluation, Progress};
 pub use exam::Exam;
 pub use extra::Extra;

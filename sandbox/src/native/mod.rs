@@ -47,7 +47,9 @@ use self::terminal::Terminal;
 pub use self::watch::Connections;
 use self::watch::Watcher;
 use crate::identity::Identity;
-use crate::{Command, Ending, Error, Input, Limit, Observer, Output, Protections, Room, Stopped, Usage};
+use crate::{
+    Command, Ending, Error, Input, Limit, Live, Observer, Output, Protections, Room, Stopped, Usage,
+};
 
 /// The one port that a room's own servers cannot use. It lies above the ephemeral range.
 pub const CAPTURE_PORT: u16 = 61999;
@@ -185,6 +187,10 @@ impl Room for NativeRoom {
         }
         let limit = *self.end()?.limit.get_or_insert(Limit::Output);
         Ok(Ending::Limit { limit })
+    }
+
+    fn live(&self) -> Live {
+        Live(self.merged.clone())
     }
 
     fn stop(mut self: Box<Self>) -> Result<Stopped, Error> {

@@ -20,7 +20,7 @@ pub use self::in_place::{InPlace, Settled};
 pub(crate) use self::kept::KEPT_PARTS;
 pub(crate) use self::rename::Renamer;
 pub use self::view::View;
-use crate::{Error, Mount, Site, Stopped};
+use crate::{Error, Live, Mount, Site, Stopped};
 
 const COPY: &str = "workspace";
 /// Up to here a copy takes a few tens of milliseconds, and it has none of an overlay's oddities.
@@ -171,6 +171,18 @@ impl Workspace {
         ignore: &[String],
         out: &mut dyn Write,
     ) -> Result<Frozen, Error> {
+        self.freeze_live(&Live(room.merged.clone()), tracked, ignore, out)
+    }
+
+    /// Like [`Workspace::freeze`], while the room may be writing. It still stays within the workspace, but it
+    /// may fail, or mix two states: no verdict may rest on it.
+    pub fn freeze_live(
+        &self,
+        room: &Live,
+        tracked: Tracked,
+        ignore: &[String],
+        out: &mut dyn Write,
+    ) -> Result<Frozen, Error> {
         let options = FreezeOptions {
             snapshot: Some(&self.snapshot),
             tracked,
@@ -180,13 +192,17 @@ impl Workspace {
         };
         Ok(match &self.form {
             Form::Copy(copy) => freeze(&self.base, copy, &options, out)?,
-            Form::Overlay(overlay) => overlay.freeze(&self.merged(room)?, &options, out)?,
+            Form::Overlay(overlay) => overlay.freeze(&self.files(room)?, &options, out)?,
         })
     }
 
-    fn merged(&self, room: &Stopped) -> Result<Tree, Error> {
+    /// Its files, as the room sees them.
+    pub fn files(&self, room: &Live) -> Result<Tree, Error> {
         let lost = || Error::Lost(std::io::Error::other("it did not have this workspace"));
-        Ok(Tree::from_handle(room.merged.clone().ok_or_else(lost)?, &self.base))
+        match &self.form {
+            Form::Copy(copy) => Ok(Tree::open(copy)?),
+            Form::Overlay(_) => Ok(Tree::from_handle(room.0.clone().ok_or_else(lost)?, &self.base)),
+        }
     }
 
     /// Its files, while no room has them.

@@ -8,6 +8,7 @@ use examroom_grader::{Fault, Layout};
 use examroom_sandbox::{Command, Input, Mount};
 use examroom_suite::Tool;
 
+use super::equipped::Fittings;
 use crate::Exam;
 
 const INSTRUCTION: &str = "/run/examroom/instruction.md";
@@ -34,6 +35,7 @@ pub(crate) struct Brief<'a> {
     pub(crate) tools: Vec<Box<dyn Tool + 'a>>,
     /// Whether the agent may start sub-agents.
     pub(crate) subagents: bool,
+    pub(super) fittings: Fittings,
 }
 
 impl<'a> Brief<'a> {
@@ -47,6 +49,11 @@ impl<'a> Brief<'a> {
             tools: exam.tools(),
             ..Self::default()
         })
+    }
+
+    /// Adds a paragraph to the instruction.
+    pub(super) fn tell(&mut self, paragraph: &str) {
+        self.instruction = format!("{}\n\n{}\n", self.instruction.trim_end(), paragraph.trim());
     }
 
     pub(super) fn input(&self) -> Input {

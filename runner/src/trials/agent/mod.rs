@@ -1,6 +1,7 @@
 //! Who attempts a task, and what each kind of agent does in its room.
 
 mod brief;
+mod equipped;
 mod native;
 mod plain;
 mod sitting;
@@ -9,8 +10,11 @@ use examroom_grader::Fault;
 use examroom_sandbox::{Ending, Site};
 
 pub(crate) use self::brief::Brief;
+pub use self::equipped::Equipment;
+use self::equipped::Equipped;
 pub use self::native::Native;
 use super::Exam;
+use crate::RunResult;
 use crate::record::AgentConfig;
 use crate::rooms::Session;
 
@@ -28,6 +32,8 @@ pub enum Agent {
     Command(String),
     /// The built-in agent, whose loop is outside the room.
     Native(Box<Native>),
+    /// One of the others, under a setup and a treatment.
+    Equipped(Box<Equipped>),
 }
 
 /// What one kind of agent does, in the order that it is asked.
@@ -52,6 +58,14 @@ trait Conduct {
 
     /// Does the work. A fault makes the trial an `error`.
     fn act(&self, exam: &Exam, session: &mut Session, brief: Brief) -> Result<Ending, Fault>;
+
+    /// Adds to the result, once the room is closed.
+    fn finish(&self, _result: &mut RunResult) {}
+
+    /// How many sub-agents it started.
+    fn subagents(&self, _result: &RunResult) -> u64 {
+        0
+    }
 }
 
 impl Agent {
@@ -82,6 +96,7 @@ impl Agent {
             Self::Oracle => &plain::Oracle,
             Self::Nop => &plain::Nop,
             Self::Command(script) => script,
+            Self::Equipped(equipped) => equipped.as_ref(),
             Self::Native(native) => native.as_ref(),
         }
     }

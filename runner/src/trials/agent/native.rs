@@ -75,6 +75,10 @@ impl Conduct for Native {
         Ok(())
     }
 
+    fn subagents(&self, result: &crate::RunResult) -> u64 {
+        result.native.as_ref().map_or(0, |report| report.subagents)
+    }
+
     fn act(&self, exam: &Exam, session: &mut Session, brief: Brief) -> Result<Ending, Fault> {
         let Brief { instruction, prompt, tools, subagents, .. } = brief;
         let (workdir, copies) = (exam.task.workdir.clone(), copies(session.work.site)?);

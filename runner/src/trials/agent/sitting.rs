@@ -55,6 +55,7 @@ impl Agent {
         let silence = &mut |_, _: &[u8]| Ok(());
         let worked =
             work.perform(&rooms, recorder, result, silence, |session| conduct.act(exam, session, brief));
+        conduct.finish(result);
         let kept = logs.keep(recorder);
         worked.and_then(|worked| kept.map(|()| worked))
     }

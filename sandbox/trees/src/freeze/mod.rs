@@ -95,8 +95,9 @@ pub enum WhyLeftOut {
 
 /// Writes to `out` the patch, in git's format, that turns `base` into `work`.
 ///
-/// Nothing may be writing to `work`. Modes that lock the caller out of it are widened and put back; those of
-/// `base` never are. After an error, `out` may hold part of a patch, which the caller discards.
+/// If `work` is written meanwhile, it may fail or mix two states. Modes that lock the caller out of it are widened
+/// and put back; those of `base` never are. After an error, `out` may hold part of a patch, which the caller
+/// discards.
 pub fn freeze(
     base: &Path,
     work: &Path,
