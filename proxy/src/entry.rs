@@ -47,7 +47,7 @@ impl Entry {
         match halt {
             Halt::Refused(refusal) => refusal.mark(&mut self.record),
             Halt::Failed(failure) => {
-                if matches!(failure.fault, Fault::Origin | Fault::Timeout) {
+                if matches!(failure.fault, Fault::Origin | Fault::Declined | Fault::Timeout) {
                     self.count_registry_error();
                 }
                 failure.fault.as_str().clone_into(&mut self.record.reason);

@@ -16,6 +16,8 @@ pub(crate) enum Fault {
     Parent,
     /// The origin's reply was malformed or broke off.
     Origin,
+    /// An HTTP/2 origin says that it did not process the request.
+    Declined,
     /// The reply came in a form in which a secret could not be found.
     Unscreenable,
     /// The client left, or broke its own request.
@@ -34,6 +36,7 @@ impl Fault {
             Fault::Timeout => "upstream_timeout",
             Fault::Parent => "upstream_proxy",
             Fault::Origin => "upstream_error",
+            Fault::Declined => "upstream_declined",
             Fault::Unscreenable => "unscreenable",
             Fault::Aborted => "aborted",
             Fault::Stopped => "stopped",

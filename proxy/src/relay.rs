@@ -38,8 +38,10 @@ impl Relay {
 
         let up = async {
             let mut buffer = Vec::new();
-            // A client that fails has left, as one that closes has.
-            while read(&mut from_client, &mut buffer).await.unwrap_or(false) && !gone.is_cancelled() {
+            // A client that resets has left for good. Many do so at an ordinary end, so it is no failure.
+            while read(&mut from_client, &mut buffer).await.inspect_err(|_| gone.cancel()).unwrap_or(false)
+                && !gone.is_cancelled()
+            {
                 active.store(true, Relaxed);
                 account.send(buffer.len() as u64)?;
                 // The origin may have had its last word, which the other half is still to pass on.

@@ -10,6 +10,7 @@ use tokio::time::Sleep;
 use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
 
 use super::Polled;
+use super::answer::grpc_ending;
 use super::hasher::Hasher;
 use super::screen::Screen;
 use super::source::Source;
@@ -64,6 +65,7 @@ pub(super) struct Recipient {
     pub(super) account: Arc<Account>,
     pub(super) gone: CancellationToken,
     pub(super) is_http2: bool,
+    pub(super) is_grpc: bool,
 }
 
 pub(super) struct Reply(State);
@@ -109,7 +111,12 @@ impl Body for Reply {
             Poll::Ready(Some(Ok(frame))) => frame.is_trailers() || transfer.is_over(),
             Poll::Ready(Some(Err(halt))) => {
                 transfer.meter.entry.iter_mut().for_each(|entry| entry.note(halt));
-                return polled;
+                return match halt {
+                    Halt::Refused(refusal) if transfer.to.is_grpc && transfer.to.is_http2 => {
+                        Poll::Ready(Some(Ok(Frame::trailers(grpc_ending(refusal.status, &refusal.line())))))
+                    }
+                    _ => polled,
+                };
             }
         };
         if !is_last {

@@ -1,10 +1,7 @@
 //! Judging one request, and answering it with what its kind of rule fetches.
 
-use std::future::poll_fn;
 use std::io;
-use std::pin::Pin;
 use std::sync::Arc;
-use std::time::Duration;
 
 use examroom_policies::{Decision, Grant};
 use hyper::body::{Body, Incoming};
@@ -24,10 +21,6 @@ use crate::relay::Relay;
 use crate::room::Room;
 use crate::secret::Mask;
 use crate::upstream::{Route, Wish};
-
-/// How much of a refused upload is read before the answer, and for how long.
-const SHORT_UPLOAD: u64 = 1 << 20;
-const UPLOAD_WAIT: Duration = Duration::from_secs(2);
 
 /// A request that the policy and the quotas allow. Nothing else can be served.
 pub(super) struct Allowed<'a> {
@@ -74,22 +67,16 @@ pub(super) fn start(
         let served = match next {
             Ok((allowed, entry)) => serve(connection, allowed, entry, request, is_grpc).await,
             Err(response) => {
-                connection.gone.run_until_cancelled(discard_short_upload(request)).await;
+                if request.version() == Version::HTTP_2 {
+                    connection
+                        .gone
+                        .run_until_cancelled(super::upload::discard_if_short(request.into_body()))
+                        .await;
+                }
                 (response, None)
             }
         };
         room.journal.is_sound().then_some(served).ok_or_else(|| io::Error::other("the proxy has ended"))
-    }
-}
-
-/// An HTTP/2 stream that is answered before its request ends is reset, and curl then drops the answer.
-async fn discard_short_upload(request: Request<Incoming>) {
-    let is_short = request.body().size_hint().exact().is_some_and(|bytes| bytes <= SHORT_UPLOAD);
-    if request.version() == Version::HTTP_2 && is_short {
-        let mut body = request.into_body();
-        let rest =
-            async { while let Some(Ok(_)) = poll_fn(|cx| Pin::new(&mut body).poll_frame(cx)).await {} };
-        let _ = tokio::time::timeout(UPLOAD_WAIT, rest).await;
     }
 }
 
@@ -173,7 +160,7 @@ async fn serve(
             if let Err(refusal) = allowed.account.expect(content.left().unwrap_or(0)) {
                 return (answer::halted(entry, &refusal.into(), is_grpc), None);
             }
-            let to = Recipient { account: allowed.account, gone: gone.clone(), is_http2 };
+            let to = Recipient { account: allowed.account, gone: gone.clone(), is_http2, is_grpc };
             (Reply::stream(content, entry, to), None)
         }
     };

@@ -37,8 +37,8 @@ pub(crate) async fn serve(connection: &Connection, client: Client) -> Option<(De
         .header_read_timeout(connection.room.client_timeout)
         .max_buf_size(MAX_BUFFER)
         .max_header_size(MAX_HEAD)
-        // Scripts often close their sending side and then wait for the answer.
-        .half_close(true)
+        // Scripts often close their sending side and then wait for the answer. Under TLS, that is leaving.
+        .half_close(!connection.tls)
         .serve_connection(TokioIo::new(taped), service);
     let outcome = std::future::poll_fn(|cx| server.poll_without_shutdown(cx)).await;
 

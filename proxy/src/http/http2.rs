@@ -10,6 +10,7 @@ use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use tokio_util::task::TaskTracker;
 
+use super::answer::Declined;
 use super::census::Census;
 use super::{MAX_BUFFER, MAX_HEAD, MAX_STREAMS, exchange};
 use crate::client::Client;
@@ -49,7 +50,12 @@ pub(crate) async fn serve(connection: &Connection, client: Client) {
         // hyper polls this at least once, even if the stream is already reset.
         async move {
             served.fetch_add(1, Relaxed);
-            exchange::start(&connection, request).await.map(|(response, _)| response)
+            let (response, _) =
+                exchange::start(&connection, request).await.or(Err(h2::Reason::INTERNAL_ERROR))?;
+            match response.extensions().get() {
+                Some(Declined) => Err(h2::Error::from(h2::Reason::REFUSED_STREAM)),
+                None => Ok(response),
+            }
         }
     });
     let (mut census, open) = (Census::new(client), TaskTracker::new());

@@ -43,6 +43,6 @@ pub(crate) const MAX_HEAD: usize = 64 * 1024;
 /// The most bytes of a body that wait in one of hyper's buffers.
 pub(crate) const MAX_BUFFER: usize = 128 * 1024;
 /// Requests that one HTTP/2 connection carries at a time.
-pub(crate) const MAX_STREAMS: u32 = 100;
+const MAX_STREAMS: u32 = 100;
 
 type Polled = Poll<Option<Result<hyper::body::Frame<bytes::Bytes>, crate::failure::Halt>>>;

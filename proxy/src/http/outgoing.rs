@@ -25,7 +25,8 @@ pub(super) fn build(
     if let Some(length) = body.size_hint().exact().filter(|length| had_length || *length > 0) {
         headers.insert(header::CONTENT_LENGTH, length.into());
     }
-    assemble(room, allowed, headers, allowed.target.query.as_deref(), Upload::new(body, &allowed.account))
+    let upload = Upload::new(body, &allowed.account).in_version(head.version);
+    assemble(room, allowed, headers, allowed.target.query.as_deref(), upload)
 }
 
 /// A request of the proxy's own, with no body.
@@ -75,14 +76,9 @@ pub(super) async fn send(
 ) -> Result<(Response<Incoming>, Link), Halt> {
     let Allowed { route, grant, wish, .. } = allowed;
     if let Some(mut link) = room.upstreams.reuse(route, grant, *wish).await {
-        let repeatable = request.method().is_idempotent() && request.body().is_end_stream();
-        let copy = repeatable.then(|| copy_head(&request));
         match attempt(room, allowed, &mut link, request).await {
             Ok(response) => return Ok((response, link)),
-            Err((halt, unsent)) => {
-                request =
-                    unsent.map(|unsent| *unsent).or(copy.filter(|_| halt.is(Fault::Origin))).ok_or(halt)?;
-            }
+            Err((halt, again)) => request = *again.ok_or(halt)?,
         }
     }
     let mut link = Box::pin(room.upstreams.open(room, route, grant, *wish)).await.inspect_err(|halt| {
@@ -94,7 +90,7 @@ pub(super) async fn send(
     Ok((response, link))
 }
 
-/// Waits for the head of the reply. On failure, gives the request back if none of it was sent.
+/// Waits for the head of the reply. On failure, gives the request back if it may be sent again.
 async fn attempt(
     room: &Room,
     allowed: &Allowed<'_>,
@@ -102,7 +98,7 @@ async fn attempt(
     mut request: Request<Upload>,
 ) -> Result<Response<Incoming>, (Halt, Option<Box<Request<Upload>>>)> {
     address(room, allowed, link, &mut request).ok_or_else(|| (unfit(Cause::BadPath), None))?;
-    let account = &allowed.account;
+    let (account, copy) = (&allowed.account, copy(&request));
     let failure = {
         let mut reply = std::pin::pin!(link.send(room, request));
         loop {
@@ -114,8 +110,15 @@ async fn attempt(
                     if let Some(halt) = account.halt() {
                         return Err((halt.clone(), None));
                     }
-                    let unsent = error.take_message().map(Box::new);
-                    break (Halt::failed(Fault::Origin, describe(&error.into_error())), unsent);
+                    let (unsent, error) = (error.take_message(), error.into_error());
+                    let (fault, was_reset) = classify(&error);
+                    let is_safe = |copy: &Request<Upload>| {
+                        fault == Fault::Declined || !was_reset && copy.method().is_idempotent()
+                    };
+                    break (
+                        Halt::failed(fault, describe(&error)),
+                        unsent.or(copy.filter(is_safe)).map(Box::new),
+                    );
                 }
                 Err(_) if account.sent() > sent => {}
                 Err(_) => break (Halt::failed(Fault::Timeout, "the origin did not answer in time"), None),
@@ -154,12 +157,21 @@ fn address(room: &Room, allowed: &Allowed, link: &Link, request: &mut Request<Up
     Some(())
 }
 
-fn copy_head(request: &Request<Upload>) -> Request<Upload> {
-    let mut copy = Request::new(Upload::default());
+/// What went wrong, and whether the origin said so itself. See RFC 9113, section 8.7.
+fn classify(error: &hyper::Error) -> (Fault, bool) {
+    let cause = std::error::Error::source(error).and_then(|cause| cause.downcast_ref::<h2::Error>());
+    let Some(reset) = cause.filter(|cause| cause.is_remote()) else { return (Fault::Origin, false) };
+    let declining = if reset.is_go_away() { h2::Reason::NO_ERROR } else { h2::Reason::REFUSED_STREAM };
+    (if reset.reason() == Some(declining) { Fault::Declined } else { Fault::Origin }, reset.is_reset())
+}
+
+/// None if its body is streamed.
+fn copy(request: &Request<Upload>) -> Option<Request<Upload>> {
+    let mut copy = Request::new(request.body().copy()?);
     *copy.method_mut() = request.method().clone();
     *copy.uri_mut() = request.uri().clone();
     *copy.headers_mut() = request.headers().clone();
-    copy
+    Some(copy)
 }
 
 fn unfit(cause: Cause) -> Halt {

@@ -1,16 +1,23 @@
 //! A request's body on its way to the origin.
 
+use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
 use bytes::Bytes;
+use hyper::Version;
 use hyper::body::{Body, Frame, Incoming, SizeHint};
 
 use super::{Polled, headers};
 use crate::error::describe;
 use crate::failure::{Fault, Halt};
 use crate::quota::Account;
+
+/// How much of an unwanted upload is read, and for how long.
+const SHORT_UPLOAD: u64 = 1 << 20;
+const UPLOAD_WAIT: Duration = Duration::from_secs(2);
 
 /// The default is empty.
 #[derive(Default)]
@@ -19,15 +26,49 @@ pub(crate) struct Upload {
     stream: Option<(Incoming, Arc<Account>)>,
     /// A body that the proxy wrote itself.
     whole: Bytes,
+    is_http2: bool,
 }
 
 impl Upload {
     pub(super) fn new(body: Incoming, account: &Arc<Account>) -> Upload {
-        Upload { stream: (!body.is_end_stream()).then(|| (body, account.clone())), whole: Bytes::new() }
+        Upload {
+            stream: (!body.is_end_stream()).then(|| (body, account.clone())),
+            whole: Bytes::new(),
+            is_http2: false,
+        }
     }
 
     pub(super) fn whole(whole: Bytes) -> Upload {
-        Upload { stream: None, whole }
+        Upload { stream: None, whole, is_http2: false }
+    }
+
+    pub(super) fn in_version(mut self, version: Version) -> Upload {
+        self.is_http2 = version == Version::HTTP_2;
+        self
+    }
+
+    /// None if the room is still sending it.
+    pub(super) fn copy(&self) -> Option<Upload> {
+        self.stream.is_none().then(|| Upload::whole(self.whole.clone()))
+    }
+}
+
+impl Drop for Upload {
+    fn drop(&mut self) {
+        if let Some((body, _)) = self.stream.take().filter(|(body, _)| self.is_http2 && !body.is_end_stream())
+            && let Ok(runtime) = tokio::runtime::Handle::try_current()
+        {
+            runtime.spawn(discard_if_short(body));
+        }
+    }
+}
+
+/// An HTTP/2 stream whose request is dropped before its end is reset, and curl then drops the answer.
+pub(super) async fn discard_if_short(mut body: Incoming) {
+    if body.size_hint().exact().is_some_and(|bytes| bytes <= SHORT_UPLOAD) {
+        let rest =
+            async { while let Some(Ok(_)) = poll_fn(|cx| Pin::new(&mut body).poll_frame(cx)).await {} };
+        let _ = tokio::time::timeout(UPLOAD_WAIT, rest).await;
     }
 }
 

@@ -34,6 +34,10 @@ impl Meter {
     /// Counts each of the room's attempts from now on, before any is folded.
     pub(super) fn attach(self: Arc<Self>, room: &Room) {
         room.journal.observe(Box::new(move |record: &Record| {
+            // It repeats a refusal that has a record of its own.
+            if record.kind == crate::Kind::Limit {
+                return;
+            }
             let mut counts = lock(&self.0);
             let key = (record.kind.as_str(), record.decision.as_str(), record.reason.clone());
             *counts.attempts.entry(key).or_default() += record.count.unwrap_or(1);

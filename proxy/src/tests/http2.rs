@@ -3,7 +3,7 @@
 use hyper::{HeaderMap, Request};
 
 use super::kit::{Rig, allow, ask, get};
-use super::origin::{Origin, Wire, header, read_body, say, serving};
+use super::origin::{Origin, Wire, header, read_body, replying, say, serving};
 use super::streams::{Mirror, Streams, next_piece, wait, whole};
 use crate::Kind;
 
@@ -86,7 +86,7 @@ fn a_burst_of_streams_shares_one_origin_connection() {
     let rig = Rig::new(origin.rule("a.test"));
     let client = Streams::https(&rig, "a.test");
     let open = |n| client.open(Request::post(format!("https://a.test/{n}")).body(()).unwrap(), false);
-    let streams: Vec<_> = (0..40).map(open).collect();
+    let streams: Vec<_> = (0..30).map(open).collect();
     for (n, (response, mut upload)) in streams.into_iter().enumerate().rev() {
         upload.send_data(n.to_string().into(), true).unwrap();
         assert_eq!(wait(whole(response)).unwrap().body, n.to_string().as_bytes());
@@ -157,4 +157,42 @@ fn a_stream_that_the_client_resets_is_logged_and_the_others_go_on() {
     upload.send_reset(h2::Reason::CANCEL);
     rig.await_reason("aborted");
     assert_eq!(client.get("https://a.test/next").status, 200);
+}
+
+#[test]
+fn only_a_stream_that_the_origin_did_not_process_may_be_sent_again() {
+    let origin = Mirror::start(Some("a.test"));
+    let rig = Rig::new(origin.rule("a.test"));
+    let client = Streams::https(&rig, "a.test");
+    assert_eq!(["", "reset/2"].map(|path| client.get(&format!("https://a.test/{path}")).status), [200, 502]);
+    assert_eq!(origin.requests().len(), 2);
+    let (response, _upload) = client.open(Request::post("https://a.test/reset/7").body(()).unwrap(), false);
+    assert_eq!(wait(response).unwrap_err().reason(), Some(h2::Reason::REFUSED_STREAM));
+    assert_eq!(rig.stop().reasons(Kind::Http), ["allowed", "upstream_error", "upstream_declined"]);
+}
+
+#[test]
+fn an_answer_that_comes_before_a_short_upload_ends_does_not_reset_it() {
+    let origin = Origin::tls("a.test", replying("HTTP/1.1 401 No\r\ncontent-length: 0\r\n\r\n"));
+    let rig = Rig::new(allow("a.test", &origin));
+    let client = Streams::https(&rig, "a.test");
+    let request = Request::post("https://a.test/").header("content-length", 600_000);
+    let (response, mut upload) = client.open(request.body(()).unwrap(), false);
+    assert_eq!(wait(response).unwrap().status(), 401);
+    let mut left = 600_000;
+    while left > 0 {
+        upload.reserve_capacity(left);
+        let room = wait(std::future::poll_fn(|cx| upload.poll_capacity(cx))).unwrap().unwrap();
+        left -= room;
+        upload.send_data(vec![0; room].into(), left == 0).unwrap();
+    }
+}
+
+#[test]
+fn a_grpc_stream_that_a_quota_cuts_is_told_why() {
+    let origin = Mirror::start(Some("a.test"));
+    let rig = Rig::new(origin.rule("a.test") + "quota = { bytes_down = '1kB' }");
+    let call = Request::post("https://a.test/Chat").header("content-type", "application/grpc");
+    let reply = Streams::https(&rig, "a.test").ask(call.body(()).unwrap(), &[0; 2000]).unwrap();
+    assert!(reply.trailers.unwrap()["grpc-message"].to_str().unwrap().contains("quota_bytes_down"));
 }

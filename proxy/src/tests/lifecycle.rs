@@ -6,7 +6,7 @@ use std::net::{TcpStream, UdpSocket};
 use hickory_proto::rr::RecordType;
 
 use super::kit::{Rig, Setup, allow, ask, get, last_words, query, secure, wire};
-use super::origin::{Origin, read_head, say, serving};
+use super::origin::{Origin, Wire, read_head, say, serving};
 use crate::sniff::{Protocol, classify};
 use crate::{AuditLog, Authority, Error, Kind};
 
@@ -155,4 +155,17 @@ fn a_record_that_cannot_be_written_stops_the_traffic() {
     assert_eq!((answers(broken), origin.heads().len()), (0, 1));
 
     assert_eq!(answers(AuditLog::resume(file.path()).unwrap()), 3);
+}
+
+#[test]
+fn a_tls_client_that_leaves_a_quiet_stream_is_noticed() {
+    let origin = Origin::tls("a.test", |_: &str, wire: &mut Wire| {
+        say(wire, "HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n")
+    });
+    let rig = Rig::new(allow("a.test", &origin));
+    let mut client = rig.https("a.test");
+    say(&mut client, &get("a.test", "/events"));
+    read_head(&mut client).unwrap();
+    drop(client);
+    rig.await_reason("aborted");
 }

@@ -22,6 +22,7 @@ pub(super) fn wait<T>(future: impl Future<Output = T>) -> T {
 }
 
 /// Speaks only HTTP/2. It sends back each request's headers, each piece of its body, and its trailers.
+/// A request for `/reset/N` is reset with that code.
 pub(super) struct Mirror {
     pub(super) address: SocketAddr,
     /// The requests of each connection.
@@ -86,7 +87,12 @@ async fn converse(
                 .map(|value| (hyper::header::HeaderName::from_static("x-late"), value.clone())),
         );
         trailers.insert("grpc-status", 0.into());
+        let reset = head.uri.path().strip_prefix("/reset/").map(|code| code.parse::<u32>().unwrap());
         seen.lock().unwrap()[index].push(head);
+        if let Some(code) = reset {
+            respond.send_reset(code.into());
+            continue;
+        }
         tokio::spawn(async move {
             let mut reply = respond.send_response(response, false).ok()?;
             while let Some(piece) = next_piece(&mut body).await {

@@ -143,3 +143,16 @@ fn an_upgrade_that_the_origin_declines_opens_no_tunnel() {
     assert!(!last_words(client).contains("200 OK"));
     assert_eq!(origin.request_lines(), ["GET /ws HTTP/1.1"]);
 }
+
+#[test]
+fn a_client_that_resets_ends_its_tunnel_although_the_origin_stays() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let to = listener.local_addr().unwrap();
+    let rig = Rig::new(format!(
+        "[[network.allow]]\nhost = 'db.test'\nports = [1]\ntunnel = 'tcp'\nupstream = '{to}'"
+    ));
+    let (client, _origin) = (rig.captured("db.test", 1), listener.accept().unwrap());
+    rustix::net::sockopt::set_socket_linger(&client, Some(std::time::Duration::ZERO)).unwrap();
+    drop(client);
+    rig.await_reason("allowed");
+}

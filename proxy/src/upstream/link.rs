@@ -18,14 +18,15 @@ use super::{Route, Wish};
 use crate::client::Client;
 use crate::error::describe;
 use crate::failure::{Fault, Halt};
-use crate::http::{MAX_BUFFER, MAX_HEAD, MAX_STREAMS, Upload};
+use crate::http::{MAX_BUFFER, MAX_HEAD, Upload};
 use crate::room::Room;
 
 /// A connection is ready moments after its reply ends, unless its upload is still running.
 const READY_TIMEOUT: Duration = Duration::from_millis(50);
-/// What an origin may send ahead of the room's reading: on one stream, and on all of a connection's.
-const STREAM_WINDOW: u32 = 2 << 20;
-const CONNECTION_WINDOW: u32 = 32 << 20;
+/// What an origin may send ahead of the room's reading, on one stream.
+const STREAM_WINDOW: u32 = 1 << 20;
+/// The connection's window holds all of theirs, so that streams which nobody reads hold up no other.
+const MAX_STREAMS: u32 = 32;
 
 pub(crate) struct Link {
     sender: Sender,
@@ -57,7 +58,7 @@ impl Link {
                 .max_header_list_size(MAX_HEAD as u32)
                 .max_send_buf_size(MAX_BUFFER)
                 .initial_stream_window_size(STREAM_WINDOW)
-                .initial_connection_window_size(CONNECTION_WINDOW);
+                .initial_connection_window_size(STREAM_WINDOW * MAX_STREAMS);
             let (sender, mut connection) =
                 Box::pin(builder.handshake(TokioIo::new(stream))).await.map_err(failed)?;
             let limit = max_streams.clone();

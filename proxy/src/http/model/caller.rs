@@ -239,7 +239,7 @@ async fn send(
         Some(request) => errand.ask(entry, request).await?,
         None => errand.list(entry, route).await?,
     };
-    Ok((head, fetched, Recipient { account, gone: room.stopping.clone(), is_http2: false }))
+    Ok((head, fetched, Recipient { account, gone: room.stopping.clone(), is_http2: false, is_grpc: false }))
 }
 
 /// Reads a reply to its end, keeps its first bytes, and closes its entry.
