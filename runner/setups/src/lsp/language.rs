@@ -73,7 +73,9 @@ impl Language {
     pub(super) fn variables(self, prefix: &Path) -> BTreeMap<String, String> {
         match self {
             Self::Python => [].into(),
-            Self::Java => [("JAVA_HOME".into(), prefix.join("lib/jvm").to_string_lossy().into())].into(),
+            Self::Java => [("CONDA_PREFIX", prefix), ("JAVA_HOME", &prefix.join("lib/jvm"))]
+                .map(|(name, path)| (name.into(), path.to_string_lossy().into()))
+                .into(),
         }
     }
 
