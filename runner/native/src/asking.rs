@@ -9,9 +9,10 @@ use examroom_proxy::CallError;
 use examroom_suite::{Fault, FaultKind, interrupt};
 use serde_json::Value;
 
-use crate::Stop;
 use crate::agent::Agent;
 use crate::report::Halt;
+use crate::request::Conversation;
+use crate::{Stop, prompt};
 
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(60);
@@ -40,6 +41,14 @@ impl Agent<'_, '_> {
                 FailureKind::Overflow if has_replied => return Ok(None),
                 // As an error, this would be a way for a model to keep its zero out of the mean.
                 FailureKind::BadRequest if has_replied => return Err(self.rejected(failure.to_string())),
+                // These are told by their words, and a complaint about a request may quote the agent's.
+                FailureKind::Quota | FailureKind::UnknownModel
+                    if has_replied
+                        && matches!(failure.status, None | Some(400 | 422))
+                        && self.is_served() =>
+                {
+                    return Err(self.rejected(failure.to_string()));
+                }
                 kind if kind.is_transient() && retries < self.settings.max_retries => {}
                 _ => return Err(given_up(&failure, retries)),
             }
@@ -47,6 +56,13 @@ impl Agent<'_, '_> {
             (retries, earlier) = (retries + 1, Some(failure));
             self.report.retries += 1;
         }
+    }
+
+    /// Whether the provider answers a request in which the agent has no say.
+    fn is_served(&mut self) -> bool {
+        let plain =
+            Conversation::new(self.settings, prompt::PLAIN, &[], &self.cache_key, prompt::PLAIN.into());
+        !matches!(self.host.ask(plain.body()), Err(CallError::Failed(_)))
     }
 
     fn rejected(&mut self, why: String) -> Halt {

@@ -8,6 +8,7 @@ use serde_json::json;
 use crate::{Assignment, Settings, tools};
 
 pub(crate) const SUBAGENT: &str = "subagent";
+pub(crate) const PLAIN: &str = "Say OK.";
 pub(crate) const CUT_OFF: &str =
     "Your reply reached the limit on its length and was dropped, so no tool ran. Go on in smaller steps.";
 pub(crate) const SUM_UP: &str = "You are given the record of a coding agent's work so far, with long parts cut. \

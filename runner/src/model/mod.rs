@@ -54,6 +54,12 @@ impl Harness {
         let id = wish.id.clone().or(only.map(|[id]| id.clone()));
         let rules = &mut self.policy.network.models;
         rules.retain(|other| (other.protocol, &other.url) != (rule.protocol, &rule.url));
+        if wish.provider.is_some() || wish.base_url.is_some() {
+            // A rule that the flags pass over still guards its server, but its key need not be set.
+            let is_unset =
+                |other: &&mut ModelRule| other.variables().first().is_some_and(|it| variables(it).is_none());
+            rules.iter_mut().filter(is_unset).for_each(|other| other.key = ModelKey::None);
+        }
         rules.insert(0, rule.clone());
 
         let prices = wish.prices.as_deref().map(PriceSource::from_flag).transpose().map_err(Fault::input)?;
@@ -88,42 +94,52 @@ impl ModelWish {
         };
         let url = url.as_ref().map(parse).transpose()?;
 
-        // Another path or protocol at the same server is no way around the policy's list of models.
-        let is_there = |rule: &&ModelRule| match &url {
-            Some(url) => (url.host(), url.port()) == (rule.url.host(), rule.url.port()),
-            None => protocols.contains(&rule.protocol),
-        };
-        let mut there = Vec::from_iter(rules.iter().filter(is_there));
-        there.sort_by_key(|rule| {
-            (url.as_ref() != Some(&rule.url), !self.suits(rule), !protocols.contains(&rule.protocol))
-        });
-        let (known, url) = match (there.first(), url) {
-            (Some(rule), url) => (Some(*rule), url.unwrap_or(rule.url.clone())),
-            (None, Some(url)) => (None, url),
-            (None, None) if name.is_some() => {
-                return Err(Fault::input(format_args!("where is {}? {}", provider.name, provider.advice())));
+        let rule = match (self.known(rules, url.as_ref(), &protocols), url) {
+            (Some(known), url) => {
+                let protocol = if protocols.contains(&known.protocol) { known.protocol } else { protocol };
+                self.adapt(known, protocol, url)?
             }
-            (None, None) => {
-                return Err(Fault::input(
-                    "no model provider is named; pass --model-provider or --model-base-url, or give the policy a \
-                     [[network.model]]",
-                ));
+            (None, Some(url)) => {
+                let usual = || provider.key(url.host().is_loopback(), variables);
+                let key = self.key_env.clone().map_or_else(usual, ModelKey::Env);
+                ModelRule::new(LABEL, protocol, &url.to_string(), key).map_err(Fault::input)?
             }
-        };
-        let key = self.key_env.clone().map(ModelKey::Env).or(known.map(|rule| rule.key.clone()));
-        let key = key.unwrap_or_else(|| provider.key(url.host().is_loopback(), variables));
-        let protocol =
-            known.map(|rule| rule.protocol).filter(|it| protocols.contains(it)).unwrap_or(protocol);
-        let rule = match known {
-            Some(rule) if (&rule.url, &rule.key) == (&url, &key) => ModelRule { protocol, ..rule.clone() },
-            _ => {
-                let new = ModelRule::new(LABEL, protocol, &url.to_string(), key).map_err(Fault::input)?;
-                let (upstream, models) =
-                    known.map(|rule| (rule.upstream.clone(), rule.models.clone())).unzip();
-                ModelRule { upstream: upstream.flatten(), models: models.flatten(), ..new }
-            }
+            (None, None) => return Err(Fault::input(provider.advice())),
         };
         self.check_id(&rule).map(|()| rule)
+    }
+
+    /// The policy's best rule for the server at `url`, or with no URL, for one of the protocols.
+    fn known<'r>(
+        &self,
+        rules: &'r [ModelRule],
+        url: Option<&RegistryUrl>,
+        protocols: &[Protocol],
+    ) -> Option<&'r ModelRule> {
+        let fits = |rule: &&ModelRule| match url {
+            Some(url) => is_same_server(url, &rule.url),
+            None => protocols.contains(&rule.protocol),
+        };
+        let misfit = |rule: &&ModelRule| {
+            (url != Some(&rule.url), !self.suits(rule), !protocols.contains(&rule.protocol))
+        };
+        rules.iter().filter(fits).min_by_key(misfit)
+    }
+
+    /// Another path, protocol or key at the same server is no way around the policy's list of models.
+    fn adapt(
+        &self,
+        known: &ModelRule,
+        protocol: Protocol,
+        url: Option<RegistryUrl>,
+    ) -> Result<ModelRule, Fault> {
+        let url = url.unwrap_or(known.url.clone());
+        let key = self.key_env.clone().map_or(known.key.clone(), ModelKey::Env);
+        if (&url, &key) == (&known.url, &known.key) {
+            return Ok(ModelRule { protocol, ..known.clone() });
+        }
+        let new = ModelRule::new(LABEL, protocol, &url.to_string(), key).map_err(Fault::input)?;
+        Ok(ModelRule { upstream: known.upstream.clone(), models: known.models.clone(), ..new })
     }
 
     fn suits(&self, rule: &ModelRule) -> bool {
@@ -141,6 +157,11 @@ impl ModelWish {
             ),
         }))
     }
+}
+
+fn is_same_server(one: &RegistryUrl, other: &RegistryUrl) -> bool {
+    let are_local = one.host().is_loopback() && other.host().is_loopback();
+    one.port() == other.port() && (are_local || one.host() == other.host())
 }
 
 #[cfg(test)]

@@ -58,9 +58,17 @@ impl Provider {
         if url.contains(REGION) { Some(url.replace(REGION, &region(variables)?)) } else { Some(url.into()) }
     }
 
-    /// What to do when it has no URL.
-    pub(super) fn advice(&self) -> &'static str {
-        if self.url.is_some() { "set AWS_REGION, or pass --model-base-url" } else { "pass --model-base-url" }
+    /// What to do when neither it nor the policy gives a URL.
+    pub(super) fn advice(&self) -> String {
+        match (self.name, self.url) {
+            (name, _) if name == Self::UNNAMED.name => {
+                "no model provider is named; pass --model-provider or --model-base-url, or give the policy a \
+                 [[network.model]]"
+                    .into()
+            }
+            (name, Some(_)) => format!("{name} needs a region; set AWS_REGION, or pass --model-base-url"),
+            (name, None) => format!("{name} has no address of its own; pass --model-base-url"),
+        }
     }
 
     /// A server on this machine needs no key, and gets one only if it is set.

@@ -60,7 +60,7 @@ fn the_policys_rule_for_the_model_is_used_unless_flags_name_another() {
     assert_eq!(chosen("", "", "b"), r#"openai-chat https://two.example.test/v1 Env("OWN")"#);
     assert_eq!(chosen("vllm", "", "c"), "openai-chat http://127.0.0.1:8000/v1 None");
     let other = "https://one.example.test/other";
-    assert_eq!(chosen("openai", other, "a"), format!(r#"openai-responses {other} Env("OWN")"#));
+    assert_eq!(chosen("openai-responses", other, "a"), format!(r#"openai-responses {other} Env("OWN")"#));
     for refused in [chosen("", "", "c"), chosen("openai", other, "b")] {
         assert!(refused.contains("the policy excludes the model"), "{refused}");
     }

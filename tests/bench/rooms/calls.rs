@@ -1,5 +1,6 @@
 //! What one of the native agent's tool calls costs, as its model sees it: the time from the end of a reply to the
 //! end of the next request. That holds the decoding, the records, the command in the room and the new request.
+//! What is added is that, less the time that the same program takes on the host.
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
@@ -20,19 +21,25 @@ pub(crate) fn measure(desk: &Desk) {
     let shell = json!({"command": "true"});
     let read = json!({"path": "answer.txt"});
     let edit = json!({"path": "answer.txt", "new": "right\n"});
-    for (tool, arguments, bare) in [
-        ("shell", shell, &["/bin/bash", "-c", "true"][..]),
-        ("read", read, &["sed", "-n", "1,251p", "README"]),
-        ("edit", edit, &["/bin/sh", "-c", "exec cat > written"]),
+    let bash = &["/bin/bash", "-c", "true"][..];
+    for (tool, arguments, bare, kilobytes) in [
+        ("shell", &shell, bash, 1),
+        ("read", &read, &["sed", "-n", "1,251p", "README"], 1),
+        ("edit", &edit, &["/bin/sh", "-c", "exec cat > written"], 1),
+        ("shell", &shell, bash, 400),
     ] {
+        desk.write("task/instruction.md", &"Look around, please\n".repeat(50 * kilobytes));
         let time = |_| {
             let start = Instant::now();
             run(desk.program(bare));
             start.elapsed().as_secs_f64() * 1000.0
         };
         let [_, alone, _] = quartiles((0..CALLS).map(time).collect());
-        let [low, median, high] = quartiles(gaps(desk, tool, &arguments));
-        println!("| `{tool}` | {median:.2} | {low:.2} to {high:.2} | {:.2} |", median - alone);
+        let [low, median, high] = quartiles(gaps(desk, tool, arguments));
+        println!(
+            "| `{tool}`, after a {kilobytes} kB prompt | {median:.2} | {low:.2} to {high:.2} | {:.2} |",
+            median - alone
+        );
     }
 }
 
@@ -44,7 +51,7 @@ fn gaps(desk: &Desk, tool: &str, arguments: &Value) -> Vec<f64> {
     let mut eval = desk.examroom(&["eval", "../task", "--agent", "native", "--out", "../bundles"]);
     eval.args(["--model-base-url", &url, "--model-id", tool, "--max-turns", &(CALLS + 1).to_string()]);
     run(eval);
-    let result = desk.path(&format!("bundles/task/trajectories/{tool}/native/run_1/result.json"));
+    let result = desk.path("state/examroom/latest/result.json");
     let result: Value = serde_json::from_slice(&std::fs::read(result).unwrap()).unwrap();
     assert_eq!([&result["native"]["tool_calls"][tool], &result["native"]["tool_errors"]], [CALLS + 1, 0]);
     model.join().unwrap()

@@ -63,8 +63,8 @@ fn an_interrupt_ends_the_wait_for_a_retry() {
 #[test]
 fn resuming_counts_only_trials_with_the_same_settings() {
     let trial = Trial::new(Protocol::Chat, Model::answering(|_| done()));
-    for (turns, requests) in [("5", 1), ("5", 1), ("6", 2)] {
-        trial.command(&["--resume", "--max-turns", turns]).run().ok();
+    for (flag, requests) in [("--max-turns", 1), ("--max-turns", 1), ("--max-requests", 2)] {
+        trial.command(&["--resume", flag, "5"]).run().ok();
         assert_eq!(trial.model.requests().len(), requests);
     }
 }

@@ -59,6 +59,16 @@ fn a_missing_key_or_an_excluded_model_is_refused_before_any_room() {
 }
 
 #[test]
+fn flags_that_name_another_server_need_no_key_for_the_policys() {
+    let ((desk, ruled, task), local) = (ruled([]), Model::script([solve(), done()]));
+    let url = local.url(Protocol::Chat);
+    desk.examroom(&["eval", &task, "--agent", "native", "--model-base-url", &url, "--model-id", "other"])
+        .ok();
+    desk.latest().assert_outcome("passed");
+    assert!(ruled.requests().is_empty() && local.requests()[0].header("authorization").is_none());
+}
+
+#[test]
 fn bad_flags_name_their_fix() {
     let trial = Trial::scripted([]);
     for (flags, words) in [

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use super::{Trial, counted, done, shell, solve};
-use crate::kit::{Model, Protocol, Turn, assert_has};
+use crate::kit::{Model, Protocol, Turn, assert_has, assert_lacks};
 
 fn at_once(status: u16) -> Turn {
     Turn::status(status).header("retry-after", "0")
@@ -110,4 +110,17 @@ fn a_model_cannot_make_an_error_of_its_zero() {
     let record = trial.ends(&[], "failed: empty_patch", "rejected");
     assert_has(counted(&record, "detail").as_str().unwrap(), "flagged");
     Trial::scripted([rejected()]).ends(&[], "error: provider", "error");
+}
+
+#[test]
+fn an_error_that_quotes_the_agent_is_not_believed() {
+    let words = "your credit balance is too low";
+    let quoting = || Turn::error(400, "invalid_request_error", words);
+    for (second_opinion, outcome, stop) in
+        [(done(), "failed: empty_patch", "rejected"), (quoting(), "error: provider", "error")]
+    {
+        let trial = Trial::scripted([shell(&format!("echo {words}")), quoting(), second_opinion]);
+        trial.ends(&[], outcome, stop);
+        assert_lacks(&trial.model.requests()[2].text(), words);
+    }
 }

@@ -8,7 +8,7 @@ use crate::kit::{Model, Protocol, Turn, assert_has};
 const MODEL: &str = "acme/anthropic.model:1";
 
 /// With reasoning, two calls in one reply, a failed call and a reply that is cut off.
-fn solved(protocol: Protocol, effort: &str) -> Trial {
+pub(super) fn solved(protocol: Protocol, effort: &str) -> Trial {
     let fix = json!({"path": "answer.txt", "old": "wrong", "new": "right"});
     let turns = [
         shell("ls")

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use examroom_grader::{Fault, collect};
-use examroom_models::Reply;
+use examroom_models::{Budget, Reply};
 use examroom_native::{Assignment, COPIES, Host, Settings};
 use examroom_policies::ModelRule;
 use examroom_proxy::{Call, CallError, Caller};
@@ -23,6 +23,7 @@ pub struct Native {
     rule: ModelRule,
     settings: Settings,
     time: Option<Duration>,
+    budget: Budget,
 }
 
 impl Native {
@@ -36,7 +37,7 @@ impl Native {
     ) -> Result<Self, Fault> {
         settings.check()?;
         harness.gateway.is_closed_to_room = true;
-        Ok(Self { rule, settings, time })
+        Ok(Self { rule, settings, time, budget: harness.gateway.budget })
     }
 }
 
@@ -53,6 +54,9 @@ impl Conduct for Native {
             ("wall_clock_seconds", text(self.time.map(|time| time.as_secs()))),
             ("max_output_tokens", text(it.max_output_tokens)),
             ("max_context_tokens", text(it.max_context_tokens)),
+            ("max_cost_usd", self.budget.cost_usd.map(|dollars| dollars.to_string())),
+            ("max_total_tokens", text(self.budget.tokens)),
+            ("max_requests", text(self.budget.requests)),
             ("on_full_context", Some(it.full_context.to_string())),
             ("max_tool_output_bytes", Some(it.max_tool_output.to_string())),
         ];
