@@ -61,8 +61,7 @@ impl Language {
             Self::Python => &[],
             // Left to itself it writes project files into the workspace, and so into the patch.
             Self::Java => &[
-                "-data=/tmp/jdtls/data",
-                "-configuration=/tmp/jdtls/configuration",
+                "-data=/tmp/jdtls",
                 "--jvm-arg=-Djava.import.generatesMetadataFilesAtProjectRoot=false",
                 "--jvm-arg=-XX:TieredStopAtLevel=1",
                 "--jvm-arg=-XX:+UseSerialGC",
