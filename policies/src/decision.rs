@@ -59,9 +59,9 @@ pub struct Grant<'a> {
     /// The ranges that deny rules name, with their labels.
     pub(crate) barred: Vec<(IpNet, &'a str)>,
     /// The address to dial, if the operator wrote it as a literal.
-    literal: Option<IpAddr>,
+    pub(crate) literal: Option<IpAddr>,
     /// The system policy's own grant, labelled with its file. An address must pass that too.
-    ceilings: Vec<Grant<'a>>,
+    pub(crate) ceilings: Vec<Grant<'a>>,
 }
 
 /// A refusal.
@@ -91,6 +91,14 @@ pub enum Reason {
     RegistryReadOnly,
     /// The package is in `deny_packages`.
     PackageDenied,
+    /// It is a later release of the task's own package.
+    OwnPackage,
+    /// It was published after `as_of`.
+    AfterAsOf,
+    /// There is an `as_of`, and the registry gives no date for it.
+    DateUnknown,
+    /// The registry, as the room sees it, has no such file.
+    Unlisted,
     /// A host that a wildcard allowed has an address that is not public.
     PrivateAddress,
     /// The address is link-local, or a cloud's metadata service.
@@ -129,6 +137,12 @@ impl<'a> Grant<'a> {
     pub fn allows_model(&self, id: &str) -> bool {
         let mut ceilings = self.ceilings.iter().filter_map(|ceiling| ceiling.model);
         self.model.is_some_and(|rule| rule.allows(id)) && ceilings.all(|rule| rule.allows(id))
+    }
+
+    /// Lets the host have a private address at which its registry is reached anyway.
+    pub fn permit_address(&mut self, address: IpAddr) {
+        self.ranges.push(address.to_canonical().into());
+        self.ceilings.iter_mut().for_each(|ceiling| ceiling.permit_address(address));
     }
 
     /// This grant, held to `ceiling`, which is the grant of the system policy `file` for the same request.
@@ -186,6 +200,10 @@ impl Reason {
             Self::PathNotAllowed => "path_not_allowed",
             Self::RegistryReadOnly => "registry_read_only",
             Self::PackageDenied => "package_denied",
+            Self::OwnPackage => "own_package",
+            Self::AfterAsOf => "after_as_of",
+            Self::DateUnknown => "date_unknown",
+            Self::Unlisted => "unlisted",
             Self::PrivateAddress => "private_address",
             Self::MetadataAddress => "metadata_address",
             Self::SystemPolicy => "system_policy",

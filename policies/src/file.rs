@@ -2,24 +2,23 @@
 
 mod model;
 mod network;
+mod registry;
 
 use std::env;
 use std::fmt::Display;
 use std::ops::Range;
 use std::path::{Component, Path, PathBuf};
 
-use toml::value::Datetime;
 use toml::{Spanned, Value};
 
 use crate::ceiling::System;
 use crate::error::{line_number, render, unknown};
 use crate::ownership::account_home;
 use crate::policy::is_jdk;
-use crate::registry::{PackagePattern, UrlSource};
 use crate::schema::{self, List, Text};
 use crate::{
-    Audit, Environment, Error, Filesystem, Leak, Limits, Policy, PortError, PortMap, Ports, Registry,
-    RegistryKind, RegistryUrl, Upstream, parse_duration, parse_size, printable, toml_error,
+    Audit, Environment, Error, Filesystem, Leak, Limits, Policy, PortError, PortMap, Ports, parse_duration,
+    parse_size, printable, toml_error,
 };
 
 const TOOLCHAINS: [&str; 7] = ["jdk", "maven", "gradle", "python", "node", "rust", "go"];
@@ -71,7 +70,7 @@ impl Document<'_> {
         };
         self.add_network(&file.network, &mut policy)?;
         for registry in &file.network.registry {
-            self.add_registry(registry, &mut policy)?;
+            policy.network.registries.push(self.registry(registry)?);
         }
         for model in &file.network.model {
             self.add_model(model, &mut policy)?;
@@ -173,38 +172,6 @@ impl Document<'_> {
         })
     }
 
-    fn add_registry(&self, table: &Spanned<schema::Registry>, policy: &mut Policy) -> Result<(), Error> {
-        let raw = table.get_ref();
-        let kind = *raw.kind.get_ref();
-        let mut denied = Vec::new();
-        if kind == RegistryKind::Maven {
-            denied = self.each(&raw.deny_packages, |package| PackagePattern::parse(package))?;
-        } else {
-            let advice = "allow the registry's host with `[[network.allow]]` instead";
-            policy.unsupported.push(self.unsupported(
-                raw.kind.span(),
-                &format!("a `{kind}` registry"),
-                advice,
-            ));
-        }
-        if let Some(as_of) = &raw.as_of {
-            self.one(as_of, check_date)?;
-            let advice = "remove it, and name the packages to keep out in `deny_packages`";
-            policy.unsupported.push(self.unsupported(as_of.span(), "`as_of`", advice));
-        }
-        policy.network.registries.push(Registry {
-            kind,
-            url: self.optional(&raw.url, |url| RegistryUrl::parse(url))?,
-            rule: self.label(table.span()),
-            upstream: self.optional(&raw.upstream, |upstream| Upstream::parse(upstream))?,
-            quota: self.quota(&raw.quota, Some(table.span()))?,
-            denied,
-            enforced: kind == RegistryKind::Maven && raw.as_of.is_none(),
-            source: if raw.url.is_some() { UrlSource::Written } else { UrlSource::Configured },
-        });
-        Ok(())
-    }
-
     /// The agent sees labels, so they do not say where the file is.
     fn label(&self, span: Range<usize>) -> String {
         if let Origin::Preset = self.origin {
@@ -212,11 +179,6 @@ impl Document<'_> {
         }
         let file = self.name.rsplit('/').next().unwrap_or_default();
         format!("{}:{}", printable(file), line_number(self.text, span.start))
-    }
-
-    fn unsupported(&self, span: Range<usize>, what: &str, advice: &str) -> Error {
-        let message = format!("{what} is not enforced by this version of examroom: {advice}");
-        Error::Unsupported(render(self.name, self.text, span, &message))
     }
 
     fn one<T, U, E: Display>(
@@ -326,9 +288,4 @@ fn toolchain(name: &str) -> Result<String, String> {
 
 fn positive<T: TryFrom<i64>>(value: &Value) -> Option<T> {
     value.as_integer().filter(|&number| number > 0)?.try_into().ok()
-}
-
-fn check_date(value: &Value) -> Result<(), &'static str> {
-    let moment: Option<Datetime> = value.as_datetime().copied().or_else(|| value.as_str()?.parse().ok());
-    moment.and_then(|moment| moment.date).map(drop).ok_or("expected a date, such as \"2024-03-01\"")
 }

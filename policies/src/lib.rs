@@ -43,7 +43,7 @@ pub use path::{PathError, UrlPath};
 pub use policy::{Audit, Environment, Filesystem, Limits, Policy};
 pub use ports::{PortError, PortMap, Ports};
 pub use quota::{Quota, Rate};
-pub use registry::{Package, Registry, RegistryKind};
+pub use registry::{Filter, OwnPackage, Package, Registry, RegistryKind, Resource, crate_prefix};
 pub use review::{Attempt, Draft, Explanation, JSON_SCHEMA, Warning};
 pub use source::Source;
 pub use units::{UnitError, parse_duration, parse_size};

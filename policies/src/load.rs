@@ -12,7 +12,9 @@ use crate::ownership::Administrator;
 use crate::policy::add_new;
 use crate::{Error, Policy, printable};
 
-const PRESETS: [(&str, &str); 6] = [
+const PRESETS: [(&str, &str); 8] = [
+    ("apt", include_str!("../presets/apt.toml")),
+    ("conda", include_str!("../presets/conda.toml")),
     ("go", include_str!("../presets/go.toml")),
     ("java", include_str!("../presets/java.toml")),
     ("node", include_str!("../presets/node.toml")),

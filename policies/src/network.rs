@@ -1,5 +1,7 @@
 //! Weighs all of a policy's network rules, and then the system policy's, against one request.
 
+mod listed;
+
 use std::path::PathBuf;
 
 use crate::glob::Effect;
@@ -182,7 +184,15 @@ impl Network {
         let models = self.models.iter().map(|rule| (rule.grant(), question.put_to_model(rule)));
         let rules = rules.map(|rule| (rule.grant(), question.put_to_rule(rule))).chain(models);
         let registries = self.registries.iter().map(|rule| (rule.grant(), question.put_to_registry(rule)));
-        match choose(rules.chain(registries).filter(|(grant, outcome)| outcome.is_err() || eligible(grant))) {
+        let mut decision =
+            choose(rules.chain(registries).filter(|(grant, outcome)| outcome.is_err() || eligible(grant)));
+        if let Question::Request(request) = question {
+            decision = match (self.side_route(&decision, request), decision) {
+                (Some(denial), _) | (_, Decision::Deny(denial)) => Decision::Deny(denial),
+                (None, Decision::Allow(grant)) => Decision::Allow(self.lend(grant, request)),
+            };
+        }
+        match decision {
             Decision::Allow(grant) => Decision::Allow(self.complete(grant, question)),
             denied => denied,
         }
@@ -223,8 +233,7 @@ impl Network {
         }
         match question {
             Question::Request(request) => {
-                let registry = self.registries.iter().find(|registry| registry.denies_package(request))?;
-                Some(Denial::by(&registry.rule, Reason::PackageDenied))
+                self.registries.iter().find_map(|registry| registry.denial(request))
             }
             Question::Tunnel(host, port) => {
                 Some(Denial::by(self.inspector(host, port)?, Reason::NeedsInspection))

@@ -24,11 +24,28 @@ pub(crate) struct Entry {
     pub(crate) watch: Option<Box<Watch>>,
     account: Option<Arc<Account>>,
     complete: bool,
+    is_logged: bool,
 }
 
 impl Entry {
     pub(crate) fn new(room: Arc<Room>, record: Record) -> Entry {
-        Entry { room, record, blames_registry: false, tap: None, watch: None, account: None, complete: false }
+        Entry {
+            room,
+            record,
+            blames_registry: false,
+            tap: None,
+            watch: None,
+            account: None,
+            complete: false,
+            is_logged: true,
+        }
+    }
+
+    /// For what the proxy looks up on behalf of a request, which has the record.
+    pub(crate) fn unlogged(room: Arc<Room>) -> Entry {
+        let mut entry = Entry::new(room, Record::blank(Kind::Http));
+        entry.is_logged = false;
+        entry
     }
 
     /// Counts it against the grant's quotas, for as long as this entry lives.
@@ -71,6 +88,9 @@ impl Entry {
 
 impl Drop for Entry {
     fn drop(&mut self) {
+        if !self.is_logged {
+            return;
+        }
         if let Some(account) = self.account.take() {
             account.close();
             self.record.bytes_up = Some(account.sent()).filter(|bytes| *bytes > 0);

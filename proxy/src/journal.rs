@@ -228,7 +228,9 @@ impl State {
             (_, Decision::Allow) => traffic.allowed += record.count.unwrap_or(1),
             (_, Decision::Deny) => traffic.refused += record.count.unwrap_or(1),
         }
-        if [Reason::PackageDenied.as_str(), Cause::OfflineMiss.as_str()].contains(&record.reason.as_str())
+        let withheld = [Reason::PackageDenied, Reason::OwnPackage, Reason::AfterAsOf, Reason::DateUnknown];
+        if (withheld.iter().any(|it| it.as_str() == record.reason)
+            || record.reason == Cause::OfflineMiss.as_str())
             && traffic.refused_packages.len() < MAX_REFUSED_PACKAGES
             && let Some(package) = package_label(record)
             && !traffic.refused_packages.contains(&package)

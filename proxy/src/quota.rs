@@ -96,6 +96,10 @@ impl Account {
         self.charge(|meter| meter.check_down(bytes), |_| ())
     }
 
+    pub(crate) fn room(&self) -> &Arc<Room> {
+        &self.room
+    }
+
     pub(crate) fn sent(&self) -> u64 {
         self.sent.load(Ordering::Relaxed)
     }

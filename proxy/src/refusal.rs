@@ -14,6 +14,7 @@ pub(crate) enum Cause {
     BadPath,
     BadRequest,
     BadQuery,
+    BadIndex,
     HostMismatch,
     NotHttp,
     TlsHandshake,
@@ -41,6 +42,7 @@ impl Cause {
             Cause::BadPath => "bad_path",
             Cause::BadRequest => "bad_request",
             Cause::BadQuery => "bad_query",
+            Cause::BadIndex => "bad_index",
             Cause::HostMismatch => "host_mismatch",
             Cause::NotHttp => "not_http",
             Cause::TlsHandshake => "tls_handshake",
@@ -142,6 +144,10 @@ impl From<Denial> for Refusal {
             Reason::PathNotAllowed => "this path is not allowed on this host",
             Reason::RegistryReadOnly => "a registry takes only GET and HEAD",
             Reason::PackageDenied => "the policy denies this package",
+            Reason::OwnPackage => "this is a later release of the task's own package",
+            Reason::AfterAsOf => "this was published after the registry's `as_of`",
+            Reason::DateUnknown => "the registry gives no date for this, so it cannot be held to `as_of`",
+            Reason::Unlisted => "the registry has no such file for this room",
             Reason::PrivateAddress => {
                 "the host's address is not public, and no rule names the host or its range"
             }
@@ -151,7 +157,11 @@ impl From<Denial> for Refusal {
             Reason::ModelRoute => "only the inference routes of a model's host are allowed",
         };
         Refusal {
-            status: StatusCode::FORBIDDEN,
+            status: if denial.reason == Reason::Unlisted {
+                StatusCode::NOT_FOUND
+            } else {
+                StatusCode::FORBIDDEN
+            },
             reason: denial.reason.as_str(),
             why: why.to_owned(),
             rule: denial.rule,

@@ -14,6 +14,7 @@ use tokio_util::task::TaskTracker;
 
 use crate::dns::Names;
 use crate::gateway::Gateway;
+use crate::http::Ledger;
 use crate::journal::Journal;
 use crate::leak::Guard;
 use crate::quota::Quotas;
@@ -31,6 +32,7 @@ pub(crate) struct Room {
     pub(crate) gateway: Gateway,
     pub(crate) guard: Option<Guard>,
     pub(crate) journal: Journal,
+    pub(crate) ledger: Ledger,
     pub(crate) names: Names,
     pub(crate) upstreams: Upstreams,
     pub(crate) quotas: Quotas,
@@ -69,6 +71,7 @@ impl Room {
             offline: config.offline,
             journal: Journal::new(config.audit, config.room, ended.clone(), secrets.clone()),
             gateway: Gateway::new(config.gateway),
+            ledger: Ledger::default(),
             names: Names::default(),
             upstreams: Upstreams::new(dialler),
             quotas: Quotas::default(),

@@ -37,6 +37,7 @@ mod presets;
 mod protections;
 mod protocols;
 mod records;
+mod registries;
 mod run;
 mod seal;
 mod secrets;

@@ -17,7 +17,8 @@ impl Policy {
         }
         for registry in &self.network.registries {
             let url = registry.url.as_ref().map_or("the configured one".into(), ToString::to_string);
-            lines.push(("registry", format!("{} at {url} ({})", registry.kind, registry.rule)));
+            let as_of = registry.as_of.map(|moment| format!(", as of {moment:.0}")).unwrap_or_default();
+            lines.push(("registry", format!("{} at {url}{as_of} ({})", registry.kind, registry.rule)));
         }
         for model in &self.network.models {
             let ids = model.models.as_ref().map_or("any model that does not search".into(), list);

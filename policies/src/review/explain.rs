@@ -80,6 +80,8 @@ impl Policy {
         notes.extend(package.map(|package| format!("It is a file of the package {}.", package.name)));
         notes
             .extend(grant.model.map(|_| "The model gateway reads its body, and may still refuse it.".into()));
+        let dated = grant.registry.filter(|registry| self.network.filter(registry).is_dated());
+        notes.extend(dated.map(|_| "The proxy withholds what was published after `as_of`.".into()));
         notes.extend(grant.upstream.map(|upstream| format!("It is sent to {upstream}.")));
         let parent = self.network.proxy.as_ref().filter(|proxy| proxy.carries(dialled));
         notes.extend(parent.map(|proxy| format!("It goes through the proxy {}.", proxy.address)));
@@ -114,6 +116,10 @@ fn why(reason: Reason) -> &'static str {
         Reason::PathNotAllowed => "That rule allows the host and port, but not this path.",
         Reason::RegistryReadOnly => "A registry takes only GET and HEAD.",
         Reason::PackageDenied => "The package is in that registry's `deny_packages`.",
+        Reason::OwnPackage => "It is a later release of the task's own package.",
+        Reason::AfterAsOf => "It was published after that registry's `as_of`.",
+        Reason::DateUnknown => "That registry has an `as_of`, and gives no date for this file.",
+        Reason::Unlisted => "The registry, as a room sees it, has no such file.",
         Reason::PrivateAddress => {
             "The address is not public, and the rule neither names it nor grants its range."
         }

@@ -68,6 +68,13 @@ fn each_mistake_is_placed_and_explained() {
         ("[[network.registry]]\nkind = 'mavne'", "3:8", "did you mean `maven`?"),
         ("[[network.registry]]\nkind = 'maven'\ndeny_packages = ['g:a:1']", "4:18", "group:artifact"),
         ("[[network.registry]]\nkind = 'maven'\nas_of = '2024-13-01'", "4:9", "a date"),
+        ("[[network.registry]]\nkind = 'apt'\nas_of = 2024-03-01", "4:9", "signed and has no dates"),
+        ("[[network.registry]]\nkind = 'pypi'\ndeny_packages = ['six==1.0']", "4:18", "`>VERSION`"),
+        (
+            "[[network.registry]]\nkind = 'npm'\ndeny_packages = ['a>next']",
+            "4:18",
+            "a version, as npm writes them",
+        ),
         ("[network.allow]\nhost = 'a.test'", "2:1", "double brackets"),
         ("[[network.allow]]\nports = [80]", "2:1", "missing key `host`"),
         ("[[network.allow]]\nhost = 'https://a.test'", "3:8", "no scheme"),
@@ -105,15 +112,6 @@ fn what_is_not_enforced_parses_but_is_refused_and_grants_nothing() {
     for (body, start) in [
         (&*format!("[[network.allow]]\nhost = 'a.test'\n{inject}"), "4:10: `inject`"),
         (&*format!("[[network.model]]\n{model}"), "2:1: a model's key"),
-        (
-            "[[network.registry]]\nkind = 'maven'\nurl = 'https://a.test'\nas_of = '2024-03-01'",
-            "5:9: `as_of`",
-        ),
-        ("[[network.registry]]\nkind = 'maven'\nas_of = 2024-03-01", "4:9: `as_of`"),
-        (
-            "[[network.registry]]\nkind = 'pypi'\nurl = 'https://a.test'\ndeny_packages = ['x']",
-            "3:8: a `pypi`",
-        ),
     ] {
         let mut merged = Policy::default();
         merged.merge(policy(body));

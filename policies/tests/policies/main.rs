@@ -11,6 +11,7 @@ mod grants;
 mod hosts;
 mod models;
 mod paths;
+mod protocols;
 mod registries;
 mod review;
 

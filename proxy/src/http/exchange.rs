@@ -39,6 +39,18 @@ impl Allowed<'_> {
     pub(super) fn is_websocket(&self) -> bool {
         self.wish == Wish::Upgrade
     }
+
+    /// What is fetched on this request's account, under a grant of its own.
+    pub(super) fn towards<'a>(
+        &self,
+        room: &'a Room,
+        target: Target,
+        grant: Grant<'a>,
+        immutable: bool,
+    ) -> Allowed<'a> {
+        let (route, mask) = (Route::new(&target.origin, &grant, target.tls), mask_for(room, &target));
+        Allowed { target, grant, route, wish: Wish::Http1, account: self.account.clone(), mask, immutable }
+    }
 }
 
 /// A response, and the WebSocket that follows it if it is a 101.
@@ -86,19 +98,8 @@ fn judge<'a>(
     request: &Request<Incoming>,
     entry: &mut Entry,
 ) -> Result<Allowed<'a>, Refusal> {
-    let (policy, Target { origin, tls, method, path, query }) = (&room.policy, &target);
-    let decision = policy.decide(&examroom_policies::Request {
-        host: &origin.host,
-        port: origin.port,
-        tls: *tls,
-        method: method.as_str(),
-        path,
-    });
-    let package = registry::deciding(policy, &decision).and_then(|registry| registry.package(path));
-    let immutable = package.as_ref().is_some_and(|package| package.immutable);
-    if let Some(package) = package {
-        (entry.record.package, entry.record.package_version) = (Some(package.name), package.version);
-    }
+    let Target { origin, tls, method, path, query } = &target;
+    let decision = registry::decide(room, &target, &mut entry.record);
     let (wish, protocol) = match request.version() {
         Version::HTTP_2 => (Wish::Http2, Some("h2")),
         Version::HTTP_11
@@ -128,11 +129,15 @@ fn judge<'a>(
         route: Route::new(origin, &grant, *tls),
         // A registry's request is the proxy's own, and owes nothing to the client's.
         wish: if grant.registry.is_some() { Wish::Http1 } else { wish },
-        mask: room.secrets.injected.as_ref().filter(|_| policy.network.injects_at(&origin.host)),
+        mask: mask_for(room, &target),
         target,
         grant,
-        immutable,
+        immutable: false,
     })
+}
+
+fn mask_for<'a>(room: &'a Room, target: &Target) -> Option<&'a Arc<Mask>> {
+    room.secrets.injected.as_ref().filter(|_| room.policy.network.injects_at(&target.origin.host))
 }
 
 async fn serve(
@@ -180,7 +185,7 @@ async fn fetch(
         sieve::prepare(guard, allowed, entry, request.headers_mut())?;
     }
     let fetched = match allowed.grant.registry {
-        Some(_) => registry::fetch(room, allowed, entry, request).await,
+        Some(rule) => registry::fetch(room, allowed, rule, entry, request).await,
         None => forward::fetch(room, allowed, entry, request).await,
     };
     match &room.guard {

@@ -35,6 +35,7 @@ use std::task::Poll;
 pub(crate) use http1::serve as serve_http1;
 pub(crate) use http2::serve as serve_http2;
 pub use model::{Call, CallError, Caller};
+pub(crate) use registry::Ledger;
 pub(crate) use target::mismatch;
 pub(crate) use upload::Upload;
 

@@ -25,14 +25,13 @@ pub(super) fn build(
     if let Some(length) = body.size_hint().exact().filter(|length| had_length || *length > 0) {
         headers.insert(header::CONTENT_LENGTH, length.into());
     }
-    let upload = Upload::new(body, &allowed.account).in_version(head.version);
-    assemble(room, allowed, headers, allowed.target.query.as_deref(), upload)
+    assemble(room, allowed, headers, Upload::new(body, &allowed.account).in_version(head.version))
 }
 
 /// A request of the proxy's own, with no body.
 pub(super) fn own(room: &Room, allowed: &Allowed, mut headers: HeaderMap) -> Result<Request<Upload>, Halt> {
     headers.insert(header::HOST, host(allowed)?);
-    assemble(room, allowed, headers, None, Upload::default())
+    assemble(room, allowed, headers, Upload::default())
 }
 
 fn host(allowed: &Allowed) -> Result<HeaderValue, Halt> {
@@ -43,12 +42,11 @@ fn assemble(
     room: &Room,
     allowed: &Allowed,
     mut headers: HeaderMap,
-    query: Option<&str>,
     body: Upload,
 ) -> Result<Request<Upload>, Halt> {
     let Allowed { target, grant, .. } = allowed;
     let mut path = target.path.as_str().to_owned();
-    path.extend(query.iter().flat_map(|query| ["?", query]));
+    path.extend(target.query.iter().flat_map(|query| ["?", query]));
     if allowed.is_websocket() {
         headers::mark_websocket(&mut headers);
     }

@@ -67,7 +67,7 @@ pub(super) async fn sift(
         // Guesses that were sent together must not all get their answers.
         Finding::Clean => guard.check_open(&allowed.grant)?,
         Finding::Unread(why @ (Unread::Format(_) | Unread::TooLarge))
-            if allowed.grant.registry.is_some() && room.policy.leak.passes_closed_members() =>
+            if entry.record.package.is_some() && room.policy.leak.passes_closed_members() =>
         {
             guard.check_open(&allowed.grant)?;
             entry.record.detail = Some(format!("not all of it was scanned: {why}"));

@@ -5,6 +5,7 @@ use std::task::{Context, Poll, ready};
 
 use hyper::body::{Body, Frame, Incoming};
 use tokio::io::{AsyncRead, ReadBuf};
+use tokio::sync::OwnedSemaphorePermit;
 
 use super::Polled;
 use super::sieve::Held;
@@ -18,7 +19,7 @@ const FILE_CHUNK: u64 = 256 * 1024;
 
 pub(super) enum Source {
     Origin { body: Incoming, link: Link, deposit: Option<Box<Deposit>> },
-    Store { file: tokio::fs::File, left: u64, chunk: Vec<u8> },
+    Store { file: tokio::fs::File, left: u64, chunk: Vec<u8>, _place: Option<OwnedSemaphorePermit> },
     Held(Box<Held>),
 }
 
@@ -28,7 +29,12 @@ impl Source {
     }
 
     pub(super) fn stored(stored: Stored) -> Source {
-        Source::Store { file: stored.file.into(), left: stored.bytes, chunk: Vec::new() }
+        Source::Store { file: stored.file.into(), left: stored.bytes, chunk: Vec::new(), _place: None }
+    }
+
+    /// A temporary file of the proxy's own, which holds `place` for as long as it exists.
+    pub(super) fn written(file: std::fs::File, bytes: u64, place: Option<OwnedSemaphorePermit>) -> Source {
+        Source::Store { file: file.into(), left: bytes, chunk: Vec::new(), _place: place }
     }
 
     /// The bytes that are still to come, if their number is known.
@@ -59,7 +65,7 @@ impl Source {
                 Poll::Ready(frame.map(Ok))
             }
             Source::Held(held) => Poll::Ready(held.next_frame()),
-            Source::Store { file, left, chunk } => {
+            Source::Store { file, left, chunk, .. } => {
                 chunk.resize(FILE_CHUNK.min(*left) as usize, 0);
                 let mut buffer = ReadBuf::new(chunk);
                 let read = ready!(Pin::new(file).poll_read(cx, &mut buffer));

@@ -5,6 +5,7 @@ use std::fmt::Display;
 use examroom_policies::{Host, UrlPath, printable};
 use hyper::header::{HOST, TRANSFER_ENCODING};
 use hyper::{Method, Request, Uri, Version};
+use url::Url;
 
 use crate::connection::Connection;
 use crate::refusal::{Cause, Refusal};
@@ -13,6 +14,7 @@ use crate::secret::redact;
 use crate::{Kind, Record};
 
 /// A request in its canonical spelling.
+#[derive(Clone)]
 pub(super) struct Target {
     pub(super) origin: Destination,
     pub(super) tls: bool,
@@ -22,6 +24,28 @@ pub(super) struct Target {
 }
 
 impl Target {
+    /// A URL that a registry gave. It must be plain HTTP's, with no login.
+    pub(super) fn of_url(method: Method, url: &str) -> Option<Target> {
+        let url = Url::parse(url).ok().filter(|url| url.username().is_empty() && url.password().is_none())?;
+        let tls = ["http", "https"].iter().position(|scheme| *scheme == url.scheme())? == 1;
+        let origin =
+            Destination { host: Host::parse(url.host_str()?).ok()?, port: url.port_or_known_default()? };
+        let (path, query) = (UrlPath::parse(url.path()).ok()?, url.query().map(str::to_owned));
+        Some(Target { origin, tls, method, path, query })
+    }
+
+    /// What the policy is asked.
+    pub(super) fn request(&self) -> examroom_policies::Request<'_> {
+        let Target { origin, tls, method, path, .. } = self;
+        examroom_policies::Request {
+            host: &origin.host,
+            port: origin.port,
+            tls: *tls,
+            method: method.as_str(),
+            path,
+        }
+    }
+
     pub(super) fn scheme(&self) -> &'static str {
         if self.tls { "https" } else { "http" }
     }

@@ -157,8 +157,7 @@ impl Dialler {
         grant: &Grant<'_>,
         is_forwarded: bool,
     ) -> Result<(Client, Path), Halt> {
-        let addresses = timeout(BRIEF_LOOK_UP, self.resolve(&to.host)).await;
-        let addresses = addresses.ok().and_then(Result::ok).unwrap_or_default();
+        let addresses = self.look_up_briefly(&to.host).await;
         addresses.iter().try_for_each(|address| grant.check_address(*address)).map_err(Refusal::from)?;
 
         let connecting = async {
@@ -191,6 +190,11 @@ impl Dialler {
             }
             status => Err(io::Error::other(format!("it answered {status}"))),
         }
+    }
+
+    /// The addresses that a host has here, if they can be had at once.
+    pub(crate) async fn look_up_briefly(&self, host: &Host) -> Vec<IpAddr> {
+        timeout(BRIEF_LOOK_UP, self.resolve(host)).await.ok().and_then(Result::ok).unwrap_or_default()
     }
 
     async fn resolve(&self, host: &Host) -> io::Result<Vec<IpAddr>> {

@@ -2,9 +2,10 @@
 
 mod base;
 mod budget;
+mod clients;
 mod events;
-mod maven;
 mod open;
+mod registries;
 mod setting;
 mod trust;
 mod work;

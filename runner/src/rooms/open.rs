@@ -25,7 +25,7 @@ impl ProxiedRooms<'_> {
     pub(crate) fn open(&self, site: &Site, layout: Layout) -> Result<OpenRoom, Fault> {
         let home = Tree::open(&site.home()?)?;
         for (path, text) in &self.setting.home_files {
-            home.write(path, text.as_bytes(), false)?;
+            home.write(path, text.as_bytes(), text.starts_with("#!"))?;
         }
         let policy = self.policy();
         let authority = Authority::for_policy(&policy).map_err(Fault::host)?;

@@ -2,18 +2,19 @@
 
 use std::collections::BTreeMap;
 use std::env;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use examroom_grader::{Fault, FaultKind};
 use examroom_policies::{Ceiling, Filesystem, Policy};
 use examroom_sandbox::{SYSTEM_PATH, Waiver};
 use examroom_toolchains::Toolchain;
 
-use super::maven;
+use super::registries;
 use super::trust::Trust;
 use crate::{Folders, Harness};
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct Setting {
     pub(crate) policy: Policy,
     pub(crate) toolchains: Vec<Toolchain>,
@@ -28,7 +29,7 @@ impl Setting {
     pub(crate) fn resolve(mut policy: Policy, harness: &Harness) -> Result<Self, Fault> {
         let toolchains = harness.toolchains()?.resolve(&policy.toolchains, &harness.note);
         let toolchains = toolchains.map_err(|error| Fault::new(FaultKind::Toolchain, error))?;
-        let home_files = Vec::from_iter(maven::configure(&mut policy, &toolchains, &harness.folders)?);
+        let clients = registries::configure(&mut policy, &toolchains, &harness.folders, &harness.note)?;
         if let Some(ceiling) = &harness.ceiling {
             ceiling.apply(&mut policy).map_err(Fault::input)?;
         }
@@ -54,7 +55,8 @@ impl Setting {
 
         let path =
             toolchains.iter().map(|toolchain| toolchain.bin.to_string_lossy()).chain([SYSTEM_PATH.into()]);
-        let mut env: BTreeMap<_, _> = Trust::variables().collect();
+        let path = path.chain(clients.path.iter().map(Into::into));
+        let mut env: BTreeMap<_, _> = Trust::variables().chain(clients.env).collect();
         env.insert("PATH".into(), path.collect::<Vec<_>>().join(":"));
         env.extend(toolchains.iter().flat_map(|toolchain| toolchain.env.clone()));
         env.extend(
@@ -69,14 +71,22 @@ impl Setting {
 
         let homes = toolchains.iter().map(|toolchain| &toolchain.home);
         let trust = Trust::find(grants.iter().chain(homes), &grants);
-        Ok(Self { policy, toolchains, env, grants, home_files, trust })
+        Ok(Self { policy, toolchains, env, grants, home_files: clients.files, trust })
+    }
+
+    /// The same, for a task on the project in `tree`: its registries withhold that project's later releases.
+    pub(crate) fn for_project(mut self: Arc<Self>, tree: Option<&Path>) -> Result<Arc<Self>, Fault> {
+        if let Some(tree) = tree.filter(|_| !self.policy.network.registries.is_empty()) {
+            Arc::make_mut(&mut self).policy.network.withhold(&registries::own_packages(tree)?);
+        }
+        Ok(self)
     }
 }
 
 /// `policy` as a room's proxy would get it: with its registries' URLs, and under the system policy. Nothing is
 /// installed.
 pub fn complete_policy(mut policy: Policy, folders: &Folders) -> Result<Policy, Fault> {
-    maven::configure(&mut policy, &[], folders)?;
+    registries::configure(&mut policy, &[], folders, &|_| ())?;
     if let Some(ceiling) = Ceiling::system().map_err(Fault::input)? {
         ceiling.apply(&mut policy).map_err(Fault::input)?;
     }

@@ -8,7 +8,7 @@ use examroom_proxy::Authority;
 use examroom_sandbox::SYSTEM_FOLDERS;
 
 /// Always there, whatever the host's layout.
-const BUNDLE: &str = "/run/examroom/ca.pem";
+pub(super) const BUNDLE: &str = "/run/examroom/ca.pem";
 /// For clients that bring roots of their own.
 const VARIABLES: [&str; 9] = [
     "AWS_CA_BUNDLE",
@@ -38,7 +38,7 @@ const MAX_CHILDREN: usize = 200;
 ///
 /// A JVM could be told through `JAVA_TOOL_OPTIONS`, but it would say so on every start, and tests that
 /// read a child's standard error would notice.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(super) struct Trust {
     bundles: BTreeSet<PathBuf>,
     truststores: BTreeSet<PathBuf>,

@@ -67,6 +67,7 @@ impl<'a> Exam<'a> {
             }
         }
         let setting = harness.setting(examiner.as_ref().map(|examiner| examiner.policy()))?;
+        let setting = setting.for_project(task.workspace().as_deref())?;
         let verifier = task.verifier.fill(&setting.env).map_err(|fault| bad(fault.message))?;
         task.agent.fill(&setting.env).map_err(|fault| bad(fault.message))?;
         let grading =

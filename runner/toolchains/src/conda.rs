@@ -21,7 +21,7 @@ use crate::{Error, Search};
 const CHANNEL: &str = "conda-forge";
 const ALIAS_VARIABLE: &str = "CONDA_CHANNEL_ALIAS";
 /// Under the home folder, with the one that conda ranks highest first.
-const CONDARC_FILES: [&str; 3] = [".condarc", ".conda/.condarc", ".config/conda/.condarc"];
+pub(crate) const CONDARC_FILES: [&str; 3] = [".condarc", ".conda/.condarc", ".config/conda/.condarc"];
 const SOLVE_TIMEOUT: Duration = Duration::from_secs(300);
 
 /// One package to install, with its dependencies.

@@ -13,6 +13,7 @@ mod install;
 mod kept;
 mod kind;
 mod managers;
+mod registries;
 mod route;
 mod search;
 mod settings;
@@ -28,6 +29,7 @@ use crate::conda::Order;
 pub use crate::error::Error;
 use crate::install::Install;
 use crate::kind::Kind;
+pub use crate::registries::GoChecksums;
 use crate::route::Route;
 pub use crate::search::Search;
 
@@ -137,9 +139,4 @@ impl Toolchains {
             Install { source: self, slot, name: spec, order: &|| Order::parse(spec), advice, progress };
         install.through_store()?.map_or_else(|| install.directly(), Ok)
     }
-}
-
-/// The URL that the operator's Maven uses for the repository `central`. No workspace is read.
-pub fn maven_repository(maven: &Toolchain) -> Result<String, Error> {
-    Search::of_this_process().maven_repository(maven)
 }

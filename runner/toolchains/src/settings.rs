@@ -14,7 +14,7 @@ const CENTRAL: &str = "central";
 const SUPER_POM: &str = "org/apache/maven/model/pom-4.0.0.xml";
 
 impl Search {
-    /// As [`crate::maven_repository`], with this search's `HOME` and variables.
+    /// The URL that the operator's Maven uses for the repository `central`. No workspace is read.
     pub fn maven_repository(&self, maven: &Toolchain) -> Result<String, Error> {
         self.central(&maven.home).map_err(|problem| Error::Repository { problem })
     }

@@ -20,7 +20,7 @@ time = "2h"
 "#;
 
 const DOWNLOADS: &str = r#"
-# To download packages, or Gradle by its wrapper, allow each host. `examroom audit` shows what a run was refused.
+# To download from anywhere else, or Gradle by its wrapper, allow each host. `examroom audit` shows what a run was refused.
 # [[network.allow]]
 # host = "packages.example.test"
 # methods = ["GET", "HEAD"]
@@ -32,10 +32,7 @@ pub(super) fn draft(project: &Project) -> String {
         text +=
             "\n# No build file was found. The presets are go, java, node, python and rust.\nextends = []\n";
     } else {
-        text += "\n# Your own toolchains, read-only.\n";
-        if project.presets.contains("java") {
-            text += "# `java` also allows reads from the repository that your Maven is configured for.\n";
-        }
+        text += "\n# Your own toolchains, read-only, and the registries that they are configured for.\n";
         text += &format!("extends = [{}]\n", list(&project.presets));
     }
     let jdk = project.java_level.and_then(|level| JDKS.into_iter().find(|&jdk| jdk >= level));

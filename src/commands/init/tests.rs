@@ -81,7 +81,7 @@ fn what_the_project_would_open_is_only_a_comment() {
             "[[tool.uv.index]]\nurl = 'https://six.test'\n[project.urls]\nhome = 'https://evil.test'",
         ),
     ]));
-    assert_eq!(policy.network, Policy::load(&["java".into()], &[]).unwrap().network);
+    assert_eq!(policy.network, Policy::load(&["java".into(), "python".into()], &[]).unwrap().network);
     assert!(
         ["one.test", "four.test", "five.test", "six.test"].iter().all(|host| text.contains(host)),
         "{text}"
@@ -89,7 +89,7 @@ fn what_the_project_would_open_is_only_a_comment() {
     assert!(!text.contains("secret") && !text.contains("evil"), "{text}");
     let opened =
         text.replace("# [[network.registry]]\n# kind", "[[network.registry]]\nkind").replace("# url", "url");
-    assert_eq!(Policy::parse("draft", &opened).unwrap().network.registries.len(), 3);
+    assert_eq!(Policy::parse("draft", &opened).unwrap().network.registries.len(), 4);
 }
 
 #[test]

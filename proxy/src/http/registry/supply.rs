@@ -66,8 +66,9 @@ fn miss(allowed: &Allowed, entry: &Entry) -> Refusal {
 }
 
 fn key(target: &Target, route: &Route) -> Key {
+    let query = target.query.as_ref().map(|query| format!("?{query}")).unwrap_or_default();
     Key {
-        url: format!("{}://{}{}", target.scheme(), target.origin, target.path.as_str()),
+        url: format!("{}://{}{}{query}", target.scheme(), target.origin, target.path.as_str()),
         upstream: route.via.to_string(),
     }
 }

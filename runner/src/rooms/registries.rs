@@ -1,0 +1,101 @@
+//! Points registry rules at what the operator's package managers use, and finds a task's own packages.
+
+use std::path::Path;
+
+use examroom_grader::Fault;
+use examroom_policies::{OwnPackage, Policy, Registry, RegistryKind, RegistryUrl};
+use examroom_registries::{BUILD_FILE_BYTES, Project, is_build_folder};
+use examroom_sandbox::trees::{Kind, Tree};
+use examroom_toolchains::{Toolchain, Toolchains};
+
+use super::clients::Clients;
+use crate::Folders;
+
+/// The most files and folders in which build files are looked for.
+const MAX_ENTRIES: usize = 2_000_000;
+
+/// Fills in the rules that have no URL, and returns the settings that lead a room's clients to them all.
+///
+/// The operator's own settings stay outside, since they may hold passwords.
+pub(super) fn configure(
+    policy: &mut Policy,
+    toolchains: &[Toolchain],
+    folders: &Folders,
+    note: &dyn Fn(&str),
+) -> Result<Clients, Fault> {
+    let (source, mut clients) = (Toolchains::new(folders.toolchains(), true), Clients::default());
+    let rules = &mut policy.network.registries;
+    for kind in RegistryKind::ALL {
+        let of_kind = || rules.iter().filter(|rule| rule.kind == kind);
+        let written = Vec::from_iter(of_kind().filter_map(|rule| rule.url.clone()));
+        let open = Vec::from_iter(of_kind().filter(|rule| rule.url.is_none()));
+        let mut configured = Vec::new();
+        if let Some(rule) = open.iter().min_by_key(|rule| is_optional(rule)) {
+            match discover(kind, &source, toolchains) {
+                Ok(urls) => configured = urls,
+                Err(why) if !is_optional(rule) => return Err(Fault::input(advice(rule, &why))),
+                Err(why) if written.is_empty() => {
+                    note(&format!("Going on with no registry. {}", advice(rule, &why)))
+                }
+                Err(_) => {}
+            }
+        }
+        fill(rules, kind, &configured);
+        clients.add(kind, &written, &configured, &source, toolchains);
+    }
+    for rule in rules.iter_mut().filter(|rule| rule.kind == RegistryKind::Go) {
+        rule.checksums.clone_from(&clients.go_checksums);
+    }
+    Ok(clients)
+}
+
+/// What the project in `tree` publishes.
+pub(super) fn own_packages(tree: &Path) -> Result<Vec<OwnPackage>, Fault> {
+    let tree = Tree::open_as_is(tree)?;
+    let entries = tree.list(&is_build_folder, MAX_ENTRIES)?;
+    let files =
+        Vec::from_iter(entries.into_iter().filter(|entry| entry.kind == Kind::File).map(|entry| entry.path));
+    let read = |path: &Path| {
+        let bytes = tree.read_prefix(path, BUILD_FILE_BYTES).ok()??;
+        Some(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned())
+    };
+    Ok(examroom_registries::own_packages(&Project { files: &files, read: &read }))
+}
+
+/// The one place where the operator's package managers are asked.
+fn discover(
+    kind: RegistryKind,
+    source: &Toolchains,
+    toolchains: &[Toolchain],
+) -> Result<Vec<RegistryUrl>, String> {
+    let parse = |url: &String| {
+        RegistryUrl::parse(url)
+            .map_err(|error| format!("the configured {kind} registry cannot be used: {error}"))
+    };
+    source.registries(kind, toolchains)?.iter().map(parse).collect()
+}
+
+fn advice(rule: &Registry, why: &str) -> String {
+    format!("{}: {why}\nGive the {} registry as `url` in a registry rule.", rule.rule, rule.kind)
+}
+
+/// A language's preset is of use for its toolchain alone. Without its registry, less is reachable, never more.
+fn is_optional(rule: &Registry) -> bool {
+    use RegistryKind::{Cargo, Go, Npm, Pypi};
+    rule.is_preset && matches!(rule.kind, Pypi | Npm | Cargo | Go)
+}
+
+/// Makes each rule with no URL one rule for each of `urls`.
+fn fill(rules: &mut Vec<Registry>, kind: RegistryKind, urls: &[RegistryUrl]) {
+    for rule in std::mem::take(rules) {
+        if rule.kind != kind || rule.url.is_some() || urls.is_empty() {
+            rules.push(rule);
+            continue;
+        }
+        for url in urls {
+            let mut copy = rule.clone();
+            copy.url = Some(url.clone());
+            rules.push(copy);
+        }
+    }
+}
