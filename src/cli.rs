@@ -10,8 +10,8 @@ use examroom_sandbox::Waiver;
 use examroom_suite::Suite;
 
 use crate::commands::{
-    AuditFlags, BAD_INPUT, DoctorFlags, ModelFlags, NativeFlags, PolicyAction, ProxyFlags, REFUSED,
-    RegradeFlags, ReplayFlags, SelftestFlags, StoreAction,
+    AccountFlags, AdapterFlags, AgentsAction, AuditFlags, BAD_INPUT, DoctorFlags, LoginAction, ModelFlags,
+    NativeFlags, PolicyAction, ProxyFlags, REFUSED, RegradeFlags, ReplayFlags, SelftestFlags, StoreAction,
 };
 
 /// Run an untrusted coding agent in a sealed room, record what it tried, and grade only its frozen patch.
@@ -31,12 +31,12 @@ pub(crate) enum Invocation {
 pub(crate) enum Action {
     /// Evaluate three scripted agents on a built-in task, with no network, key, daemon or root
     Demo(DemoFlags),
-    /// Run one command in a room, on a private copy of a folder
+    /// Run one command or agent in a room, on a private copy of a folder
     #[command(
         after_help = "Exits with the command's status; 124 on a time-out, 125 when examroom refuses or fails, \
                             126 or 127 when the command cannot be started."
     )]
-    Run(RunFlags),
+    Run(Box<RunFlags>),
     /// Print a run's frozen patch
     Diff(RunName),
     /// Apply a run's frozen patch to your tree, all of it or none
@@ -52,6 +52,20 @@ pub(crate) enum Action {
     Proxy(ProxyFlags),
     /// Have an agent attempt tasks, and grade its patches
     Eval(Box<EvalFlags>),
+    /// List the adapters, which run vendors' agents in a room
+    Agents {
+        #[command(subcommand)]
+        action: Option<AgentsAction>,
+    },
+    /// Log in to a subscription with its vendor's own program (experimental)
+    Login {
+        #[command(subcommand)]
+        action: Option<LoginAction>,
+        #[command(flatten)]
+        account: AccountFlags,
+    },
+    /// End a subscription's login
+    Logout(AccountFlags),
     /// Grade a saved patch or tree
     Grade(GradeFlags),
     /// Grade finished trials again, and keep their earlier verdicts
@@ -170,9 +184,16 @@ pub(crate) struct RunFlags {
     /// Print no summary on standard error
     #[arg(short, long)]
     pub(crate) quiet: bool,
-    /// The program and its arguments
-    #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
+    /// Start this agent with its model: an adapter's name (see `examroom agents`), or a manifest's path
+    #[arg(long, value_name = "NAME")]
+    pub(crate) agent: Option<String>,
+    /// The program and its arguments, or more arguments for --agent
+    #[arg(required_unless_present = "agent", trailing_var_arg = true, value_name = "CMD")]
     pub(crate) command: Vec<OsString>,
+    #[command(flatten)]
+    pub(crate) model: ModelFlags,
+    #[command(flatten)]
+    pub(crate) adapter: AdapterFlags,
     #[command(flatten)]
     pub(crate) room: RoomFlags,
 }
@@ -201,9 +222,10 @@ pub(crate) struct EvalFlags {
     /// Tasks in Harbor's layout, or folders of them
     #[arg(required = true, value_name = "TASK_OR_FOLDER")]
     pub(crate) tasks: Vec<PathBuf>,
-    /// Who attempts them
-    #[arg(long, value_enum)]
-    pub(crate) agent: AgentName,
+    /// Who attempts them: oracle (the task's own solution), nop (nothing), command (--agent-command), native
+    /// (the built-in agent), an adapter's name (see `examroom agents`), or a manifest's path
+    #[arg(long, value_name = "NAME")]
+    pub(crate) agent: String,
     /// The `command` agent's shell command. $EXAMROOM_INSTRUCTION names the file with its instruction
     #[arg(long, value_name = "SHELL", required_if_eq("agent", "command"))]
     pub(crate) agent_command: Option<String>,
@@ -224,21 +246,11 @@ pub(crate) struct EvalFlags {
     #[command(flatten)]
     pub(crate) native: NativeFlags,
     #[command(flatten)]
+    pub(crate) adapter: AdapterFlags,
+    #[command(flatten)]
     pub(crate) room: RoomFlags,
     #[command(flatten)]
     pub(crate) equipment: crate::commands::EquipmentFlags,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub(crate) enum AgentName {
-    /// Runs the task's own solution
-    Oracle,
-    /// Does nothing
-    Nop,
-    /// Runs --agent-command in the workspace
-    Command,
-    /// The built-in agent, with the model that --model-id names
-    Native,
 }
 
 #[derive(Args)]

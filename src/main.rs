@@ -1,7 +1,8 @@
-//! The `examroom` command. This is the one place that lists the suites.
+//! The `examroom` command. This is the one place that lists the suites and the adapters.
 
 #![forbid(unsafe_code)]
 
+mod adapters;
 mod cli;
 mod commands;
 mod terminal;

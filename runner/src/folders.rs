@@ -58,6 +58,10 @@ impl Folders {
         self.state.join("seal-key.pem")
     }
 
+    pub(crate) fn logins(&self) -> PathBuf {
+        self.state.join("logins")
+    }
+
     /// The parent of every room's private folder.
     pub fn rooms(&self) -> PathBuf {
         self.cache.join("rooms")

@@ -5,6 +5,7 @@
 
 #![forbid(unsafe_code)]
 
+mod adapters;
 mod apply;
 mod folders;
 mod harness;
@@ -17,6 +18,7 @@ mod suite_host;
 mod terminal;
 mod trials;
 
+pub use adapters::{Adapter, AdapterWish, Billing, Logins};
 pub use apply::apply;
 pub use folders::Folders;
 pub use harness::{Harness, Options};
@@ -24,7 +26,7 @@ pub use leaks::{Integrity, IntegrityFinding};
 pub use model::{Model, ModelWish};
 pub use record::{Outcome, ProxyRecord, PublicKey, RunFolder, RunResult, SealKey, Times, Verification};
 pub use rooms::complete_policy;
-pub use run::{Source, Start, run};
+pub use run::{Program, Source, Start, run};
 pub use suite_host::SuiteHost;
 pub use terminal::{Cue, Recording};
 pub use trials::{

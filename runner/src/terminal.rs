@@ -38,8 +38,8 @@ struct Timing {
 impl<'a> Tape<'a> {
     pub(crate) fn create(recorder: &Recorder, input: Input, echo: &'a mut dyn Output) -> Result<Self, Fault> {
         let path = recorder.path(TIMING);
-        let timing =
-            (input == Input::Terminal).then(|| Timing::create(&path).map_err(Fault::file("create", &path)));
+        let timing = matches!(input, Input::Terminal | Input::Unattended)
+            .then(|| Timing::create(&path).map_err(Fault::file("create", &path)));
         Ok(Self { log: Log::create(&recorder.path(LOG))?, timing: timing.transpose()?, echo })
     }
 

@@ -62,6 +62,8 @@ pub enum Input {
     /// A terminal of the room's own, for all three streams, joined to this process's terminal,
     /// on which the room draws the output itself.
     Terminal,
+    /// End of file at once, and a terminal of the room's own for both outputs, at which no one sits.
+    Unattended,
 }
 
 /// One of a command's two output streams.

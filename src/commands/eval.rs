@@ -4,11 +4,11 @@ use std::num::NonZeroUsize;
 use std::thread;
 
 use examroom_grader::{Fault, FaultKind};
-use examroom_runner::{Agent, Evaluation, Harness, Integrity, Outcome, RunResult, Trial};
+use examroom_runner::{Adapter, Agent, Evaluation, Harness, Integrity, Outcome, RunResult, Trial};
 use examroom_sandbox::interrupt;
 
-use super::{DONE, FAILED, ModelFlags, NativeFlags, harness, progress};
-use crate::cli::{AgentName, EvalFlags};
+use super::{AdapterFlags, DONE, FAILED, ModelFlags, NativeFlags, harness, progress};
+use crate::cli::EvalFlags;
 use crate::terminal::{count, say, table};
 
 const MAX_DEFAULT_CONCURRENCY: NonZeroUsize = NonZeroUsize::MIN.saturating_add(3);
@@ -58,27 +58,44 @@ pub(super) fn eval(flags: EvalFlags) -> Result<u8, Fault> {
     if interrupt::requested() {
         return Err(Fault::new(FaultKind::Interrupted, "interrupted; run it again with --resume to go on"));
     }
+    if let Some(why) = evaluation.agent.adapter().and_then(Adapter::closed) {
+        let advice = "Once that is mended, run it again with --resume to go on.";
+        return Err(Fault::new(
+            FaultKind::Provider,
+            format_args!("no more trials were started: {why}\n{advice}"),
+        ));
+    }
     Ok(if errors > 0 { FAILED } else { DONE })
 }
 
 fn choose_agent(flags: &EvalFlags, harness: &mut Harness) -> Result<Agent, Fault> {
-    if flags.agent != AgentName::Native && flags.native != NativeFlags::default() {
+    if flags.agent != "native" && flags.native != NativeFlags::default() {
         return Err(Fault::input("the options of the native agent go with `--agent native`"));
     }
+    if !["oracle", "nop", "command", "native"].contains(&flags.agent.as_str())
+        && flags.agent_command.is_none()
+    {
+        return Ok(Agent::Adapter(flags.adapter.adapter(&flags.agent, &flags.model, true, harness)?.into()));
+    }
+    if flags.adapter != AdapterFlags::default() {
+        return Err(Fault::input(
+            "a subscription works only with its vendor's adapter; see `examroom agents`",
+        ));
+    }
     let names_model = flags.model != ModelFlags::default();
-    match (flags.agent, &flags.agent_command) {
-        (AgentName::Command, Some(script)) => {
+    match (flags.agent.as_str(), &flags.agent_command) {
+        ("command", Some(script)) => {
             if names_model {
                 flags.model.lend_to_command(harness)?;
             }
             Ok(Agent::Command(script.clone()))
         }
-        (AgentName::Native, None) => flags.native.agent(&flags.model, harness),
+        ("native", None) => flags.native.agent(&flags.model, harness),
         (_, None) if names_model => {
             Err(Fault::input("this agent uses no model; leave out the model options"))
         }
-        (AgentName::Oracle, None) => Ok(Agent::Oracle),
-        (AgentName::Nop, None) => Ok(Agent::Nop),
+        ("oracle", None) => Ok(Agent::Oracle),
+        ("nop", None) => Ok(Agent::Nop),
         _ => Err(Fault::input("--agent-command goes with `--agent command`")),
     }
 }

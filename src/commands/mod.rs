@@ -1,5 +1,6 @@
 //! One module for each command. Each returns the exit status.
 
+mod agents;
 mod audit;
 mod demo;
 mod doctor;
@@ -7,6 +8,7 @@ mod equipment;
 mod eval;
 mod grade;
 mod init;
+mod login;
 mod model;
 mod patch;
 mod policy;
@@ -23,9 +25,11 @@ use examroom_runner::{Harness, Options, SuiteHost};
 use examroom_sandbox::interrupt;
 use examroom_sandbox::workspace::Choice;
 
+pub(crate) use self::agents::{AdapterFlags, AgentsAction};
 pub(crate) use self::audit::AuditFlags;
 pub(crate) use self::doctor::DoctorFlags;
 pub(crate) use self::equipment::EquipmentFlags;
+pub(crate) use self::login::{AccountFlags, LoginAction};
 pub(crate) use self::model::{ModelFlags, NativeFlags};
 pub(crate) use self::policy::PolicyAction;
 pub(crate) use self::proxy::ProxyFlags;
@@ -46,7 +50,7 @@ pub(crate) const REFUSED: u8 = 125;
 pub(crate) fn dispatch(invocation: Invocation) -> Result<u8, Fault> {
     match invocation {
         Invocation::Core(Action::Demo(flags)) => demo::demo(&flags),
-        Invocation::Core(Action::Run(flags)) => run::run(flags),
+        Invocation::Core(Action::Run(flags)) => run::run(*flags),
         Invocation::Core(Action::Diff(name)) => patch::diff(&name),
         Invocation::Core(Action::Apply(flags)) => patch::apply(&flags),
         Invocation::Core(Action::Replay(flags)) => replay::replay(&flags),
@@ -54,6 +58,12 @@ pub(crate) fn dispatch(invocation: Invocation) -> Result<u8, Fault> {
         Invocation::Core(Action::Policy(action)) => policy::policy(&action),
         Invocation::Core(Action::Proxy(flags)) => proxy::proxy(&flags),
         Invocation::Core(Action::Eval(flags)) => eval::eval(*flags),
+        Invocation::Core(Action::Agents { action }) => agents::agents(action),
+        Invocation::Core(Action::Login { action: None, account }) => login::login(&account),
+        Invocation::Core(Action::Login { action: Some(LoginAction::Status), account }) => {
+            login::status(&account)
+        }
+        Invocation::Core(Action::Logout(account)) => login::logout(&account),
         Invocation::Core(Action::Grade(flags)) => grade::grade(flags),
         Invocation::Core(Action::Regrade(flags)) => regrade::regrade(&flags),
         Invocation::Core(Action::Store(action)) => store::store(action),

@@ -4,11 +4,11 @@ use std::env;
 use std::io::{self, IsTerminal, Write};
 
 use examroom_grader::Fault;
-use examroom_runner::{Outcome, RunFolder, RunResult, Source, Start};
+use examroom_runner::{Outcome, Program, RunFolder, RunResult, Source, Start};
 use examroom_sandbox::workspace::Settled;
 use examroom_sandbox::{Command, Ending, Input, Stream};
 
-use super::{REFUSED, audit, harness};
+use super::{AdapterFlags, ModelFlags, REFUSED, audit, harness};
 use crate::cli::RunFlags;
 use crate::terminal::{Echo, count, note, written};
 
@@ -16,15 +16,18 @@ use crate::terminal::{Echo, count, note, written};
 const TERMINAL_VARIABLES: [&str; 3] = ["TERM", "COLORTERM", "NO_COLOR"];
 
 pub(super) fn run(flags: RunFlags) -> Result<u8, Fault> {
-    let harness = harness(&flags.room)?;
-    let program = flags.command.first().map(|word| word.to_string_lossy().into_owned()).unwrap_or_default();
-    let mut command = Command { input: Input::Relayed, ..Command::new(flags.command) };
-    if flags.tty || (!flags.no_tty && is_in_foreground()) {
-        command.input = Input::Terminal;
-        command.env.extend(
-            TERMINAL_VARIABLES.iter().filter_map(|name| Some((name.to_string(), env::var(name).ok()?))),
-        );
+    let mut harness = harness(&flags.room)?;
+    if flags.agent.is_none()
+        && (flags.model != ModelFlags::default() || flags.adapter != AdapterFlags::default())
+    {
+        return Err(Fault::input("the options of models and adapters go with --agent"));
     }
+    let choose = |name: &String| flags.adapter.adapter(name, &flags.model, false, &mut harness);
+    let adapter = flags.agent.as_ref().map(choose).transpose()?;
+    let first_word = flags.command.first().map(|word| word.to_string_lossy().into_owned());
+    let name = flags.agent.or(first_word).unwrap_or_default();
+    let command = Command { argv: flags.command, ..user(flags.tty || (!flags.no_tty && is_in_foreground())) };
+    let program = Program { command, adapter: adapter.as_ref() };
     let (mut out, mut err) = (Echo::interruptible(io::stdout()), Echo::interruptible(io::stderr()));
     let mut printed = Ok(());
     let mut echo = |stream, bytes: &[u8]| {
@@ -40,10 +43,10 @@ pub(super) fn run(flags: RunFlags) -> Result<u8, Fault> {
         None => Source::Tree(flags.workspace),
     };
     let start = Start { source, in_place: flags.in_place, keep: !flags.no_keep };
-    let (folder, result) = examroom_runner::run(&harness, start, flags.out.as_deref(), command, &mut echo)?;
+    let (folder, result) = examroom_runner::run(&harness, start, flags.out.as_deref(), program, &mut echo)?;
 
     if let Some(ending @ (Ending::NotStarted { .. } | Ending::Limit { .. })) = &result.ending {
-        note(&format!("{program} {ending}"));
+        note(&format!("{name} {ending}"));
     }
     result.in_place.iter().for_each(warn_of);
     if !flags.quiet {
@@ -55,8 +58,17 @@ pub(super) fn run(flags: RunFlags) -> Result<u8, Fault> {
     }
 }
 
+/// A command with no words yet, whose input is the user's.
+pub(super) fn user(has_terminal: bool) -> Command {
+    let env = TERMINAL_VARIABLES.iter().filter_map(|name| Some((name.to_string(), env::var(name).ok()?)));
+    match has_terminal {
+        true => Command { input: Input::Terminal, env: env.collect(), ..Command::default() },
+        false => Command { input: Input::Relayed, ..Command::default() },
+    }
+}
+
 /// A background job would be stopped as soon as it set the terminal's modes.
-fn is_in_foreground() -> bool {
+pub(super) fn is_in_foreground() -> bool {
     io::stdout().is_terminal() && rustix::termios::tcgetpgrp(io::stdin()) == Ok(rustix::process::getpgrp())
 }
 

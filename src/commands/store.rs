@@ -6,14 +6,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use clap::{Args, Subcommand};
 use examroom_grader::Fault;
-use examroom_runner::{Extra, Folders, Prefetch};
+use examroom_runner::{Adapter, Extra, Folders, Prefetch};
 use examroom_store::{Error, Listed, Size, Store};
 use indicatif::HumanBytes;
 use serde_json::json;
 
 use super::eval::concurrency;
 use super::grade::say_finding;
-use super::{DONE, FAILED, harness};
+use super::{DONE, FAILED, agents, harness};
 use crate::cli::RoomFlags;
 use crate::terminal::{count, note, say, table};
 
@@ -77,6 +77,9 @@ pub(crate) struct PrefetchFlags {
     /// Add what this shell command downloads, in a room with each task's workspace
     #[arg(long = "command", value_name = "SHELL", group = "wanted")]
     commands: Vec<String>,
+    /// Add an adapter's program: its name, or a manifest's path
+    #[arg(long = "agent", value_name = "NAME", group = "wanted")]
+    agents: Vec<String>,
     /// Let agents have what only the reference needs, although its versions hint at the answer
     #[arg(long)]
     share_reference: bool,
@@ -121,6 +124,7 @@ fn prefetch(flags: PrefetchFlags) -> Result<u8, Fault> {
     if flags.share_reference {
         harness.share_reference();
     }
+    flags.agents.iter().try_for_each(|name| Adapter::fetch(&harness, &agents::find(name)?))?;
     let (is_complete, concurrency) = (AtomicBool::new(true), concurrency(flags.concurrency));
     let PrefetchFlags { tasks, packages, commands, .. } = flags;
     Prefetch { tasks, packages, commands, concurrency }.run(&harness, &|finding| {

@@ -5,6 +5,7 @@
 
 mod kit;
 
+mod adapters;
 mod air_gap;
 mod audit;
 mod bad_host;

@@ -36,7 +36,8 @@ pub struct Registry {
     /// The name of Go's checksum database and its URL, for a module proxy that does not mirror it.
     pub checksums: Option<(String, RegistryUrl)>,
     pub(crate) quota: Option<Quota>,
-    pub(crate) as_of: Option<Timestamp>,
+    /// The moment after which nothing that was published is served.
+    pub as_of: Option<Timestamp>,
     pub(crate) denied: Arc<[PackagePattern]>,
     /// The task's own packages.
     pub(crate) own: Arc<[PackagePattern]>,

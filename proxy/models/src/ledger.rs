@@ -12,7 +12,8 @@ use crate::{Budget, Failure, FailureKind, Metered, Price, Prices, Reply, Request
 
 /// For estimates, which count against a budget and are never reported.
 const BYTES_A_TOKEN: usize = 4;
-const MAX_MODELS: usize = 64;
+const MAX_NAMES: usize = 64;
+const MAX_NAME: usize = 2048;
 
 /// The calls of one trial.
 #[derive(Default)]
@@ -202,11 +203,14 @@ impl Ledger {
     fn keep(&mut self, ticket: Ticket, reply: &Reply, metered: Metered) {
         self.history.answer(ticket.question, &ticket.model, reply, metered);
         self.totals.tool_calls += reply.tool_calls.len() as u64;
-        let models = &mut self.totals.models;
-        if let Some(model) =
-            reply.model.as_ref().filter(|id| models.len() < MAX_MODELS || models.contains_key(*id))
-        {
-            *models.entry(model.clone()).or_default() += 1;
-        }
+        reply.tool_calls.iter().for_each(|call| tally(&mut self.totals.tools, &call.name));
+        reply.model.iter().for_each(|model| tally(&mut self.totals.models, model));
+    }
+}
+
+/// A reply chooses the names, so few and short ones are kept.
+fn tally(counts: &mut BTreeMap<String, u64>, name: &str) {
+    if name.len() <= MAX_NAME && (counts.len() < MAX_NAMES || counts.contains_key(name)) {
+        *counts.entry(name.into()).or_default() += 1;
     }
 }

@@ -55,6 +55,9 @@ pub struct Totals {
     pub compactions: u64,
     /// The tool calls that the model made.
     pub tool_calls: u64,
+    /// The same by name, for the first 64 names.
+    #[serde(default)]
+    pub tools: BTreeMap<String, u64>,
     /// The models that answered, as the provider names them, with the number of replies.
     pub models: BTreeMap<String, u64>,
     /// The time spent waiting for the model, over all requests.

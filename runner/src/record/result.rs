@@ -188,6 +188,7 @@ impl RunResult {
     ) -> Self {
         let task = TaskPath { path: source.to_string_lossy().into_owned() };
         let id = Uuid::new_v4();
+        let version = agent.kwargs.get("version").map_or(env!("CARGO_PKG_VERSION"), String::as_str);
         let short: String = task_name.rsplit('/').next().unwrap_or_default().chars().take(32).collect();
         Self {
             format_version: FORMAT_VERSION,
@@ -199,7 +200,7 @@ impl RunResult {
             trial_uri: url::Url::from_file_path(folder).map(String::from).unwrap_or_default(),
             task_id: task.clone(),
             task_checksum: checksum.into(),
-            agent_info: AgentInfo { name: agent.name.clone(), version: env!("CARGO_PKG_VERSION").into() },
+            agent_info: AgentInfo { name: agent.name.clone(), version: version.into() },
             config: Config { task, agent: agent.redacted() },
             verifier_result: None,
             verifier_environment_mode: None,

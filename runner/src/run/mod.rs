@@ -2,6 +2,7 @@
 
 mod in_place;
 mod private;
+mod program;
 
 use std::path::{Path, PathBuf};
 use std::{fs, thread};
@@ -12,7 +13,8 @@ use examroom_sandbox::trees::Tracked;
 use examroom_sandbox::workspace::View;
 use examroom_sandbox::{Command, Ending, Output, SYSTEM_FOLDERS, Site, Workspace, interrupt};
 
-use crate::record::{AgentConfig, Recorder};
+pub use self::program::Program;
+use crate::record::Recorder;
 use crate::rooms::{ProxiedRooms, Role, Work};
 use crate::{Harness, Integrity, Outcome, RunFolder, RunResult};
 
@@ -42,14 +44,14 @@ impl<P: AsRef<Path> + ?Sized> From<&P> for Start {
     }
 }
 
-/// Runs `command` and freezes its work. The record goes to `out`, or else to the state folder.
+/// Runs `program` and freezes its work. The record goes to `out`, or else to the state folder.
 ///
 /// A fault after the record was begun is in the result, as its outcome.
-pub fn run(
+pub fn run<'a>(
     harness: &Harness,
     start: impl Into<Start>,
     out: Option<&Path>,
-    command: Command,
+    program: impl Into<Program<'a>>,
     echo: &mut dyn Output,
 ) -> Result<(RunFolder, RunResult), Fault> {
     let Start { source, in_place, keep } = start.into();
@@ -64,6 +66,8 @@ pub fn run(
     };
     let tree = check_workspace(harness, &tree)?;
     let setting = harness.setting(None)?;
+    let program = program.into();
+    let (layout, _seat) = program.prepare(harness, &setting)?;
     interrupt::watch().map_err(Fault::host)?;
     let out = out.map_or_else(|| harness.folders.new_run(), Path::to_owned);
     if out.canonicalize().is_ok_and(|out| out == tree) {
@@ -72,9 +76,7 @@ pub fn run(
     let recorder = Recorder::create(&out, &harness.folders)?;
     harness.folders.set_latest(recorder.folder.path())?;
 
-    let words: Vec<_> = command.argv.iter().map(|word| word.to_string_lossy()).collect();
-    let agent = AgentConfig { name: "command".into(), kwargs: [("command".into(), words.join(" "))].into() };
-    let mut result = RunResult::begin(recorder.folder.path(), "run", &tree, "", agent);
+    let mut result = RunResult::begin(recorder.folder.path(), "run", &tree, "", program.config());
     result.workspace = Some(tree.clone());
     result.continues = earlier.as_ref().map(|earlier| earlier.folder.path().to_owned());
     let mut rooms = ProxiedRooms {
@@ -93,12 +95,13 @@ pub fn run(
     let mut sitting = Sitting {
         rooms: &rooms,
         tree: &tree,
+        layout,
         recorder: &recorder,
         result: &mut result,
         keep,
         is_worth_keeping: false,
     };
-    match guarded.and_then(|()| sitting.sit(earlier.as_ref(), in_place, command, echo)) {
+    match guarded.and_then(|()| sitting.sit(earlier.as_ref(), in_place, program, echo)) {
         Ok(()) => result.outcome = Outcome::Completed,
         Err(fault) => result.set_fault(&fault),
     }
@@ -144,6 +147,8 @@ impl Earlier {
 struct Sitting<'a> {
     rooms: &'a ProxiedRooms<'a>,
     tree: &'a Path,
+    /// What the program needs in its room.
+    layout: Layout,
     recorder: &'a Recorder,
     result: &'a mut RunResult,
     keep: bool,
@@ -155,7 +160,7 @@ impl Sitting<'_> {
         &mut self,
         earlier: Option<&Earlier>,
         in_place: bool,
-        command: Command,
+        program: Program,
         echo: &mut dyn Output,
     ) -> Result<(), Fault> {
         let harness = self.rooms.harness;
@@ -171,6 +176,7 @@ impl Sitting<'_> {
             if self.keep {
                 let _ = thread::Builder::new().spawn_scoped(scope, || shelf.make_space());
             }
+            let command = program.command(harness, &site, self.tree)?;
             match in_place {
                 true => self.work_in_place(&site, command, echo),
                 false => self.work_privately(&site, earlier, command, echo),
@@ -217,7 +223,7 @@ impl Sitting<'_> {
         view: View,
         command: &Command,
     ) -> Work<'w> {
-        let layout = Layout { workdir: self.tree.to_owned(), view, ..Layout::default() };
+        let layout = Layout { workdir: self.tree.to_owned(), view, ..self.layout.clone() };
         Work {
             site,
             workspace,

@@ -12,7 +12,7 @@ use examroom_sandbox::interrupt;
 use super::workers::in_parallel;
 use super::{Agent, Exam, Trial};
 use crate::record::Recorder;
-use crate::{Harness, Outcome, RunFolder, RunResult};
+use crate::{Adapter, Harness, Outcome, RunFolder, RunResult};
 
 /// What to run.
 #[derive(Clone, Debug)]
@@ -70,13 +70,19 @@ impl Evaluation {
         interrupt::watch().map_err(Fault::host)?;
         progress(Progress::Planned { to_run: jobs.len(), kept: kept.len() });
 
-        let mut trials = in_parallel(jobs, self.concurrency, |number, job| {
+        let adapter = self.agent.adapter();
+        let workers =
+            if adapter.is_some_and(Adapter::is_subscription) { NonZeroUsize::MIN } else { self.concurrency };
+        let trials = in_parallel(jobs, workers, |number, job| {
+            if adapter.and_then(Adapter::closed).is_some() {
+                return None;
+            }
             let trial =
                 self.perform(&job, &|phase| progress(Progress::Phase(number, &job.exam.task.name, phase)));
             progress(Progress::Finished(number, &trial));
-            trial
+            Some(trial)
         });
-        trials.extend(kept.into_iter().map(Ok));
+        let mut trials = Vec::from_iter(trials.into_iter().flatten().chain(kept.into_iter().map(Ok)));
         trials.sort_by_cached_key(|trial| trial.as_ref().ok().map(|trial| order(trial.folder.path())));
         Ok(trials)
     }
@@ -154,6 +160,9 @@ impl Evaluation {
             phase("grading");
             return job.exam.conclude(recorder, result, Ok(Ok(())));
         }
+        let Exam { harness, task, .. } = &*job.exam;
+        let _seat =
+            self.agent.adapter().map(|adapter| adapter.take_seat(harness, task.agent.time)).transpose()?;
         phase("working");
         job.exam.run_trial(&self.agent, Recorder::claim(&job.runs)?, job.queued, &|| phase("grading"))
     }

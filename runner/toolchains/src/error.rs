@@ -57,6 +57,9 @@ pub enum Error {
         /// What went wrong.
         cause: String,
     },
+    /// The caller's own way to install failed.
+    #[error("{0}")]
+    Unfilled(String),
     /// A finished install does not hold the toolchain.
     #[error("{} holds no usable {name}: delete that folder to have it installed again", prefix.display())]
     Damaged {

@@ -139,4 +139,18 @@ impl Toolchains {
             Install { source: self, slot, name: spec, order: &|| Order::parse(spec), advice, progress };
         install.through_store()?.map_or_else(|| install.directly(), Ok)
     }
+
+    /// A folder of the cache that `fill` makes, once for each `identity`. Nothing is kept if it fails.
+    pub fn keep(
+        &self,
+        name: &str,
+        identity: &str,
+        progress: &dyn Fn(&str),
+        fill: &dyn Fn(&Path) -> Result<(), String>,
+    ) -> Result<PathBuf, Error> {
+        let slot = Slot::hashed(&self.cache, name, identity);
+        let waiting = || progress(&format!("Waiting for another process to install {name}"));
+        slot.finished()
+            .map_or_else(|| slot.fill(&waiting, &|prefix, _| fill(prefix).map_err(Error::Unfilled)), Ok)
+    }
 }

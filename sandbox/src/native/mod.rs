@@ -143,10 +143,14 @@ impl NativeRoom {
         if self.ended.is_some() {
             return Ok(None);
         }
-        let (relay, their_ends) = if command.input == Input::Terminal {
+        let (relay, their_ends) = if matches!(command.input, Input::Terminal | Input::Unattended) {
             let reply = self.init.send(&ToInit::OpenTerminal, &[]).and_then(|()| self.init.receive());
             let Ok(Some((FromInit::Terminal, ends))) = reply else { return Ok(None) };
-            Terminal::join(ends).and_then(|(terminal, theirs)| Ok((Relay::on_terminal(terminal)?, theirs)))
+            match command.input {
+                Input::Unattended => Relay::unattended(command, self.identity, ends),
+                _ => Terminal::join(ends)
+                    .and_then(|(terminal, theirs)| Ok((Relay::on_terminal(terminal)?, theirs))),
+            }
         } else {
             Relay::on_pipes(command, self.identity)
         }

@@ -9,7 +9,7 @@ use rustix::io::{Errno, read, retry_on_intr, write};
 use rustix::pipe::{PipeFlags, pipe_with};
 
 use super::channel::Channel;
-use super::terminal::Terminal;
+use super::terminal::{self, Terminal};
 use crate::identity::Identity;
 use crate::{Command, Error, Input, Output, Stream, interrupt};
 
@@ -62,6 +62,18 @@ impl Relay {
 
     pub(super) fn on_terminal(terminal: Terminal) -> io::Result<Self> {
         Ok(Self::new(Some(terminal.master.try_clone()?), terminal.master.try_clone()?, None, Some(terminal)))
+    }
+
+    /// Like [`Relay::on_pipes`], with the `ends` of a terminal for output.
+    pub(super) fn unattended(
+        command: &Command,
+        identity: Identity,
+        ends: Vec<OwnedFd>,
+    ) -> io::Result<(Self, [OwnedFd; 3])> {
+        let [master, slave] = terminal::sized(ends)?;
+        let (relay, [input, ..]) = Self::on_pipes(command, identity)?;
+        let outputs = [(Stream::Out, Some(master)), (Stream::Err, None)];
+        Ok((Self { outputs, ..relay }, [input, slave.try_clone()?, slave]))
     }
 
     fn new(input: Option<OwnedFd>, out: OwnedFd, err: Option<OwnedFd>, terminal: Option<Terminal>) -> Self {

@@ -61,6 +61,13 @@ impl Running {
         });
     }
 
+    /// Waits until standard error has `part`.
+    #[track_caller]
+    pub(crate) fn until_it_complains(&mut self, part: &str) {
+        let stderr = self.stderr.try_clone().unwrap();
+        self.until(part, || contents(&stderr).contains(part));
+    }
+
     /// Signals the program alone.
     pub(crate) fn signal(&self, signal: Signal) {
         kill_process(Pid::from_child(&self.child), signal).unwrap();

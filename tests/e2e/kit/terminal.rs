@@ -48,6 +48,16 @@ impl Terminal {
         self
     }
 
+    /// Presses `keys` again and again, for a program that drops them until it is ready.
+    #[track_caller]
+    pub(crate) fn press_until(&mut self, keys: &str, mut condition: impl FnMut() -> bool) {
+        wait_for("the keys to be taken", || {
+            self.press(keys).read();
+            std::thread::sleep(std::time::Duration::from_millis(500));
+            condition()
+        });
+    }
+
     pub(crate) fn resize(&mut self, ws_row: u16, ws_col: u16) -> &mut Self {
         tcsetwinsize(self.master.as_ref().unwrap(), Winsize { ws_row, ws_col, ws_xpixel: 0, ws_ypixel: 0 })
             .unwrap();
@@ -59,10 +69,7 @@ impl Terminal {
     pub(crate) fn expect(&mut self, text: &str) -> String {
         let start = self.matched;
         wait_for(text, || {
-            let mut new = Vec::new();
-            let _ = self.master.as_ref().unwrap().read_to_end(&mut new);
-            print!("{}", String::from_utf8_lossy(&new).replace('\x1b', "\\e"));
-            self.shown.extend(new);
+            self.read();
             let at = self.shown[start..].windows(text.len()).position(|window| window == text.as_bytes());
             at.inspect(|at| self.matched = start + at + text.len()).is_some()
         });
@@ -78,6 +85,13 @@ impl Terminal {
     /// Closes the window.
     pub(crate) fn hang_up(&mut self) {
         self.master = None;
+    }
+
+    fn read(&mut self) {
+        let mut new = Vec::new();
+        let _ = self.master.as_ref().unwrap().read_to_end(&mut new);
+        print!("{}", String::from_utf8_lossy(&new).replace('\x1b', "\\e"));
+        self.shown.extend(new);
     }
 }
 

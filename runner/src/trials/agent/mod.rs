@@ -1,5 +1,6 @@
 //! Who attempts a task, and what each kind of agent does in its room.
 
+mod adapter;
 mod brief;
 mod equipped;
 mod native;
@@ -14,9 +15,9 @@ pub use self::equipped::Equipment;
 use self::equipped::Equipped;
 pub use self::native::Native;
 use super::Exam;
-use crate::RunResult;
 use crate::record::AgentConfig;
 use crate::rooms::Session;
+use crate::{Adapter, RunResult};
 
 /// The model folder of an agent that uses none.
 const NO_MODEL: &str = "none";
@@ -34,6 +35,8 @@ pub enum Agent {
     Native(Box<Native>),
     /// One of the others, under a setup and a treatment.
     Equipped(Box<Equipped>),
+    /// A program in the room, as a manifest describes it.
+    Adapter(Box<Adapter>),
 }
 
 /// What one kind of agent does, in the order that it is asked.
@@ -74,6 +77,15 @@ impl Agent {
         self.config().name
     }
 
+    /// Its adapter, if it is one.
+    pub fn adapter(&self) -> Option<&Adapter> {
+        match self {
+            Self::Adapter(adapter) => Some(adapter),
+            Self::Equipped(equipped) => equipped.agent.adapter(),
+            Self::Oracle | Self::Nop | Self::Command(_) | Self::Native(_) => None,
+        }
+    }
+
     pub(super) fn config(&self) -> AgentConfig {
         self.conduct().config()
     }
@@ -98,6 +110,7 @@ impl Agent {
             Self::Command(script) => script,
             Self::Equipped(equipped) => equipped.as_ref(),
             Self::Native(native) => native.as_ref(),
+            Self::Adapter(adapter) => adapter.as_ref(),
         }
     }
 }

@@ -57,7 +57,8 @@ impl Agent {
             work.perform(&rooms, recorder, result, silence, |session| conduct.act(exam, session, brief));
         conduct.finish(result);
         let kept = logs.keep(recorder);
-        worked.and_then(|worked| kept.map(|()| worked))
+        let reviewed = self.adapter().map_or(Ok(()), |adapter| adapter.review(result));
+        worked.and_then(|worked| kept.and(reviewed).map(|()| worked))
     }
 }
 

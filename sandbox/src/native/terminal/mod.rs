@@ -12,7 +12,8 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{OFlags, fcntl_setfl};
 use rustix::process::{Signal, getpid, kill_process};
 use rustix::termios::{
-    OptionalActions, QueueSelector, Termios, tcflush, tcgetattr, tcgetwinsize, tcsetattr, tcsetwinsize,
+    OptionalActions, QueueSelector, Termios, Winsize, tcflush, tcgetattr, tcgetwinsize, tcsetattr,
+    tcsetwinsize,
 };
 use signal_hook::SigId;
 
@@ -21,6 +22,7 @@ pub use self::screen::Screen;
 /// Asks the terminal for its status. Replies come in order, so this one marks the end of any others.
 const STATUS_QUERY: &[u8] = b"\x1b[5n";
 const STATUS_REPLY: &[u8] = b"\x1b[0n";
+const USUAL_SIZE: Winsize = Winsize { ws_row: 24, ws_col: 80, ws_xpixel: 0, ws_ypixel: 0 };
 const REPLY_WAIT: Duration = Duration::from_millis(500);
 
 /// While it lives, the operator's terminal is raw, so that the room's terminal interprets Ctrl-C and the like.
@@ -35,9 +37,7 @@ pub(super) struct Terminal {
 impl Terminal {
     /// Takes the two ends that init made. Also returns the command's three standard descriptors.
     pub(super) fn join(ends: Vec<OwnedFd>) -> io::Result<(Self, [OwnedFd; 3])> {
-        let [master, slave] =
-            <[OwnedFd; 2]>::try_from(ends).map_err(|_| io::Error::other("it has no terminal to give"))?;
-        fcntl_setfl(&master, OFlags::NONBLOCK)?;
+        let [master, slave] = sized(ends)?;
         let resized = Arc::new(AtomicBool::new(true));
         let handler = signal_hook::flag::register(libc::SIGWINCH, Arc::clone(&resized))?;
         let saved = tcgetattr(io::stdin()).ok();
@@ -70,8 +70,7 @@ impl Terminal {
     }
 
     fn copy_size(&self) -> (u16, u16) {
-        let default = rustix::termios::Winsize { ws_row: 24, ws_col: 80, ws_xpixel: 0, ws_ypixel: 0 };
-        let size = tcgetwinsize(io::stdin()).or_else(|_| tcgetwinsize(io::stdout())).unwrap_or(default);
+        let size = tcgetwinsize(io::stdin()).or_else(|_| tcgetwinsize(io::stdout())).unwrap_or(USUAL_SIZE);
         let _ = tcsetwinsize(&self.master, size);
         (size.ws_row, size.ws_col)
     }
@@ -102,6 +101,15 @@ impl Drop for Terminal {
         signal_hook::low_level::unregister(self.handler);
         self.hand_back();
     }
+}
+
+/// The master and the slave that init made, ready for use.
+pub(super) fn sized(ends: Vec<OwnedFd>) -> io::Result<[OwnedFd; 2]> {
+    let [master, slave] =
+        <[OwnedFd; 2]>::try_from(ends).map_err(|_| io::Error::other("it has no terminal to give"))?;
+    fcntl_setfl(&master, OFlags::NONBLOCK)?;
+    tcsetwinsize(&master, USUAL_SIZE)?;
+    Ok([master, slave])
 }
 
 fn swallow_replies() {

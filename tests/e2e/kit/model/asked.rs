@@ -74,14 +74,12 @@ impl Asked {
         self.body["stream"] == true || self.path.ends_with("/converse-stream")
     }
 
-    /// The names of the tools on offer. A hosted tool with no name gives its type.
+    /// The names of the tools on offer. A hosted tool with no name gives its type, and one in a namespace
+    /// is `namespace.name`.
     pub(crate) fn tools(&self) -> Vec<String> {
-        let tools = list(&self.body["tools"]).chain(list(&self.body["toolConfig"]["tools"]));
-        let name = |tool: &Value| {
-            let names = [&tool["name"], &tool["function"]["name"], &tool["toolSpec"]["name"], &tool["type"]];
-            names.into_iter().find_map(Value::as_str).map(str::to_owned)
-        };
-        tools.filter_map(name).collect()
+        let added = list(&self.body["input"]).map(|item| &item["tools"]);
+        let lists = [&self.body["tools"], &self.body["toolConfig"]["tools"]].into_iter().chain(added);
+        lists.flat_map(list).flat_map(tool_names).collect()
     }
 
     /// The text of each tool result in the conversation, oldest first.
@@ -111,4 +109,13 @@ impl Asked {
 
 fn list(value: &Value) -> impl Iterator<Item = &Value> {
     value.as_array().into_iter().flatten()
+}
+
+fn tool_names(tool: &Value) -> Vec<String> {
+    let names = [&tool["name"], &tool["function"]["name"], &tool["toolSpec"]["name"], &tool["type"]];
+    let name = names.into_iter().find_map(Value::as_str).unwrap_or_default();
+    match tool["type"] == "namespace" {
+        true => list(&tool["tools"]).flat_map(tool_names).map(|inner| format!("{name}.{inner}")).collect(),
+        false => vec![name.into()],
+    }
 }

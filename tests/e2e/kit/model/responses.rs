@@ -75,10 +75,14 @@ fn items(answer: &Answer) -> Vec<Value> {
         })
     });
     let calls = answer.calls().map(|(id, name, arguments)| {
-        json!({
-            "type": "function_call", "id": format!("fc_{id}"), "call_id": id, "name": name,
-            "arguments": arguments, "status": "completed",
-        })
+        let (kind, key) = if answer.turn.is_custom { ("custom_tool_call", "input") } else { ("function_call", "arguments") };
+        let mut call = json!({
+            "type": kind, "id": format!("fc_{id}"), "call_id": id, "name": name, key: arguments, "status": "completed",
+        });
+        if let Some((namespace, name)) = name.split_once('.') {
+            (call["namespace"], call["name"]) = (json!(namespace), json!(name));
+        }
+        call
     });
     reasoning.chain(message).chain(calls).collect()
 }
@@ -99,6 +103,7 @@ fn item_events(item: &Value) -> Vec<(String, Value)> {
             empty["content"] = json!([]);
             part_events(&item["content"][0], "content_index", "content_part", "output_text")
         }
+        Some("custom_tool_call") => Vec::new(),
         _ => {
             empty["arguments"] = json!("");
             let deltas =

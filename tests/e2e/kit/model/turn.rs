@@ -14,6 +14,7 @@ pub(crate) struct Turn {
     pub(super) text: Option<String>,
     /// Names and arguments.
     pub(super) calls: Vec<(String, String)>,
+    pub(super) is_custom: bool,
     usage: Option<Usage>,
     no_usage: bool,
     pub(super) out_of_tokens: bool,
@@ -79,6 +80,11 @@ impl Turn {
 
     pub(crate) fn call(name: &str, arguments: Value) -> Self {
         Self::default().and_call(name, arguments)
+    }
+
+    /// A call to one of Responses' custom tools, which take plain text.
+    pub(crate) fn custom_call(name: &str, input: &str) -> Self {
+        Self { is_custom: true, ..Self::default().and_raw_call(name, input) }
     }
 
     /// An error with the usual code for its status.

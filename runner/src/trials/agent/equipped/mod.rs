@@ -30,7 +30,7 @@ pub struct Equipment {
 /// An agent and its equipment.
 #[derive(Clone, Debug)]
 pub struct Equipped {
-    agent: Agent,
+    pub(super) agent: Agent,
     equipment: Equipment,
 }
 
@@ -57,6 +57,10 @@ impl Agent {
             Self::Command(_) if setup == Setup::Subagents => Err(Fault::input(
                 "nothing tells whether a command starts sub-agents; for s3, use `--agent native` or an adapter",
             )),
+            Self::Adapter(adapter) => {
+                let agent = Self::Adapter(Box::new(adapter.with_setup(&setup.to_string())?));
+                Ok(Self::Equipped(Box::new(Equipped { agent, equipment })))
+            }
             agent => Ok(Self::Equipped(Box::new(Equipped { agent, equipment }))),
         }
     }
