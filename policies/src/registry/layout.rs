@@ -8,6 +8,7 @@ use super::RegistryKind;
 
 /// How many folders a mirror may put in front of a registry's layout.
 const MAX_PREFIX: usize = 8;
+const MAX_SEGMENT: usize = 255;
 const PYTHON_SOURCES: [&str; 6] = [".tar.gz", ".zip", ".tar.bz2", ".tar.xz", ".tgz", ".tar"];
 
 /// The package that a file in a registry belongs to.
@@ -97,7 +98,7 @@ pub(super) fn decode(text: &str) -> Cow<'_, str> {
 
 pub(super) fn is_plain(segment: &str, marks: &str) -> bool {
     let is_fit = |c: char| c.is_ascii_alphanumeric() || "._-+~".contains(c) || marks.contains(c);
-    !segment.is_empty() && segment.chars().all(is_fit)
+    (1..=MAX_SEGMENT).contains(&segment.len()) && segment.chars().all(is_fit)
 }
 
 /// `group/…/artifact/version/artifact-version[-classifier].ext`, and the `maven-metadata.xml` files.

@@ -27,7 +27,7 @@ impl Config {
     /// Reads a document.
     pub fn parse(bytes: &[u8]) -> Result<Self, Error> {
         let config: Self = serde_json::from_slice(bytes).map_err(malformed)?;
-        at_most(config.dl.len(), MAX_URL / 8, "bytes in `dl`").map(|()| config)
+        at_most(config.dl.len(), MAX_URL / 4, "bytes in `dl`").map(|()| config)
     }
 
     /// The document.
@@ -52,7 +52,7 @@ impl Config {
     }
 
     fn url_of(&self, Release { name, vers, cksum, .. }: &Release) -> Result<String, Error> {
-        at_most(name.len() + vers.len() + cksum.len(), MAX_URL / 8, "bytes in the name of a release")?;
+        at_most(name.len() + vers.len() + cksum.len(), MAX_URL / 4, "bytes in the name of a release")?;
         let prefix = crate_prefix(name);
         let markers = [
             ("{crate}", name),

@@ -23,7 +23,7 @@ pub use own::{BUILD_FILE_BYTES, Project, is_build_folder, own_packages};
 const MAX_RELEASES: usize = 100_000;
 /// The most bytes in a version or a file's name, and in a URL.
 const MAX_NAME: usize = 256;
-const MAX_URL: usize = 4096;
+const MAX_URL: usize = 2048;
 /// How much of a parser's complaint is kept. It may quote the document.
 const MAX_COMPLAINT: usize = 200;
 

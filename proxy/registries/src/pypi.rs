@@ -11,7 +11,7 @@ use serde_json::json;
 use url::Url;
 
 use crate::json::{Items, Members};
-use crate::{Error, Filtered, Listed, MAX_NAME, MAX_RELEASES, at_most, malformed, moment, text};
+use crate::{Error, Filtered, Listed, MAX_NAME, MAX_RELEASES, MAX_URL, at_most, malformed, moment, text};
 
 /// The most bytes in a page.
 pub const MAX_BYTES: u64 = 64 << 20;
@@ -64,6 +64,7 @@ impl Page {
             }
             url.set_fragment(None);
             file.url = url.into();
+            at_most(file.url.len(), MAX_URL, "bytes in a URL")?;
             at_most(file.filename.len(), MAX_NAME, "bytes in a file's name")?;
         }
         Ok(page)

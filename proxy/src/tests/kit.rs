@@ -6,7 +6,7 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener, TcpStream, UdpSocket};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
-use examroom_policies::Policy;
+use examroom_policies::{Policy, RegistryUrl};
 use hickory_proto::op::{Message, Query};
 use hickory_proto::rr::{Name, RData, RecordType};
 use rustls::pki_types::pem::PemObject;
@@ -33,6 +33,8 @@ pub(super) struct Setup {
     pub(super) rules: String,
     pub(super) store: Option<Store>,
     pub(super) offline: bool,
+    /// Go's checksum database, which is not a policy's to name.
+    pub(super) checksums: Option<(String, RegistryUrl)>,
     pub(super) scanner: Option<Arc<examroom_leaks::Scanner>>,
     pub(super) audit: Option<AuditLog>,
     pub(super) origin_timeout: Option<Duration>,
@@ -76,9 +78,11 @@ impl Setup {
         let authority = Arc::new(Authority::generate().unwrap());
         let policy = folder.path().join("p.toml");
         std::fs::write(&policy, format!("version = 1\n{}", self.rules)).unwrap();
+        let mut policy = Policy::load(&[policy.display().to_string()], &[]).unwrap();
+        policy.network.registries.iter_mut().for_each(|rule| rule.checksums.clone_from(&self.checksums));
         let config = ProxyConfig {
             gateway: Default::default(),
-            policy: Arc::new(Policy::load(&[policy.display().to_string()], &[]).unwrap()),
+            policy: Arc::new(policy),
             authority: authority.clone(),
             audit: audit.clone(),
             room: "agent".into(),

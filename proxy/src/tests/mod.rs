@@ -13,6 +13,7 @@ mod names;
 mod origin;
 mod properties;
 mod quotas;
+mod registries;
 mod secrets;
 mod store;
 mod streams;

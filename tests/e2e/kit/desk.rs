@@ -19,7 +19,14 @@ use super::{
 /// What examroom needs of the tester's environment to reach registries.
 const KEPT: [&str; 3] = ["SSL_CERT_FILE", "SSL_CERT_DIR", "CONDA_CHANNEL_ALIAS"];
 /// The tester's files that name mirrors.
-const MIRROR_SETTINGS: [&str; 2] = [".m2/settings.xml", ".condarc"];
+const MIRROR_SETTINGS: [&str; 6] = [
+    ".m2/settings.xml",
+    ".condarc",
+    ".config/pip/pip.conf",
+    ".npmrc",
+    ".cargo/config.toml",
+    ".config/go/env",
+];
 const ROOM_COMMANDS: [&str; 7] = ["demo", "run", "eval", "grade", "regrade", "validate", "java"];
 
 pub(crate) struct Desk {

@@ -157,3 +157,33 @@ fn a_task_made_from_two_releases_of_a_library_cannot_fetch_the_later_one() {
         json!({"kind": "http", "reason": "own_package", "package": "six", "package_version": "1.16.0"}),
     );
 }
+
+#[test]
+fn a_preset_uses_the_operators_registry_never_the_workspaces_and_goes_on_without_one() {
+    let operator = Operator::with(&["npm"]);
+    let (desk, ask) = (&operator.desk, "cd; npm config get registry");
+    desk.write("project/.npmrc", "registry=https://project.test");
+    desk.write("home/.npmrc", "registry=https://operator.test/npm\n//operator.test/:_authToken=secret");
+    assert_eq!(operator.runs("extends = ['node']", ask), "https://operator.test/npm/\n");
+    assert_lacks(&operator.runs("extends = ['node']", "cat ~/.npmrc"), "secret");
+
+    desk.write("home/.npmrc", "registry=https://user:secret@operator.test");
+    let preset = desk.room(&["--policy", "node"], "true").ok().complains("Going on with no registry");
+    let rule = desk.policy("[[network.registry]]\nkind = 'npm'");
+    let refused = desk.room(&["--policy", &rule], "true").exits(125).complains("as `url`");
+    assert_lacks(&(preset.stderr + &refused.stderr), "secret");
+}
+
+#[test]
+fn maven_fetches_under_its_preset() {
+    let operator = Operator::with(&[]);
+    let parent = "<groupId>org.apache</groupId><artifactId>apache</artifactId><version>[30,31]</version>";
+    let own = "<artifactId>app</artifactId><version>1</version><packaging>pom</packaging>";
+    let pom = format!("<project><modelVersion>4.0.0</modelVersion><parent>{parent}</parent>{own}</project>");
+    operator.desk.write("project/pom.xml", pom);
+    let script = "mvn -B --strict-checksums -q validate; cd ~/.m2/repository/org/apache/apache; ls -d 3*";
+    let bounded =
+        "extends = ['java']\n[[network.registry]]\nkind = 'maven'\ndeny_packages = ['org.apache:apache>30']";
+    assert!(operator.runs("extends = ['java']", script).ends_with("31\n"));
+    assert!(operator.runs(bounded, script).ends_with("30\n"));
+}

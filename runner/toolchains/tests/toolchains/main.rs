@@ -5,6 +5,7 @@
 mod finding;
 mod installing;
 mod languages;
+mod registries;
 mod settings;
 
 use std::fs::{self, File, Permissions};
