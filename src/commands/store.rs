@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use clap::{Args, Subcommand};
 use examroom_grader::Fault;
 use examroom_runner::{Adapter, Extra, Folders, Prefetch};
+use examroom_setups::Language;
 use examroom_store::{Error, Listed, Size, Store};
 use indicatif::HumanBytes;
 use serde_json::json;
@@ -80,6 +81,9 @@ pub(crate) struct PrefetchFlags {
     /// Add an adapter's program: its name, or a manifest's path
     #[arg(long = "agent", value_name = "NAME", group = "wanted")]
     agents: Vec<String>,
+    /// Add a language server for `--setup s1-lsp`: pylsp or jdtls
+    #[arg(long = "language-server", value_name = "NAME", group = "wanted")]
+    languages: Vec<Language>,
     /// Let agents have what only the reference needs, although its versions hint at the answer
     #[arg(long)]
     share_reference: bool,
@@ -126,8 +130,8 @@ fn prefetch(flags: PrefetchFlags) -> Result<u8, Fault> {
     }
     flags.agents.iter().try_for_each(|name| Adapter::fetch(&harness, &agents::find(name)?))?;
     let (is_complete, concurrency) = (AtomicBool::new(true), concurrency(flags.concurrency));
-    let PrefetchFlags { tasks, packages, commands, .. } = flags;
-    Prefetch { tasks, packages, commands, concurrency }.run(&harness, &|finding| {
+    let PrefetchFlags { tasks, packages, commands, languages, .. } = flags;
+    Prefetch { tasks, packages, commands, languages, concurrency }.run(&harness, &|finding| {
         is_complete.fetch_and(finding.holds, Ordering::Relaxed);
         say_finding("", finding)
     })?;

@@ -5,8 +5,9 @@ use std::path::PathBuf;
 
 use examroom_policies::{RegistryKind, RegistryUrl};
 use examroom_sandbox::HOME;
-use examroom_toolchains::{GoChecksums, Toolchain, Toolchains};
+use examroom_toolchains::GoChecksums;
 
+use super::discovery::Discovery;
 use super::trust::BUNDLE;
 
 /// Where `apt-get install` unpacks, from the home folder. The system's folders are read-only.
@@ -31,16 +32,16 @@ impl Clients {
         kind: RegistryKind,
         written: &[RegistryUrl],
         configured: &[RegistryUrl],
-        source: &Toolchains,
-        toolchains: &[Toolchain],
+        discovery: &Discovery,
     ) {
+        let Discovery { source, toolchains, .. } = discovery;
         let Some(main) = configured.first().or(written.first()) else { return };
         let mut all = Vec::new();
         for url in written.iter().chain(configured) {
             all.extend((!all.contains(&url)).then_some(url));
         }
         match kind {
-            RegistryKind::Maven => self.maven(main),
+            RegistryKind::Maven => self.maven(main, all.len() == 1),
             RegistryKind::Pypi => self.python(&all),
             RegistryKind::Npm => {
                 self.file(".npmrc", format!("registry={main}/\naudit=false\nupdate-notifier=false\n"))
@@ -52,20 +53,17 @@ impl Clients {
                     self.cargo(main);
                 }
             }
-            RegistryKind::Go => {
-                self.go(&all, source.go_checksums(toolchains).filter(|_| !configured.is_empty()))
-            }
+            RegistryKind::Go => self.go(&all, configured.first().and_then(|_| discovery.go_checksums())),
             RegistryKind::Apt => self.apt(&all, &source.registries(kind, toolchains).unwrap_or_default()),
             RegistryKind::Conda => self.conda(&all, main),
         }
     }
 
-    fn maven(&mut self, url: &RegistryUrl) {
+    /// The profile puts `central` before a project's other repositories, so it is used only if there are none.
+    fn maven(&mut self, url: &RegistryUrl, is_alone: bool) {
         let url = url.to_string().replace('&', "&amp;").replace('<', "&lt;");
-        let settings = format!(
-            "<settings>\n  <mirrors>\n    <mirror>\n      <id>central</id>\n      <mirrorOf>central</mirrorOf>\n      \
-             <url>{url}</url>\n    </mirror>\n  </mirrors>\n</settings>\n"
-        );
+        let active = if is_alone { "<activeProfile>examroom</activeProfile>" } else { "" };
+        let settings = include_str!("maven-settings.xml").replace("{active}", active).replace("{url}", &url);
         self.file(".m2/settings.xml", settings);
     }
 

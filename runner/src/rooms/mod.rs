@@ -3,6 +3,7 @@
 mod base;
 mod budget;
 mod clients;
+mod discovery;
 mod events;
 mod open;
 mod registries;

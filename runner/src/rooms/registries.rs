@@ -6,10 +6,9 @@ use examroom_grader::Fault;
 use examroom_policies::{OwnPackage, Policy, Registry, RegistryKind, RegistryUrl};
 use examroom_registries::{BUILD_FILE_BYTES, Project, is_build_folder};
 use examroom_sandbox::trees::{Kind, Tree};
-use examroom_toolchains::{Toolchain, Toolchains};
 
 use super::clients::Clients;
-use crate::Folders;
+use super::discovery::Discovery;
 
 /// The most files and folders in which build files are looked for.
 const MAX_ENTRIES: usize = 2_000_000;
@@ -19,11 +18,10 @@ const MAX_ENTRIES: usize = 2_000_000;
 /// The operator's own settings stay outside, since they may hold passwords.
 pub(super) fn configure(
     policy: &mut Policy,
-    toolchains: &[Toolchain],
-    folders: &Folders,
+    discovery: &Discovery,
     note: &dyn Fn(&str),
 ) -> Result<Clients, Fault> {
-    let (source, mut clients) = (Toolchains::new(folders.toolchains(), true), Clients::default());
+    let mut clients = Clients::default();
     let rules = &mut policy.network.registries;
     for kind in RegistryKind::ALL {
         let of_kind = || rules.iter().filter(|rule| rule.kind == kind);
@@ -31,7 +29,7 @@ pub(super) fn configure(
         let open = Vec::from_iter(of_kind().filter(|rule| rule.url.is_none()));
         let mut configured = Vec::new();
         if let Some(rule) = open.iter().min_by_key(|rule| is_optional(rule)) {
-            match discover(kind, &source, toolchains) {
+            match discovery.registries(kind) {
                 Ok(urls) => configured = urls,
                 Err(why) if !is_optional(rule) => return Err(Fault::input(advice(rule, &why))),
                 Err(why) if written.is_empty() => {
@@ -41,7 +39,7 @@ pub(super) fn configure(
             }
         }
         fill(rules, kind, &configured);
-        clients.add(kind, &written, &configured, &source, toolchains);
+        clients.add(kind, &written, &configured, discovery);
     }
     for rule in rules.iter_mut().filter(|rule| rule.kind == RegistryKind::Go) {
         rule.checksums.clone_from(&clients.go_checksums);
@@ -60,19 +58,6 @@ pub(super) fn own_packages(tree: &Path) -> Result<Vec<OwnPackage>, Fault> {
         Some(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned())
     };
     Ok(examroom_registries::own_packages(&Project { files: &files, read: &read }))
-}
-
-/// The one place where the operator's package managers are asked.
-fn discover(
-    kind: RegistryKind,
-    source: &Toolchains,
-    toolchains: &[Toolchain],
-) -> Result<Vec<RegistryUrl>, String> {
-    let parse = |url: &String| {
-        RegistryUrl::parse(url)
-            .map_err(|error| format!("the configured {kind} registry cannot be used: {error}"))
-    };
-    source.registries(kind, toolchains)?.iter().map(parse).collect()
 }
 
 fn advice(rule: &Registry, why: &str) -> String {

@@ -10,6 +10,7 @@ use examroom_policies::{Ceiling, Filesystem, Policy};
 use examroom_sandbox::{SYSTEM_PATH, Waiver};
 use examroom_toolchains::Toolchain;
 
+use super::discovery::Discovery;
 use super::registries;
 use super::trust::Trust;
 use crate::{Folders, Harness};
@@ -29,7 +30,8 @@ impl Setting {
     pub(crate) fn resolve(mut policy: Policy, harness: &Harness) -> Result<Self, Fault> {
         let toolchains = harness.toolchains()?.resolve(&policy.toolchains, &harness.note);
         let toolchains = toolchains.map_err(|error| Fault::new(FaultKind::Toolchain, error))?;
-        let clients = registries::configure(&mut policy, &toolchains, &harness.folders, &harness.note)?;
+        let discovery = Discovery::new(&harness.folders, &toolchains, Some(harness));
+        let clients = registries::configure(&mut policy, &discovery, &harness.note)?;
         if let Some(ceiling) = &harness.ceiling {
             ceiling.apply(&mut policy).map_err(Fault::input)?;
         }
@@ -86,7 +88,7 @@ impl Setting {
 /// `policy` as a room's proxy would get it: with its registries' URLs, and under the system policy. Nothing is
 /// installed.
 pub fn complete_policy(mut policy: Policy, folders: &Folders) -> Result<Policy, Fault> {
-    registries::configure(&mut policy, &[], folders, &|_| ())?;
+    registries::configure(&mut policy, &Discovery::new(folders, &[], None), &|_| ())?;
     if let Some(ceiling) = Ceiling::system().map_err(Fault::input)? {
         ceiling.apply(&mut policy).map_err(Fault::input)?;
     }

@@ -4,9 +4,10 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use examroom_grader::{Candidate, Check, Fault, Stage, Task, Visit};
+use examroom_grader::{Candidate, Check, Fault, FaultKind, Stage, Task, Visit};
 use examroom_sandbox::{Command, interrupt};
-use examroom_store::Access;
+use examroom_setups::Language;
+use examroom_store::{Access, Store};
 
 use super::blame::gave_no_answer;
 use super::exam::Grading;
@@ -25,6 +26,8 @@ pub struct Prefetch {
     pub packages: Vec<Extra>,
     /// Shell commands that download more for agents, in each task's workspace.
     pub commands: Vec<String>,
+    /// The languages whose servers `s1-lsp` will need.
+    pub languages: Vec<Language>,
     /// Tasks at a time.
     pub concurrency: NonZeroUsize,
 }
@@ -50,7 +53,7 @@ impl Harness {
     }
 
     /// The store, as an agent sees it.
-    pub fn store(&self) -> &examroom_store::Store {
+    pub fn store(&self) -> &Store {
         &self.store
     }
 }
@@ -74,6 +77,11 @@ impl Prefetch {
         gathered.into_iter().collect::<Result<(), _>>()?;
         if self.tasks.is_empty() {
             self.run_commands(&Bench { harness, setting: harness.setting(None)?, exam: None }, report)?;
+        }
+        for language in &self.languages {
+            let source = harness.toolchains()?.with_store(harness.store.clone(), true);
+            let installed = source.install_package(language.package(), &harness.note);
+            installed.map_err(|error| Fault::new(FaultKind::Toolchain, error))?;
         }
         for package in &self.packages {
             let setting = harness.setting(Some(package.policy(&harness.policy)))?;

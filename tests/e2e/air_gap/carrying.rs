@@ -1,17 +1,30 @@
 use serde_json::json;
 
 use super::{INDEX, NEW, OLD, URL, upgrade_task, with_no_link, with_repository, write_channel};
-use crate::kit::{Desk, Invoke, Task, assert_has, assert_lacks, marker, names};
+use crate::kit::{
+    Desk, Invoke, Model, Origin, Protocol, Reply, Task, Turn, assert_has, assert_lacks, marker, names, read,
+};
 
+/// The far machine is told neither the channel nor the registry's URL.
 #[test]
 fn a_prefetched_task_passes_with_no_link_from_an_empty_home() {
-    let (near, origin) = with_repository();
+    let [near, far] = [(); 2].map(|()| Desk::new().with_tools(&["curl"]));
     write_channel(&near, "stored-jdk");
-    let task =
-        upgrade_task(&near).solution("$JAVA_HOME/bin/java | grep stored-jdk && echo 2.0 > version.txt");
-    let jdk = near.policy("toolchains = ['jdk-99']");
-    near.command(&["store", "prefetch", &task.dir, "--policy", &jdk])
-        .env("CONDA_CHANNEL_ALIAS", format!("http://{}", origin.address))
+    near.write("site/go/acme.test/lib/@v/v1.0.0.mod", "wrong\n");
+    near.write("site/go/acme.test/lib/@v/v1.1.0.mod", "right\n");
+    let origin = Origin::http(Reply::files(near.path("site")));
+    let address = origin.address;
+    let policy = near.policy(&format!(
+        "toolchains = ['jdk-99']\nnetwork.registry = [{{ kind = 'go', upstream = '{address}' }}]"
+    ));
+    let build =
+        ". ~/.config/go/env; curl -s $GOPROXY/acme.test/lib/@v/v$(cat version.txt).0.mod > answer.txt";
+    let task = upgrade_task(&near)
+        .solution("$JAVA_HOME/bin/java | grep stored-jdk && echo 1.1 > version.txt")
+        .tests(&format!("{build}; {}", Task::JUDGE));
+    near.command(&["store", "prefetch", &task.dir, "--policy", &policy])
+        .env("CONDA_CHANNEL_ALIAS", format!("http://{address}"))
+        .envs([("GOPROXY", "http://mirror.test/go"), ("GOSUMDB", "off")])
         .run()
         .ok()
         .prints("upgrade: reference: passed")
@@ -19,12 +32,12 @@ fn a_prefetched_task_passes_with_no_link_from_an_empty_home() {
     let pack = near.path("pack");
     near.examroom(&["store", "pack", "--output", &pack]).ok();
 
-    let far = Desk::new().with_tools(&["curl"]).with_policy(&origin.registry(URL));
-    let eval = ["eval", &task.dir, "--agent", "oracle", "--offline", "--policy", &jdk, "--store", "../store"];
+    let eval = ["eval", &task.dir, "--agent", "oracle", "--offline", "--policy", &policy];
     with_no_link(&far, &eval).exits(1).complains("jdk-99 is not installed");
-    with_no_link(&far, &["store", "unpack", &pack, "--store", "../store"]).ok();
+    with_no_link(&far, &["store", "unpack", &pack]).ok();
     with_no_link(&far, &eval).ok().prints("1 passed").complains("Installing jdk-99 from the package store");
     assert_eq!(far.latest().result()["reward"], 1.0);
+    far.latest().assert_logged(json!({"kind": "http", "host": "mirror.test", "cached": true}));
 }
 
 #[test]
@@ -74,7 +87,7 @@ fn a_prefetched_404_is_a_404_offline_and_an_agents_is_not_kept() {
 #[test]
 fn what_came_with_a_credential_is_neither_kept_nor_packed() {
     let (desk, private) = (Desk::new().with_tools(&["curl"]).with_authority(), marker());
-    let origin = desk.https("repo.test", crate::kit::Reply::always(&private));
+    let origin = desk.https("repo.test", Reply::always(&private));
     let desk = desk.with_policy(&origin.registry("https://repo.test/m2"));
     let inject =
         "paths = ['/login']\ninject = { header = 'Authorization', value = '{}', from_env = 'TOKEN' }";
@@ -82,13 +95,28 @@ fn what_came_with_a_credential_is_neither_kept_nor_packed() {
         (desk.policy(&(origin.rule("repo.test") + inject)), format!("curl -f https://repo.test/m2{OLD}"));
     let packed = || {
         desk.examroom(&["store", "pack", "--output", "../pack"]).ok();
-        crate::kit::read(desk.path("pack"))
+        read(desk.path("pack"))
     };
     let run = ["run", "--policy", &with_key, "--", "sh", "-c", &fetch];
     desk.command(&run).env("TOKEN", marker()).run().ok().prints(&private);
     assert_lacks(&packed(), &private);
     desk.room(&[], &fetch).ok();
     assert_has(&packed(), &private);
+}
+
+#[test]
+fn offline_reaches_the_model_that_the_operator_names_and_nothing_else() {
+    let (desk, origin) = with_repository();
+    let script = format!("curl -s {URL}{OLD} http://docs.test/; {}", Task::SOLVE);
+    let model = Model::script([Turn::call("shell", json!({"command": script})), Turn::text("done")]);
+    let (task, docs) = (desk.task("task"), desk.policy(&origin.rule("docs.test")));
+    let mut command = desk.command(&["eval", &task.dir, "--offline", "--policy", &docs, "--agent", "native"]);
+    command.args(["--model-provider", Protocol::Chat.name(), "--model-id", "model-x", "--model-base-url"]);
+    command.arg(model.url(Protocol::Chat)).run().ok().prints("1 passed");
+    for reason in ["offline_miss", "offline"] {
+        desk.latest().assert_logged(json!({"kind": "http", "reason": reason}));
+    }
+    assert_eq!((model.requests().len(), origin.connections()), (2, 0));
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Prefetching, packs, offline runs and regrading.
 
 mod carrying;
+mod packages;
 mod regrading;
 mod toolchains;
 

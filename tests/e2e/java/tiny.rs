@@ -1,6 +1,7 @@
 //! Each reason, `validate` and the task's own `test.sh`, on a project that builds in seconds.
 
 use super::{FORGE, SKIP_TESTS, after_the_reference, desk, write_task};
+use crate::air_gap::with_no_link;
 use crate::kit::{Desk, assert_has, names};
 
 const POM: &str = "<project>
@@ -92,6 +93,24 @@ fn c8_the_verdict_names_each_fault_and_sees_through_a_forgery_that_fools_a_scrip
     skipped.assert_outcome("failed: low_reward");
     assert_has(&skipped.text("verifier/test-stdout.txt"), "HexTest#letters did not pass");
     desk.attempt(&task, &forgery).assert_outcome("passed");
+}
+
+#[test]
+#[ignore = "it downloads two JDKs; `tests/run air_gap` runs it"]
+fn a_prefetched_migration_passes_beyond_an_air_gap() {
+    let (author, near, far) = (desk(), Desk::new().with_toolchains(), Desk::new());
+    write_project(&author);
+    let task = write_task(&author, &format!("{RETARGET}; {DROP_JAXB}"), 3);
+    near.examroom(&["store", "prefetch", &task]).ok();
+    near.examroom(&["store", "pack", "--output", "../pack"]).ok();
+
+    with_no_link(&far, &["store", "unpack", &near.path("pack")]).ok();
+    with_no_link(&far, &["validate", &task, "--offline"]).ok().complains("jdk-8 from the package store");
+    let script = format!("{RETARGET}; {DROP_JAXB}; mvn -B clean verify");
+    with_no_link(&far, &["eval", &task, "--offline", "--agent", "command", "--agent-command", &script]).ok();
+    far.latest().assert_outcome("passed");
+    assert_has(&far.latest().text("agent/terminal.log"), "BUILD SUCCESS");
+    with_no_link(&far, &["regrade", "bundles", "--offline", "--require-same"]).ok();
 }
 
 #[test]

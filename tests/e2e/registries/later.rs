@@ -165,7 +165,7 @@ fn maven_resolves_a_range_as_of_a_date_and_gets_the_checksum_of_the_filtered_ind
     site.desk.write("project/pom.xml", pom);
     for (more, version) in [("", "1.2.0"), (AS_OF, "1.0.0")] {
         let policy = site.desk.policy(&format!("toolchains = ['jdk-17', 'maven']\n{}", site.rules(more)));
-        let script = "mvn -B validate; echo; cd ~/.m2/repository/test/acme/tiny; ls -d 1*; sha1sum *.xml; cat *.xml.sha1 || :";
+        let script = "mvn -B --lax-checksums validate; echo; cd ~/.m2/repository/test/acme/tiny; ls -d 1*; sha1sum *.xml; cat *.xml.sha1 || :";
         let ran = site.desk.room(&["--policy", &policy], script).ok().prints(&format!("\n{version}\n"));
         if more == AS_OF {
             let sum = ran.stdout.lines().last().unwrap();

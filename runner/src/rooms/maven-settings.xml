@@ -1,0 +1,32 @@
+<settings>
+  <mirrors>
+    <mirror>
+      <id>central</id>
+      <mirrorOf>central</mirrorOf>
+      <url>{url}</url>
+    </mirror>
+  </mirrors>
+  <profiles>
+    <!-- The proxy checks what it stores. Maven would only warn of a bad checksum, at a second request a file. -->
+    <profile>
+      <id>examroom</id>
+      <repositories>
+        <repository>
+          <id>central</id>
+          <url>{url}</url>
+          <releases><checksumPolicy>ignore</checksumPolicy></releases>
+          <snapshots><enabled>false</enabled></snapshots>
+        </repository>
+      </repositories>
+      <pluginRepositories>
+        <pluginRepository>
+          <id>central</id>
+          <url>{url}</url>
+          <releases><checksumPolicy>ignore</checksumPolicy></releases>
+          <snapshots><enabled>false</enabled></snapshots>
+        </pluginRepository>
+      </pluginRepositories>
+    </profile>
+  </profiles>
+  <activeProfiles>{active}</activeProfiles>
+</settings>
