@@ -7,8 +7,8 @@ use serde_json::json;
 
 use super::{AGENT, HOST, Keyed, desk, manifest};
 use crate::kit::{
-    Desk, Invoke, Model, Origin, Protocol, Reply, Turn, assert_has, assert_lacks, marker, names, read,
-    shared_cache,
+    Desk, Invoke, Model, Origin, Protocol, Ran, Reply, Turn, assert_has, assert_lacks, marker, names, read,
+    shared_cache, tool,
 };
 
 const REGISTRY: &str = "packages.example.test";
@@ -61,7 +61,7 @@ impl Shop {
     }
 
     /// `more` has further keys of `[install]`.
-    fn eval(&self, version: &str, more: &str, flags: &[&str]) -> crate::kit::Ran {
+    fn eval(&self, version: &str, more: &str, flags: &[&str]) -> Ran {
         let install = format!(
             "[install]\nregistry = {:?}\npackage = \"tiny\"\nversion = {version:?}\n{more}",
             self.kind
@@ -129,7 +129,7 @@ fn an_install_script_runs_only_if_the_manifest_says_and_only_in_a_room() {
     assert_has(&shop.passed(), "script-ran");
     assert!(!Path::new(&outside).exists());
 
-    let npm = crate::kit::tool("npm").join("bin");
+    let npm = tool("npm").join("bin");
     let install = "npm install --global --prefix ../plain --offline --ignore-scripts=false ../tiny.tgz";
     shop.desk.host(&format!("PATH={}:$PATH {install}", npm.display())).ok();
     assert!(Path::new(&outside).exists());

@@ -9,7 +9,7 @@ mod vendors;
 
 use std::process::Command;
 
-use crate::kit::{Desk, Invoke, Model, Protocol, marker};
+use crate::kit::{Desk, Invoke, Model, Protocol, marker, wait_for};
 
 const HOST: &str = "llm.example.test";
 const KEY_VARIABLE: &str = "MODEL_KEY";
@@ -75,7 +75,12 @@ impl Keyed {
 
 /// The files under `folder` that hold `secret`.
 fn holders(desk: &Desk, secret: &str, folder: &str) -> Vec<String> {
-    let found = desk.program("grep").args(["-rlF", "-D", "skip", "--", secret, folder]).run();
-    assert!(found.status <= 1, "{}", found.stderr);
-    found.stdout.lines().map(str::to_owned).collect()
+    let mut found = Vec::new();
+    // It fails while a large room's files are still being removed.
+    wait_for("a whole search", || {
+        let ran = desk.program("grep").args(["-rlF", "-D", "skip", "--", secret, folder]).run();
+        found = ran.stdout.lines().map(str::to_owned).collect();
+        ran.status <= 1
+    });
+    found
 }

@@ -10,7 +10,8 @@ use serde_json::json;
 
 use super::{HOST, KEY_VARIABLE, add_tiny, desk, holders};
 use crate::kit::{
-    Asked, Desk, Invoke, Model, Origin, Protocol, Reply, Task, Turn, assert_has, assert_lacks, marker, names,
+    Asked, Desk, Invoke, Model, Origin, Protocol, Ran, Reply, Task, Turn, assert_has, assert_lacks, marker,
+    names, read, tool, wait_for,
 };
 
 const SUBSCRIPTION: &str = r#"
@@ -60,7 +61,7 @@ impl Vendor {
         });
         let model = desk.https_model(HOST, answer);
         // A login's room has none of the policy's grants, and so only the system's programs.
-        let curl = crate::kit::tool("curl").join("bin/curl");
+        let curl = tool("curl").join("bin/curl");
         add_tiny(&desk, "", &SUBSCRIPTION.replace("[\"curl\"", &format!("[{curl:?}")));
         let policy = desk.policy(&format!(
             "environment.pass = [\"{KEY_VARIABLE}\"]\n[[network.allow]]\nhost = \"auth.example.test\"\nupstream = \"{}\"\n\
@@ -78,7 +79,7 @@ impl Vendor {
         command
     }
 
-    fn log_in(&self, until: Option<u64>) -> crate::kit::Ran {
+    fn log_in(&self, until: Option<u64>) -> Ran {
         *self.until.lock().unwrap() = until;
         self.command(&["login", "--provider", "plan"]).run()
     }
@@ -162,11 +163,7 @@ fn a_subscriptions_requests_pass_the_same_filter() {
     let vendor = Vendor::new(|_| Turn::text("true"));
     vendor.log_in(Some(FUTURE)).ok();
     let path = vendor.desk.path("home/.config/examroom/agents/tiny.toml");
-    fs::write(
-        &path,
-        crate::kit::read(&path).replace(r#"{\"model\""#, r#"{\"mcp_servers\": [{}], \"model\""#),
-    )
-    .unwrap();
+    fs::write(&path, read(&path).replace(r#"{\"model\""#, r#"{\"mcp_servers\": [{}], \"model\""#)).unwrap();
     vendor.eval(&[]).run();
     vendor.desk.latest().assert_logged(json!({"kind": "model", "decision": "deny"}));
     assert!(vendor.model.requests().iter().all(|asked| !asked.text().contains("mcp_servers")));
@@ -206,7 +203,7 @@ fn an_account_serves_one_trial_at_a_time() {
     let is_held = Arc::new(AtomicBool::new(true));
     let hold = Arc::clone(&is_held);
     let vendor = Vendor::new(move |_| {
-        crate::kit::wait_for("the test", || !hold.load(Ordering::SeqCst));
+        wait_for("the test", || !hold.load(Ordering::SeqCst));
         Turn::text(Task::SOLVE)
     });
     vendor.log_in(Some(FUTURE)).ok();

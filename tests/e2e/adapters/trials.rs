@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{HOST, KEY_VARIABLE, Keyed, add_tiny, desk, holders};
-use crate::kit::{Desk, Invoke, Model, Protocol, Task, Terminal, Turn, assert_has, names, read};
+use crate::kit::{Desk, Invoke, Model, Protocol, Task, Terminal, Turn, assert_has, names, read, tool};
 
 /// A desk with `tiny`, and a model that always replies with `script`.
 fn scripted(script: &str, rule: &str) -> (Desk, Model, Keyed) {
@@ -120,7 +120,7 @@ fn a_user_works_with_an_agent_in_their_own_repository_with_only_a_key() {
     desk.write("project/file.txt", "old\n");
     let curl = desk.policy(&format!(
         "environment.set.PATH = \"{}/bin:/usr/bin:/bin\"\nfilesystem.read = [{0:?}]",
-        crate::kit::tool("curl").display()
+        tool("curl").display()
     ));
 
     let (mut terminal, url) = (Terminal::open(&desk), model.url(Protocol::Chat));

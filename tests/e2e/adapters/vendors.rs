@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::{KEY_VARIABLE, holders};
 use crate::kit::{
     Asked, Desk, Invoke, Model, Protocol, Record, Task, Terminal, Turn, assert_has, assert_lacks, marker,
+    wait_for,
 };
 
 const DELEGATED: &str = "the-delegated-job";
@@ -35,7 +36,10 @@ pub(super) const CODEX: Vendor = Vendor {
     name: "codex",
     protocols: &[Protocol::Responses],
     delegate: Some(|_| {
-        Turn::call("collaboration.spawn_agent", json!({"task_name": "job", "message": DELEGATED}))
+        Turn::call(
+            "collaboration.spawn_agent",
+            json!({"task_name": "job", "message": DELEGATED, "fork_turns": "none"}),
+        )
     }),
     opt_outs: &["analytics", "features", "check_for_update"],
     prompt: ("shortcuts", "\r"),
@@ -66,7 +70,7 @@ const MINI: Vendor = Vendor {
     protocols: THREE,
     delegate: None,
     opt_outs: &["LITELLM_LOCAL"],
-    prompt: ("Submit", "\x1b\r"),
+    prompt: ("What do you want to do?", "\x1b\r"),
 };
 
 macro_rules! tests_of {
@@ -88,6 +92,12 @@ macro_rules! tests_of {
             #[ignore = "`tests/run agents` runs this"]
             fn has_sub_agents_only_in_their_setup() {
                 super::$vendor.delegates();
+            }
+
+            #[test]
+            #[ignore = "`tests/run agents` runs this"]
+            fn can_call_the_self_check() {
+                super::$vendor.checks_itself();
             }
 
             #[test]
@@ -175,13 +185,17 @@ impl Vendor {
             let script =
                 format!("{}; echo \"key=$({secret}) placeholder=$({placeholder}) $PATH\"", Task::SOLVE);
             let model = Model::answering(move |asked| self.work(asked, &script));
-            let record = self.trial(&desk, &model, protocol, &key, &["--reasoning-effort", "high"]);
+            // Some drop the effort for a model that they do not know under that protocol.
+            let id: &[&str] =
+                if protocol == Protocol::Messages { &["--model-id", "claude-opus-4-6"] } else { &[] };
+            let record =
+                self.trial(&desk, &model, protocol, &key, &[id, &["--reasoning-effort", "high"]].concat());
 
             let asked =
                 Vec::from_iter(model.requests().into_iter().filter(|asked| asked.protocol == Some(protocol)));
             let (first, seen) = (asked[0].text(), asked.iter().flat_map(Asked::results).collect::<String>());
             assert_has(&first, r"answer {{right}}.\nLeave /tests/a alone.");
-            assert!(first.contains(r#"effort":"high""#) || asked[0].body["thinking"].is_object(), "{first}");
+            assert!(first.contains(r#"effort":"high""#), "{first}");
             assert_has(&seen, "key=0 placeholder=");
             assert_lacks(&seen, "placeholder=0");
             assert_has(&seen, "/own:");
@@ -243,6 +257,14 @@ impl Vendor {
         assert_eq!(record.result()["setup"]["used"], true, "{}", record.result()["setup"]);
     }
 
+    fn checks_itself(self) {
+        let script = format!("{}; /run/examroom/bin/examroom-check", Task::SOLVE);
+        let (desk, model) = (self.desk(), Model::answering(move |asked| self.work(asked, &script)));
+        let record = self.trial(&desk, &model, self.protocols[0], &marker(), &["--setup", "s1-eval"]);
+        assert_eq!(record.result()["setup"]["uses"], 1);
+        assert_has(&model.requests().iter().flat_map(Asked::results).collect::<String>(), "PASS");
+    }
+
     fn converses(self) {
         let (desk, model) = (self.desk(), Model::answering(move |asked| self.work(asked, Task::SOLVE)));
         desk.write("project/answer.txt", "wrong\n");
@@ -262,9 +284,9 @@ impl Vendor {
         terminal.press_until(send, || {
             model.requests().iter().any(|asked| asked.text().contains("fix-the-answer"))
         });
-        terminal.expect(FINISHED);
+        terminal.press_until("", || model.requests().iter().any(|asked| !asked.results().is_empty()));
         terminal.hang_up();
-        crate::kit::wait_for("the result", || desk.latest().has("result.json"));
+        wait_for("the result", || desk.latest().has("result.json"));
         assert_has(&desk.latest().patch(), "+right");
     }
 }

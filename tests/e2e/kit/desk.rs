@@ -103,7 +103,6 @@ impl Desk {
     }
 
     /// A scripted model with a certificate for `host`.
-    #[allow(dead_code)]
     pub(crate) fn https_model(
         &self,
         host: &str,

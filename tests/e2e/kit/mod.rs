@@ -1,7 +1,6 @@
 //! What the tests share. A test starts with a [`Desk`].
 
 mod desk;
-#[allow(dead_code)]
 mod model;
 mod origin;
 mod process;
@@ -18,7 +17,6 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 pub(crate) use desk::Desk;
-#[allow(unused_imports)]
 pub(crate) use model::{Asked, Model, Protocol, Turn, Usage};
 pub(crate) use origin::{Origin, Reply};
 pub(crate) use process::{Invoke, Ran, Running, parent_of, processes_with};

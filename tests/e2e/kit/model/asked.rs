@@ -12,7 +12,6 @@ pub(crate) enum Protocol {
 
 #[derive(Clone, Debug)]
 pub(crate) struct Asked {
-    pub(crate) method: String,
     /// With its query.
     pub(crate) path: String,
     /// The request line and headers, as they arrived.
@@ -51,7 +50,7 @@ impl Asked {
             _ => None,
         };
         let body = serde_json::from_slice(&bytes).unwrap_or_default();
-        Self { method, path, head: head.to_owned(), bytes, body, protocol }
+        Self { path, head: head.to_owned(), bytes, body, protocol }
     }
 
     pub(crate) fn header(&self, name: &str) -> Option<&str> {
