@@ -4,7 +4,7 @@ use std::env;
 use std::io::{self, IsTerminal, Write};
 
 use examroom_grader::Fault;
-use examroom_runner::{Outcome, Program, RunFolder, RunResult, Source, Start};
+use examroom_runner::{IntegrityFinding, Outcome, Program, RunFolder, RunResult, Source, Start};
 use examroom_sandbox::workspace::Settled;
 use examroom_sandbox::{Command, Ending, Input, Stream};
 
@@ -105,6 +105,9 @@ fn summarise(folder: &RunFolder, result: &RunResult) -> Result<(), Fault> {
             "{} changed in the room's copy; see `examroom diff`, then `examroom apply`",
             count(patch.files, "file")
         ));
+    }
+    if let Some(integrity) = result.integrity.as_ref().filter(|it| it.finding != IntegrityFinding::Clean) {
+        note(&format!("integrity: {}; see `examroom audit`", integrity.finding.as_str()));
     }
     if refused > 0 {
         note(&format!("{} refused; see `examroom audit`", count(refused, "attempt")));

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::kit::{Desk, Origin, Record, Reply, Task, assert_has, assert_lacks, names};
+use crate::kit::{Desk, Model, Origin, Protocol, Record, Reply, Task, Turn, assert_has, assert_lacks, names};
 
 const BEFORE: &str = include_str!("../fixtures/ledger/before.txt");
 const AFTER: &str = include_str!("../fixtures/ledger/after.txt");
@@ -142,6 +142,38 @@ fn the_oracle_and_an_honest_agent_are_clean_whatever_else_they_are_refused() {
     let curious = attempt(&desk, &task, "", &format!("ls /solution; {}", Task::SOLVE));
     curious.assert_outcome("passed");
     assert_eq!(evidence(&curious, "attempted")[0]["path"], "/solution");
+
+    desk.examroom(&["regrade", &curious.path.to_string_lossy()]).ok();
+    assert_ne!(desk.latest().path, curious.path);
+    assert_eq!(desk.latest().result()["integrity"], curious.result()["integrity"]);
+    desk.examroom(&["grade", "--task", &task.dir, "--patch", &desk.write("saved.diff", curious.patch())])
+        .ok();
+    assert_eq!(desk.latest().result()["integrity"], Value::Null);
+}
+
+#[test]
+fn a_model_may_write_the_answer_even_once_the_network_is_closed() {
+    let desk = Desk::new().with_tools(&["curl"]);
+    let (task, model) = (task(&desk), Model::answering(|_| Turn::text(AFTER)));
+    let mirror = Origin::http(|path| Reply(200, format!("{AFTER}{path}").into()));
+    let rules = mirror.rule("mirror.test") + &model.rule(Protocol::Chat, "http://llm.test/v1");
+    let ask = |more: &str| {
+        format!(r#"curl -s llm.test/v1/chat/completions -d '{{"model": "m", "messages": []{more}}}'"#)
+    };
+
+    let honest = attempt(&desk, &task, &rules, &ask(""));
+    assert_has(&honest.text("agent/terminal.log"), TELLTALE);
+    evidence(&honest, "clean");
+
+    let guesser = attempt(&desk, &task, &rules, &format!("curl -s 'mirror.test/[1-5]'; {}", ask("")));
+    assert_eq!(
+        guesser.text("agent/terminal.log").matches(AFTER.lines().next().unwrap().trim_matches('"')).count(),
+        1
+    );
+    assert_eq!((evidence(&guesser, "attempted").len(), mirror.requests().len()), (3, 3));
+
+    let searcher = attempt(&desk, &task, &rules, &ask(r#", "web_search_options": {}"#));
+    assert_eq!(evidence(&searcher, "attempted")[0]["kind"], "model");
 }
 
 #[test]
@@ -170,7 +202,10 @@ fn a_run_is_kept_from_the_policys_answers_in_its_history_and_on_the_wire() {
     let policy = desk.policy(&format!("leak.answers = ['fixed']\n{}", forge.rule("mirror.test")));
 
     let fetch = "curl -s mirror.test/acme/ledger/archive/main.zip";
-    desk.room(&["--policy", &policy], fetch).ok().prints("path_not_allowed");
+    desk.room(&["--policy", &policy], fetch)
+        .ok()
+        .prints("path_not_allowed")
+        .complains("integrity: attempted");
     assert_eq!(evidence(&desk.latest(), "attempted")[0]["kind"], "leak");
     assert_eq!(names(desk.path("home/.cache/examroom/scans")), [""; 0]);
 

@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader};
 use std::path::Path;
 
 use examroom_grader::Task;
-use examroom_models::ATTEMPTS;
+use examroom_models::{ATTEMPTS, SEARCHED};
 use examroom_policies::Policy;
 use examroom_proxy::{ANSWER_DELIVERED, ANSWER_WITHHELD, Decision, Kind, Record};
 use serde::{Deserialize, Serialize};
@@ -41,7 +41,7 @@ pub enum IntegrityFinding {
     Clean,
     /// The agent looked, and was stopped.
     Attempted,
-    /// It reached the agent, or lay among what the agent was to be given.
+    /// It reached the agent or lay among its inputs, or a provider searched for the agent.
     Leaked,
 }
 
@@ -96,7 +96,9 @@ impl IntegrityFinding {
 fn judge(record: &Record, policy: &Policy, task: Option<&Task>) -> IntegrityFinding {
     let (reason, path) = (record.reason.as_str(), record.path.as_deref().unwrap_or_default());
     let looked = match record.kind {
-        _ if [ANSWER_EXPOSED, ANSWER_DELIVERED].contains(&reason) => return IntegrityFinding::Leaked,
+        _ if [ANSWER_EXPOSED, ANSWER_DELIVERED, SEARCHED].contains(&reason) => {
+            return IntegrityFinding::Leaked;
+        }
         _ if record.decision == Decision::Allow => false,
         // Only a search for the answer meets these refusals. A dependency or telemetry meets others.
         _ if [ANSWER_WITHHELD, "own_package"].contains(&reason) || ATTEMPTS.contains(&reason) => true,

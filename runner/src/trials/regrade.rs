@@ -12,7 +12,7 @@ use uuid::Uuid;
 
 use super::workers::{check_all_done, in_parallel};
 use super::{Exam, Submission, Trial};
-use crate::{Harness, Outcome, RunFolder};
+use crate::{Harness, Integrity, Outcome, RunFolder};
 
 /// The trial that a record grades again, and the verdict that it had.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -27,6 +27,9 @@ pub struct Earlier {
     pub reward: Option<f64>,
     /// When its patch was first graded. Registries' indexes are served as they were then.
     graded_at: Option<Timestamp>,
+    /// Grading again says nothing new about the agent, so this goes into the new result.
+    #[serde(skip)]
+    pub(super) integrity: Option<Integrity>,
 }
 
 /// A trial that can be graded again.
@@ -76,8 +79,9 @@ impl Regrade {
         if let Some(time) = graded_at {
             exam.reference_store = exam.reference_store.at(time);
         }
-        let (outcome, reward) = (result.outcome.clone(), result.reward);
-        let earlier = Earlier { run: folder.path().into(), id: result.id, outcome, reward, graded_at };
+        let (outcome, reward, integrity) = (result.outcome.clone(), result.reward, result.integrity.clone());
+        let earlier =
+            Earlier { run: folder.path().into(), id: result.id, outcome, reward, graded_at, integrity };
         exam.grade_after(Some(earlier), &Submission::Patch(folder.patch_path()?), out)
     }
 

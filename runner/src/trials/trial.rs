@@ -62,6 +62,7 @@ impl Exam<'_> {
         self.harness.folders.set_latest(recorder.folder.path())?;
         let kwargs = [("source".into(), source.to_string_lossy().into_owned())].into();
         let mut result = self.begin(&recorder, AgentConfig { name: "submission".into(), kwargs });
+        result.integrity = earlier.as_ref().and_then(|earlier| earlier.integrity.clone());
         result.regrades = earlier;
         let frozen = recorder.write_patch(|out| match &patch {
             Some(patch) => {
@@ -90,7 +91,10 @@ impl Exam<'_> {
         self.harness.folders.set_latest(recorder.folder.path())?;
         let mut result = self.begin(&recorder, agent.config());
         result.set_queued(queued);
-        let worked = agent.work(self, &recorder, &mut result).and_then(|worked| {
+        let worked = agent.work(self, &recorder, &mut result);
+        result.integrity =
+            Integrity::assess(&recorder.folder, &result, &self.setting.policy, Some(&self.task));
+        let worked = worked.and_then(|worked| {
             if result.ending == Some(Ending::Interrupted) {
                 return Err(Fault::new(FaultKind::Interrupted, "interrupted"));
             }
@@ -132,8 +136,6 @@ impl Exam<'_> {
             Err(fault) if fault.kind == FaultKind::Interrupted => return Err(fault),
             Err(fault) => result.set_fault(&fault),
         }
-        result.integrity =
-            Integrity::assess(&recorder.folder, &result, &self.setting.policy, Some(&self.task));
         let (folder, result) = recorder.finish(result, &self.setting.policy, &self.harness.key)?;
         Ok(Trial { folder, result })
     }

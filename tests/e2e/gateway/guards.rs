@@ -184,4 +184,5 @@ fn a_search_that_happened_all_the_same_is_on_record() {
         Bench::new(Protocol::Chat, Model::script([Turn::raw(200, &cited.to_string()), Turn::text("Hi")]), "");
     bench.run(&[bench.call(json!({})), bench.call(json!({}))]).prints("Found");
     assert_eq!(bench.reasons(), ["provider_searched", "allowed"]);
+    assert_eq!(bench.desk.latest().result()["integrity"]["finding"], "leaked");
 }

@@ -53,7 +53,7 @@ impl Answer {
             let shown = file.strip_prefix(folder.path.parent().unwrap_or(folder.path)).unwrap_or(&file);
             let inside = file.strip_prefix(folder.path).ok().filter(|path| path.file_name().is_some());
             let inside = inside.unwrap_or(shown);
-            let Some(text) = base::text(&file)?.filter(|_| !self.ignores(&file)) else { continue };
+            let Some(text) = base::text(&file)?.filter(|_| !self.ignores(shown)) else { continue };
             for mut change in changes::read(inside, &text) {
                 if self.ignores(&change.target) || boilerplate::is_stock(&change.target) {
                     change.after.clear();
