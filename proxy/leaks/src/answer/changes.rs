@@ -2,6 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
+/// No more is read of one file or hunk. Test data can be large, and its start is enough to know it by.
+const MAX_BYTES: usize = 1 << 20;
+
 /// Text that an answer puts in one file.
 #[derive(Default)]
 pub(super) struct Change {
@@ -20,10 +23,14 @@ impl Change {
         Self {
             target: target.into(),
             source: Some(target.into()),
-            after: vec![text.into()],
+            after: vec![start(text).into()],
             before: Vec::new(),
         }
     }
+}
+
+pub(super) fn start(text: &str) -> &str {
+    &text[..text.floor_char_boundary(MAX_BYTES)]
 }
 
 pub(super) fn read(name: &Path, text: &str) -> Vec<Change> {
@@ -46,8 +53,8 @@ fn patch(name: &Path, text: &str) -> Option<Vec<Change>> {
         } else if let (Some(lengths), Some(change)) = (hunk_lengths(line), changes.last_mut()) {
             let (before, after) = hunk(&mut lines, lengths);
             bytes += before.len() + after.len();
-            change.before.push(before);
-            change.after.push(after);
+            change.before.push(start(&before).into());
+            change.after.push(start(&after).into());
         }
     }
     let is_named = name.extension().is_some_and(|extension| extension == "patch" || extension == "diff");

@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use self::base::Base;
 use self::changes::Change;
 use self::draft::{Draft, MIN_FLOOR};
+use crate::text::GRAM;
 use crate::{Error, Fingerprint, Folder};
 
 /// The new grams that are kept of all changes together, and the least and most that are kept of one.
@@ -72,7 +73,7 @@ impl Answer {
     pub fn fingerprint(&self, base: Option<&Folder>) -> Result<Fingerprint, Error> {
         let mut fingerprint = Fingerprint::default();
         let length = |sourced: &Sourced| sourced.change.after.iter().map(String::len).sum::<usize>();
-        if self.changes.iter().all(|sourced| length(sourced) < MIN_FLOOR) {
+        if self.changes.iter().all(|sourced| length(sourced) < MIN_FLOOR + GRAM - 1) {
             return Ok(fingerprint);
         }
         let files = base.map(Base::list).transpose()?.unwrap_or_default();
@@ -82,6 +83,7 @@ impl Answer {
             let mut sources = sourced.change.source.as_ref().map_or(Vec::new(), |source| files.find(source));
             sources.retain(|path| *path != sourced.file);
             let texts = sources.iter().filter_map(|path| base::text(path).transpose());
+            let texts = texts.map(|text| text.map(|text| changes::start(&text).to_owned()));
             drafts.push(Draft::new(sourced, &texts.collect::<Result<Vec<_>, _>>()?, quota));
             changed.extend(sources);
         }
