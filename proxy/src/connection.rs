@@ -188,10 +188,7 @@ impl Connection {
         if let Some(name) = self.server_name.as_ref().filter(|name| **name != to.host) {
             return Err(http::mismatch("the TLS hello", name, to));
         }
-        match self.room.policy.decide_connection(&to.host, to.port) {
-            Decision::Allow(grant) => Ok(Some(grant.rule.to_owned())),
-            Decision::Deny(denial) => Err(denial.into()),
-        }
+        Ok(Some(self.room.rule_for(&to.host, to.port)?))
     }
 
     /// The policy's refusal if it has one, since mending anything else would not help.

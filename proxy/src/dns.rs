@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::Mutex;
 use std::time::Duration;
 
-use examroom_policies::{Decision, Denial, Host, Policy, Reason, printable};
+use examroom_policies::{Denial, Host, Reason, printable};
 use hickory_proto::op::{Message, MessageType, Metadata, OpCode, Query, ResponseCode};
 use hickory_proto::rr::{DNSClass, RData, RecordType, rdata};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -152,7 +152,7 @@ fn look_up(room: &Room, question: &Query, record: Record) -> Result<Option<Ipv4A
         return Err(ResponseCode::ServFail);
     }
     // A refused name gets an address too: the connection that follows tells the port and the URL.
-    match could_allow(&room.policy, &host) {
+    match could_allow(room, &host) {
         Ok(rule) => record.rule = rule,
         Err(denial) => Refusal::from(denial).mark(&mut record),
     }
@@ -161,11 +161,10 @@ fn look_up(room: &Room, question: &Query, record: Record) -> Result<Option<Ipv4A
 }
 
 /// A rule that allows the name on some port. A look-up does not say which one is meant.
-fn could_allow(policy: &Policy, host: &Host) -> Result<Option<String>, Denial> {
-    let on = |port| match policy.decide_connection(host, port) {
-        Decision::Allow(grant) => Ok(Some(grant.rule.to_owned())),
-        Decision::Deny(Denial { reason: Reason::PortNotAllowed, rule }) => Ok(rule),
-        Decision::Deny(denial) => Err(denial),
+fn could_allow(room: &Room, host: &Host) -> Result<Option<String>, Denial> {
+    let on = |port| match room.rule_for(host, port) {
+        Err(Denial { reason: Reason::PortNotAllowed, rule }) => Ok(rule),
+        other => other.map(Some),
     };
     on(443).or_else(|_| on(80))
 }

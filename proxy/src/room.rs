@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
-use examroom_policies::{Host, Policy, Upstream};
+use examroom_policies::{Decision, Denial, Host, Policy, Reason, Upstream};
 use tokio::net::TcpStream;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
@@ -90,6 +90,17 @@ impl Room {
 
     pub(crate) fn sender(&self, source_port: u16, goes_to: &dyn Fn(SocketAddr) -> bool) -> Option<Process> {
         self.processes.as_ref()?.sender(source_port, goes_to)
+    }
+
+    /// The rule that could allow a request to this host and port. It serves the log, and no decision.
+    pub(crate) fn rule_for(&self, host: &Host, port: u16) -> Result<String, Denial> {
+        match self.policy.decide_connection(host, port) {
+            Decision::Allow(grant) => Ok(grant.rule.to_owned()),
+            Decision::Deny(denial) if denial.reason == Reason::NoRule => {
+                self.ledger.rule_for(host).ok_or(denial)
+            }
+            Decision::Deny(denial) => Err(denial),
+        }
     }
 
     /// Runs a task that cannot outlive the proxy.

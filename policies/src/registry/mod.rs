@@ -1,10 +1,11 @@
 //! Registry rules.
 //!
-//! `layout` reads a path as each protocol does. `pattern` and `version` tell whether a release is one that a
-//! list names, and `filter` sums up what a registry keeps from a room.
+//! `layout` reads a path as each protocol does, and `paths` writes one. `pattern` and `version` tell whether
+//! a release is one that a list names, and `filter` sums up what a registry keeps from a room.
 
 mod filter;
 mod layout;
+mod paths;
 mod pattern;
 mod version;
 
@@ -15,7 +16,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 pub use self::filter::Filter;
-pub use self::layout::{Package, Resource, crate_prefix};
+pub use self::layout::{Package, Resource};
+pub use self::paths::crate_prefix;
 pub use self::pattern::OwnPackage;
 pub(crate) use self::pattern::{List, PackagePattern};
 use crate::{Denial, Grant, Host, Quota, Reason, RegistryUrl, Request, Upstream, UrlPath};

@@ -1,7 +1,8 @@
 //! Lists of packages, spelt as each registry spells them.
 
 use super::RegistryKind;
-use super::layout::{is_plain, maven_folder};
+use super::layout::is_plain;
+use super::paths::maven_folder;
 use super::version::is_within;
 use crate::Reason;
 

@@ -1,12 +1,15 @@
 //! What a registry's replies can make the proxy do.
 
+use std::io::Write;
 use std::net::IpAddr;
 
 use examroom_policies::RegistryUrl;
+use flate2::Compression;
+use flate2::write::GzEncoder;
 
 use super::kit::{Answer, Rig, SECRET, Setup};
-use super::origin::{Origin, Wire, header, say};
-use crate::Kind;
+use super::origin::{Origin, Wire, header, say, send};
+use crate::{Kind, Store};
 
 const FILE: &str = "/a-1.0.tar.gz";
 
@@ -142,4 +145,30 @@ fn gos_checksum_database_is_read_directly_if_the_module_proxy_lacks_it() {
     let ask = |path: &str| get(&room, "repo.test", &origin, &format!("/r/sumdb/{path}"));
     assert_eq!((ask("sums.test/supported").status, ask("other.test/supported").status), (200, 404));
     assert_eq!(ask("sums.test/lookup/x.test/a@v1.0.0").body.unwrap(), "hashes");
+}
+
+#[test]
+fn a_packed_index_is_kept_as_it_came_and_held_to_its_limit_unpacked() {
+    let origin = Origin::plain(|head: &str, wire: &mut Wire| {
+        assert_eq!(header(head, "accept-encoding"), Some("gzip"));
+        let pack = |text: &[u8]| {
+            let mut packer = GzEncoder::new(Vec::new(), Compression::fast());
+            packer.write_all(text).and_then(|()| packer.finish()).unwrap()
+        };
+        let padding = pack(&vec![b' '; 1 << 20]).repeat(if head.contains("bomb") { 4096 } else { 1 });
+        let body = [pack(b"<a href=a-1.0.tar.gz>"), padding].concat();
+        say(
+            wire,
+            &format!("HTTP/1.1 200 OK\r\ncontent-encoding: gzip\r\ncontent-length: {}\r\n\r\n", body.len()),
+        ) && send(wire, &body)
+    });
+    let store = tempfile::tempdir().unwrap();
+    for offline in [false, true] {
+        let rules = rule("pypi", &origin, &format!("upstream = '{}'", origin.address));
+        let room =
+            Setup { rules, store: Store::open(store.path()).ok(), offline, ..Setup::default() }.start();
+        assert!(get(&room, "repo.test", &origin, "/r/a/").body.unwrap().contains(">a-1.0.tar.gz</a>"));
+        assert!(get(&room, "repo.test", &origin, "/r/bomb/").head.contains("more than 67108864 bytes"));
+    }
+    assert_eq!(origin.heads().len(), 2);
 }

@@ -38,7 +38,8 @@ impl Operator {
         let fetched = json!({"kind": "http", "status": 200, "package": package, "package_version": then});
         self.desk.latest().assert_logged(fetched);
         let refused = self.desk.latest().matching(&json!({"kind": "http", "decision": "deny"}));
-        assert!(refused.is_empty(), "{refused:?}");
+        let unknown = self.desk.latest().matching(&json!({"kind": "dns", "decision": "deny"}));
+        assert!(refused.is_empty() && unknown.is_empty(), "{refused:?} {unknown:?}");
     }
 }
 

@@ -9,6 +9,7 @@ use hyper::Method;
 use hyper::header::CONTENT_LENGTH;
 
 use super::errand::{Errand, Outcome};
+use super::origin::Ask;
 use super::stop::{ABSENT, Stop};
 use crate::entry::Entry;
 
@@ -53,10 +54,11 @@ async fn rewrite<W: Write + Send + 'static>(
     platform: &str,
     Packing(mut to, packs): Packing<W>,
 ) -> Result<W, Stop> {
-    let from = match errand.look_up(&format!("{platform}/{PACKED}"), "*/*", MAX_BYTES).await {
-        Err(stop) if stop.is_absence() => {
-            Packing(errand.look_up(&format!("{platform}/{PLAIN}"), "*/*", MAX_BYTES).await?.file, false)
-        }
+    let from = match errand.look_up(&format!("{platform}/{PACKED}"), Ask::for_proxy("*/*"), MAX_BYTES).await {
+        Err(stop) if stop.is_absence() => Packing(
+            errand.look_up(&format!("{platform}/{PLAIN}"), Ask::for_proxy("*/*"), MAX_BYTES).await?.file,
+            false,
+        ),
         packed => Packing(packed?.file, true),
     };
     let (mut batch, platform) = (errand.room.ledger.batch(errand.registry), platform.to_owned());

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use jiff::fmt::rfc2822::DateTimeParser;
 
 use super::errand::Errand;
+use super::origin::Ask;
 use super::stop::{ABSENT, Stop};
 
 /// The most releases that one list may have looked up, and how many at a time.
@@ -55,7 +56,7 @@ pub(super) async fn published(
         registry.kind.date_path(name, version).filter(|_| !version.ends_with("SNAPSHOT")).ok_or(ABSENT)?;
     let date = match registry.kind {
         RegistryKind::Go => errand.read(&path, go::MAX_BYTES, go::Info::parse).await?.time,
-        _ => last_modified(&errand.look_up(&path, "*/*", maven::MAX_BYTES).await?.headers),
+        _ => last_modified(&errand.look_up(&path, Ask::for_proxy("*/*"), maven::MAX_BYTES).await?.headers),
     };
     let mut batch = ledger.batch(registry);
     batch.add_date(name, version, date);

@@ -6,6 +6,8 @@ use std::io::{self, Read, Seek, Write};
 use std::sync::{Arc, Mutex};
 
 use examroom_policies::{Decision, Denial, Filter, Reason, Registry, RegistryKind, Resource};
+use examroom_registries::Error;
+use flate2::read::MultiGzDecoder;
 use hyper::header::{self, HeaderMap, HeaderValue};
 use hyper::http::response::Parts;
 use hyper::{Method, Response, StatusCode};
@@ -53,6 +55,7 @@ struct Notes {
 pub(super) struct Document {
     pub(super) file: File,
     pub(super) headers: HeaderMap,
+    limit: u64,
 }
 
 impl<'a> Errand<'a> {
@@ -90,12 +93,7 @@ impl<'a> Errand<'a> {
     }
 
     /// Gets a document for the proxy itself, under the room's policy.
-    pub(super) async fn look_up(
-        &self,
-        below: &str,
-        accept: &'static str,
-        limit: u64,
-    ) -> Result<Document, Stop> {
+    pub(super) async fn look_up(&self, below: &str, ask: Ask, limit: u64) -> Result<Document, Stop> {
         let target = Target::of_url(Method::GET, &self.url(below)).ok_or(ABSENT)?;
         let grant = match self.room.policy.decide(&target.request()) {
             Decision::Allow(grant) => grant,
@@ -108,11 +106,10 @@ impl<'a> Errand<'a> {
         let mut entry = Entry::unlogged(self.allowed.account.room().clone());
         super::name(&mut entry.record, package);
         let read = async {
-            let (head, content) =
-                supply::obtain(self.room, &source, &mut entry, &Ask::for_proxy(accept)).await?;
+            let (head, content) = supply::obtain(self.room, &source, &mut entry, &ask).await?;
             match head.status {
                 StatusCode::OK => {
-                    Ok(Document { file: self.drain(content, limit).await?, headers: head.headers })
+                    Ok(Document { file: self.drain(content, limit).await?, headers: head.headers, limit })
                 }
                 status if status.is_client_error() || status.is_server_error() => Err(Stop::Status(status)),
                 status => Err(Halt::failed(Fault::Origin, format!("the registry answered {status}")).into()),
@@ -144,9 +141,9 @@ impl<'a> Errand<'a> {
         &self,
         below: &str,
         limit: u64,
-        parse: fn(&[u8]) -> Result<T, examroom_registries::Error>,
+        parse: fn(&[u8]) -> Result<T, Error>,
     ) -> Result<T, Stop> {
-        let document = self.look_up(below, "*/*", limit).await?;
+        let document = self.look_up(below, Ask::for_proxy("*/*"), limit).await?;
         self.digest(move |_| Ok(parse(&document.bytes()?)?)).await
     }
 
@@ -214,7 +211,7 @@ impl<'a> Errand<'a> {
         let (mut file, mut hash) = (tempfile::tempfile()?, Hasher::default());
         loop {
             if hash.bytes.saturating_add(content.left().unwrap_or(0)) > limit {
-                return Err(examroom_registries::Error::TooLarge(limit as usize, "bytes").into());
+                return Err(Error::TooLarge(limit as usize, "bytes").into());
             }
             if content.left() == Some(0) {
                 break;
@@ -237,9 +234,17 @@ impl<'a> Errand<'a> {
 }
 
 impl Document {
-    pub(super) fn bytes(mut self) -> io::Result<Vec<u8>> {
+    /// Its text, to which the limit applies too.
+    pub(super) fn bytes(self) -> Result<Vec<u8>, Error> {
+        let is_packed = self.headers.get(header::CONTENT_ENCODING).is_some_and(|coding| coding == "gzip");
+        let text: Box<dyn Read> =
+            if is_packed { Box::new(MultiGzDecoder::new(self.file)) } else { Box::new(self.file) };
         let mut bytes = Vec::new();
-        self.file.read_to_end(&mut bytes).map(|_| bytes)
+        match text.take(self.limit + 1).read_to_end(&mut bytes) {
+            Ok(length) if length as u64 > self.limit => Err(Error::TooLarge(self.limit as usize, "bytes")),
+            Ok(_) => Ok(bytes),
+            Err(error) => Err(Error::Malformed(error.to_string())),
+        }
     }
 }
 

@@ -4,6 +4,7 @@ use examroom_policies::{Package, RegistryKind, Resource};
 use examroom_registries::go::{Info, MAX_BYTES, versions};
 
 use super::errand::{Errand, Outcome};
+use super::origin::Ask;
 use super::stop::ABSENT;
 use super::{dates, listed};
 use crate::entry::Entry;
@@ -55,7 +56,7 @@ async fn pass(errand: &Errand<'_>, entry: &mut Entry, immutable: bool) -> Outcom
         Some((name, url, errand.asked().strip_prefix("sumdb/")?.strip_prefix(name)?.strip_prefix('/')?))
     });
     let Some((name, url, below)) = database else { return errand.pass(entry, immutable).await };
-    match errand.look_up(&format!("sumdb/{name}/supported"), "*/*", MAX_BYTES).await {
+    match errand.look_up(&format!("sumdb/{name}/supported"), Ask::for_proxy("*/*"), MAX_BYTES).await {
         Ok(_) => errand.pass(entry, immutable).await,
         Err(stop) if !stop.is_absence() => Err(stop),
         Err(_) if below == "supported" => errand.say("text/plain", b"").await,

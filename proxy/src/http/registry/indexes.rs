@@ -10,6 +10,7 @@ use jiff::Timestamp;
 
 use super::errand::{Errand, Outcome, spool};
 use super::ledger::Offer;
+use super::origin::Ask;
 use super::stop::{ABSENT, Stop};
 use crate::http::target::Target;
 
@@ -77,7 +78,7 @@ async fn read(
             ("*/*", cargo::MAX_BYTES, Box::new(move |bytes, name, filter| config.filter(bytes, name, filter)))
         }
     };
-    let document = errand.look_up(&path, accept, limit).await?;
+    let document = errand.look_up(&path, Ask::for_proxy(accept).packed(), limit).await?;
     let (mut batch, registry) = (errand.room.ledger.batch(errand.registry), errand.registry.clone());
     let work = move |filter: &Filter| {
         let Filtered { body, withheld, listed } = rewrite(&document.bytes()?, &name, filter)?;

@@ -44,6 +44,7 @@ pub(super) struct Offer {
 pub(super) struct Batch {
     hasher: RandomState,
     url: Option<RegistryUrl>,
+    rule: String,
     pages: Pages,
 }
 
@@ -53,6 +54,8 @@ struct Pages {
     /// In milliseconds.
     dates: HashMap<u64, i64>,
     offers: HashMap<u64, Offer>,
+    /// The hosts of those files, each with the rule of a registry that listed one.
+    hosts: HashMap<Host, String>,
     bytes: usize,
 }
 
@@ -71,7 +74,12 @@ impl Default for Ledger {
 
 impl Ledger {
     pub(super) fn batch(&self, registry: &Registry) -> Batch {
-        Batch { hasher: self.hasher.clone(), url: registry.url.clone(), pages: Pages::default() }
+        Batch {
+            hasher: self.hasher.clone(),
+            url: registry.url.clone(),
+            rule: registry.rule.clone(),
+            pages: Pages::default(),
+        }
     }
 
     pub(super) fn enter(&self, Batch { pages: new, .. }: Batch) {
@@ -83,6 +91,12 @@ impl Ledger {
         pages.bytes += new.bytes;
         pages.dates.extend(new.dates);
         pages.offers.extend(new.offers);
+        pages.hosts.extend(new.hosts);
+    }
+
+    /// The rule under which this host may be asked for files.
+    pub(crate) fn rule_for(&self, host: &Host) -> Option<String> {
+        lock(&self.pages).hosts.get(host).cloned()
     }
 
     /// `None` if nothing is known of this entry of the index `name`.
@@ -120,6 +134,7 @@ impl Batch {
     }
 
     pub(super) fn add_offer(&mut self, target: &Target, offer: Offer) {
+        self.pages.hosts.entry(target.origin.host.clone()).or_insert_with(|| self.rule.clone());
         self.pages.bytes += OFFER_BYTES + offer.name.len() + offer.file.version.len() + offer.file.url.len();
         self.pages.offers.insert(offer_key(&self.hasher, &self.url, target, target.path.as_str()), offer);
     }

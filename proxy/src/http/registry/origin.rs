@@ -39,6 +39,17 @@ impl Ask {
         Ask { headers, follows_redirects: true }
     }
 
+    /// For a document that no room ever gets as it is, so that it may travel and be kept packed.
+    pub(super) fn packed(mut self) -> Ask {
+        self.headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("gzip"));
+        self
+    }
+
+    /// Whether a reply in this content coding is what was asked for.
+    pub(super) fn takes(&self, coding: &HeaderValue) -> bool {
+        coding == "identity" || self.headers.get(header::ACCEPT_ENCODING) == Some(coding)
+    }
+
     /// For a file that the room gets as it is.
     pub(super) fn for_room(from_room: &HeaderMap, follows_redirects: bool) -> Ask {
         let mut headers = Ask::for_proxy("*/*").headers;

@@ -22,6 +22,7 @@ use crate::upstream::Route;
 
 /// Kept with a file. Given a checksum here, Maven skips the `.sha1` file, so the store may lack it.
 const KEPT: &[&str] = &[
+    "content-encoding",
     "content-type",
     "etag",
     "last-modified",
@@ -55,7 +56,7 @@ pub(super) async fn obtain(
     if let (Some(store), Some(_)) = (store, allowed.mask) {
         store.pass_over(&key, "its host is given a credential");
     }
-    origin::download(room, allowed, entry, ask, |head| keep(room, store?, key, method, head)).await
+    origin::download(room, allowed, entry, ask, |head| keep(room, store?, key, method, ask, head)).await
 }
 
 /// The same whether the file is withheld or was never fetched.
@@ -95,7 +96,7 @@ async fn find(room: &Room, key: &Key, is_immutable: bool) -> Option<(Parts, Stor
 }
 
 /// Keeps a reply's status, or starts to keep its file.
-fn keep(room: &Room, store: &Store, key: Key, method: &Method, head: &Parts) -> Option<Deposit> {
+fn keep(room: &Room, store: &Store, key: Key, method: &Method, ask: &Ask, head: &Parts) -> Option<Deposit> {
     let value = |name: &&str| Some(((*name).to_owned(), head.headers.get(*name)?.to_str().ok()?.to_owned()));
     let headers = kept(head.status).iter().filter_map(value).collect();
     if is_final(head.status) {
@@ -108,7 +109,7 @@ fn keep(room: &Room, store: &Store, key: Key, method: &Method, head: &Parts) -> 
     if method != Method::GET || head.status != StatusCode::OK {
         return None;
     }
-    if !is_whole_file(&head.headers) {
+    if !is_whole_file(&head.headers, ask) {
         store.pass_over(&key, "the registry sent it encoded, or with no length");
         return None;
     }
@@ -124,10 +125,10 @@ fn kept(status: StatusCode) -> &'static [&'static str] {
     if status == StatusCode::OK { KEPT } else { &["location"] }
 }
 
-fn is_whole_file(headers: &HeaderMap) -> bool {
-    let is_identity = headers.get_all(header::CONTENT_ENCODING).iter().all(|coding| coding == "identity");
+fn is_whole_file(headers: &HeaderMap, ask: &Ask) -> bool {
+    let is_as_asked = headers.get_all(header::CONTENT_ENCODING).iter().all(|coding| ask.takes(coding));
     // A body that ends with its connection cannot be told from one that broke off.
     let has_end =
         headers.contains_key(header::CONTENT_LENGTH) || headers.contains_key(header::TRANSFER_ENCODING);
-    is_identity && has_end && !headers.contains_key(header::CONTENT_RANGE)
+    is_as_asked && has_end && !headers.contains_key(header::CONTENT_RANGE)
 }
