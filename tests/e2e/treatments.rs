@@ -72,6 +72,8 @@ fn the_agent_goes_on_where_a_helper_stops_and_the_grader_never_sees_it() {
     trial.assert_outcome("passed");
     assert_eq!(trial.text("agent/terminal.log"), "half\nhalf\nhalf\nright\n");
     assert_lacks(&trial.text("verifier/test-stdout.txt"), "helper");
+    let first_step = trial.assert_logged(json!({"kind": "exec", "argv": ["mend", "half"]}));
+    assert!(first_step["time"].as_str() < trial.result()["agent_execution"]["started_at"].as_str());
     let record = &trial.result()["treatment"];
     assert_eq!(
         record["preparation"][1],

@@ -7,7 +7,7 @@ use examroom_grader::{Fault, Layout, NetworkTrouble, Visit};
 use examroom_proxy::{AuditLog, Authority, Caller, Decision, Kind, Proxy, Record};
 use examroom_sandbox::native::NativeRoom;
 use examroom_sandbox::trees::Tree;
-use examroom_sandbox::{Command, Ending, Output, Room, Site};
+use examroom_sandbox::{Command, Ending, Live, Output, Room, Site};
 
 use super::{ProxiedRooms, Role, events};
 
@@ -44,7 +44,7 @@ impl OpenRoom {
         Ok(self.room.run(command, output)?)
     }
 
-    pub(crate) fn live(&self) -> examroom_sandbox::Live {
+    pub(crate) fn live(&self) -> Live {
         self.room.live()
     }
 

@@ -6,7 +6,7 @@ use std::time::Instant;
 use examroom_grader::{Fault, FaultKind, Layout};
 use examroom_sandbox::trees::{Frozen, Tracked};
 use examroom_sandbox::{
-    Command, Ending, Error as SandboxError, Input, Output, Site, Stopped, Stream, Workspace, interrupt,
+    Command, Ending, Error as SandboxError, Input, Live, Output, Site, Stopped, Stream, Workspace, interrupt,
 };
 use examroom_suite::Workroom;
 use jiff::Timestamp;
@@ -46,6 +46,7 @@ pub(crate) struct Session<'a> {
     tape: Tape<'a>,
     /// The agent's own command, if it is one, and how it ended.
     ran: Option<(Command, Ending)>,
+    started_at: Timestamp,
 }
 
 impl Work<'_> {
@@ -71,9 +72,9 @@ impl Work<'_> {
         result.set_inputs(&rooms.setting, &self.command(&Command::default()), self.instruction);
         let started_at = Timestamp::now();
         let room = rooms.open(self.site, layout)?;
-        let mut session = Session { rooms, recorder, result, work: &self, room, tape, ran: None };
+        let mut session = Session { rooms, recorder, result, work: &self, room, tape, ran: None, started_at };
         let acted = act(&mut session);
-        let Session { result, room, tape, ran, .. } = session;
+        let Session { result, room, tape, ran, started_at, .. } = session;
         let (ending, fault) = match acted {
             Ok(ending) => (ending, None),
             // The room is sound, so the work up to here is kept.
@@ -147,6 +148,11 @@ impl Session<'_> {
         self.room.run(&self.work.command(command), output)
     }
 
+    /// Counts the time so far as set-up, not as the agent's.
+    pub(crate) fn end_setup(&mut self) {
+        self.started_at = Timestamp::now();
+    }
+
     /// Records text as the agent's output.
     pub(crate) fn print(&mut self, text: &str) -> Result<(), Fault> {
         Ok(self.tape.receive(Stream::Out, text.as_bytes()).map_err(SandboxError::Output)?)
@@ -157,7 +163,7 @@ impl Session<'_> {
         self.room.gateway()
     }
 
-    pub(crate) fn live(&self) -> examroom_sandbox::Live {
+    pub(crate) fn live(&self) -> Live {
         self.room.live()
     }
 

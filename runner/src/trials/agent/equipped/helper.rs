@@ -47,6 +47,7 @@ pub(super) fn prepare(treatment: &Treatment, session: &mut Session) -> Result<Op
             }
         }
         log.finish()?;
+        session.end_setup();
         record.finished_by_helper =
             helper.finished_if.is_some() && last_word.as_ref().is_some_and(Ending::success);
     }

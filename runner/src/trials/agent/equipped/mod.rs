@@ -167,6 +167,7 @@ impl Conduct for Equipped {
         let Fittings { desk, wiring } = std::mem::take(&mut brief.fittings);
         if let Some(wiring) = wiring {
             let mut server = server::start(wiring, exam, session)?;
+            session.end_setup();
             self.act_with(&mut server, desk, exam, session, brief)
         } else if *setup == Setup::SelfCheck {
             let (work, public) = (LiveWork::of(exam, session)?, exam.public_judge()?);
