@@ -47,8 +47,6 @@ pub struct Assignment<'a> {
     pub instruction: String,
     /// The workspace's path in the room.
     pub workdir: PathBuf,
-    /// More paragraphs for the system prompt.
-    pub prompt: Vec<String>,
     /// Tools beyond `shell`, `read` and `edit`.
     pub tools: Vec<Box<dyn Tool + 'a>>,
     /// Whether the model may start sub-agents.

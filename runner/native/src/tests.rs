@@ -82,7 +82,6 @@ fn work_with(tool: Counter, replies: &[Reply]) -> (Report, Result<Ending, Fault>
     let assignment = Assignment {
         instruction: "the whole task".into(),
         workdir: "/app".into(),
-        prompt: vec!["a skill".into()],
         tools: vec![Box::new(tool)],
         subagents: true,
         copies: PathBuf::new(),
@@ -106,7 +105,10 @@ fn a_subagent_has_the_tools_but_not_the_conversation_and_starts_no_other() {
     assert_eq!((report.stop, report.turns, report.subagents, count), (Stop::Finished, 4, 1, 1));
     let has =
         |request: usize, words: &[&str]| Vec::from_iter(words.iter().map(|it| asked[request].contains(it)));
-    assert_eq!(has(1, &["a part", "a skill", "the whole task", "\"subagent\""]), [true, true, false, false]);
+    assert_eq!(
+        has(1, &["a part", "software engineer", "the whole task", "\"subagent\""]),
+        [true, true, false, false]
+    );
     assert_eq!(has(2, &["counted 1", "there is no such tool"]), [true, true]);
     assert_eq!(has(3, &["its report", "the whole task", "counted 1"]), [true, true, false]);
 }

@@ -29,8 +29,6 @@ pub(crate) struct Brief<'a> {
     pub(crate) time: Option<Duration>,
     /// What to start, for an agent that learns it while it furnishes the room.
     pub(crate) command: Command,
-    /// Paragraphs for the native agent's system prompt.
-    pub(crate) prompt: Vec<String>,
     /// The native agent's tools, beyond its own.
     pub(crate) tools: Vec<Box<dyn Tool + 'a>>,
     /// Whether the agent may start sub-agents.

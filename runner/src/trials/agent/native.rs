@@ -84,11 +84,11 @@ impl Conduct for Native {
     }
 
     fn act(&self, exam: &Exam, session: &mut Session, brief: Brief) -> Result<Ending, Fault> {
-        let Brief { instruction, prompt, tools, subagents, .. } = brief;
+        let Brief { instruction, tools, subagents, .. } = brief;
         let (workdir, copies) = (exam.task.workdir.clone(), copies(session.work.site)?);
         let cache_key = session.result.id.to_string();
         let assignment =
-            Assignment { instruction, workdir, prompt, tools, subagents, copies: copies.clone(), cache_key };
+            Assignment { instruction, workdir, tools, subagents, copies: copies.clone(), cache_key };
         let mut host = Joint { native: self, caller: session.gateway(), session };
         let (report, ending) = examroom_native::work(&self.settings, assignment, &mut host);
         session.result.native = Some(report);

@@ -36,9 +36,7 @@ impl Agent {
         brief.mounts.extend([&logs.agent, &logs.artifacts, &logs.verifier].map(Mount::clone));
         conduct.furnish(exam, &site, &mut brief)?;
 
-        let (tree, prompt) = (exam.task.workspace(), brief.prompt.join("\n"));
-        let tree = tree.iter().map(|tree| Given::Workspace { tree, with_git: false });
-        rooms.screen(tree.chain([Given::Text { name: "its system prompt", bytes: prompt.as_bytes() }]))?;
+        rooms.screen(exam.task.workspace().iter().map(|tree| Given::Workspace { tree, with_git: false }))?;
 
         let instruction = brief.instruction.clone();
         let work = Work {
