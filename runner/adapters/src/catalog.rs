@@ -58,7 +58,8 @@ impl Catalog {
         match self.built_in.iter().find(|(name, _)| *name == wanted) {
             Some((name, text)) => Manifest::parse(&format!("built-in {name}"), text),
             None => Err(Error(format!(
-                "there is no adapter `{}`; choose from {}, or give a manifest's path",
+                "there is no adapter `{}`; choose from {}, or give a manifest's path. `eval` also has the agents \
+                 native, command, oracle and nop",
                 printable(wanted),
                 Vec::from_iter(self.names()).join(", ")
             ))),

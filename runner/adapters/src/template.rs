@@ -2,6 +2,9 @@
 
 use std::collections::BTreeMap;
 
+/// Values that repeat each other would grow without end.
+const MAX_BYTES: usize = 64 << 20;
+
 pub(crate) type Values = BTreeMap<String, String>;
 
 /// What is filled in is not read again, so it may hold braces of its own.
@@ -14,6 +17,9 @@ pub(crate) fn fill(template: &str, value_of: &dyn Fn(&str) -> Option<String>) ->
         let value = value_of(name).ok_or_else(|| format!("`{{{{{name:.60}}}}}` has no value here"))?;
         filled += before;
         filled += &if quoted.is_some() { quote(&value) } else { value };
+        if filled.len() > MAX_BYTES {
+            return Err("a template comes to over 64 MiB".into());
+        }
         rest = after;
     }
     Ok(filled + rest)

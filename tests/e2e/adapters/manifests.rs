@@ -35,6 +35,7 @@ fn a_mistake_in_a_manifest_is_named() {
         with("", &format!("[install]\nregistry = \"npm\"\npackage = {package:?}\nversion = {version:?}"))
     };
     let good = with("", "");
+    let doubling = String::from_iter((10..38).map(|n| format!("v{} = '{{{{v{n}}}}}{{{{v{n}}}}}'\n", n + 1)));
     for (text, complaint) in [
         (String::new(), "starts with `version = 1`"),
         (good.replace("version = 1", "version = 2\nfuture = true"), "reads version 1, not 2"),
@@ -50,6 +51,7 @@ fn a_mistake_in_a_manifest_is_named() {
         (with("setups = [\"s3\"]", ""), "needs `subagent_tools`"),
         (with("", "[when.s1-lsp]"), "add \"s1-lsp\" to `setups`"),
         (with("", "[when.unatended]"), "unattended"),
+        (with("", &format!("[when.api.values]\nv10 = 'x'\n{doubling}")), "over 64 MiB"),
         (install("tiny", "latest"), "one exact version"),
         (install("tiny", "1.2"), "one exact version"),
         (install("--force", "1.2.3"), "not a package's name"),
