@@ -6,7 +6,7 @@ use crate::kit::{Desk, Model, Task, Turn, assert_has, assert_lacks, names};
 use crate::setups::{command, native, shell};
 
 /// Writes a treatment whose helper `mend` runs this script, pinned as the refusal advises.
-fn with_helper(desk: &Desk, script: &str, steps: &str) -> String {
+pub(crate) fn with_helper(desk: &Desk, script: &str, steps: &str) -> String {
     desk.write("tool/bin/mend", format!("#!/bin/sh\n{script}\n"));
     desk.host("chmod +x ../tool/bin/mend").ok();
     let text = format!("version = 1\n[helper]\npath = 'tool'\n{steps}\n");
@@ -92,6 +92,7 @@ fn a_bad_treatment_is_refused_before_any_trial() {
     desk.write("huge.md", "x".repeat(300 << 10));
     for (path, complaint) in [
         (changed, "differs from its pin"),
+        (desk.write("own/own.toml", "version = 1\nhelper.path = '.'"), "move it out"),
         (desk.path("absent.toml"), "No such file"),
         (desk.write("later.toml", "version = 2\nnew = 1"), "it has version 2"),
         (desk.write("typo.toml", "version = 1\nskill = []"), "skill"),
@@ -101,4 +102,18 @@ fn a_bad_treatment_is_refused_before_any_trial() {
         desk.examroom(&eval).exits(2).complains(complaint);
     }
     assert!(names(desk.path("project")).is_empty());
+}
+
+#[test]
+fn a_helper_that_holds_the_task_is_refused() {
+    let desk = Desk::new();
+    let (outside, inside) = (desk.task("task").dir, desk.task("../tool/task").dir);
+    let path = with_helper(&desk, "true", "");
+    let script = "sh /run/examroom/helper/task/solution/solve.sh";
+    let eval = |task| {
+        desk.examroom(&["eval", task, "--agent", "command", "--agent-command", script, "--treatment", &path])
+    };
+    eval(&inside).exits(2).complains("which no agent may see");
+    // The answer is too short for the scan, which lets a copy of it through.
+    eval(&outside).ok().prints("1 passed");
 }

@@ -111,6 +111,13 @@ impl Treatment {
         };
         let skills = file.skills.iter().map(skill).collect::<Result<_, _>>()?;
         let helper = file.helper.map(|helper| Helper { path: beside(&helper.path), ..helper });
+        let is_within =
+            |helper: &Helper| Some(path.canonicalize().ok()?.starts_with(helper.path.canonicalize().ok()?));
+        if helper.as_ref().and_then(is_within) == Some(true) {
+            return Err(bad(
+                &"it lies in its helper's folder, so writing the pin would change it; move it out",
+            ));
+        }
         helper.iter().try_for_each(|helper| helper.check(&helper.path)).map_err(|fault| bad(&fault))?;
         let name = file.name.unwrap_or_else(|| path.file_stem().unwrap_or_default().to_string_lossy().into());
         Ok(Self { name, skills, helper })
@@ -127,6 +134,16 @@ impl Treatment {
             preparation: Vec::new(),
             finished_by_helper: false,
         }
+    }
+}
+
+impl TreatmentRecord {
+    /// The helper's last ending, if that leaves the agent nothing to do or no room to do it in.
+    pub fn last_word(&self) -> Option<&Ending> {
+        let is_over = |ending: &&Ending| {
+            self.finished_by_helper || matches!(ending, Ending::Limit { .. } | Ending::Interrupted)
+        };
+        self.preparation.last().map(|step| &step.ending).filter(is_over)
     }
 }
 

@@ -3,17 +3,34 @@
 use std::path::Path;
 
 use examroom_grader::{Fault, Log};
+use examroom_policies::printable;
 use examroom_sandbox::trees::{CopyOptions, Tree};
 use examroom_sandbox::{Command, Ending, Mount, Site};
 use examroom_setups::{Preparation, Treatment};
 use examroom_suite::Workroom;
 
 use super::super::Brief;
+use crate::Exam;
 use crate::rooms::Session;
 
 const HELPER: &str = "/run/examroom/helper";
 const PREPARATION: &str = "/run/examroom/preparation";
 const LOG: &str = "output.log";
+
+/// The leak scan would miss a short answer, and knows no login.
+pub(super) fn check(treatment: &Treatment, exam: &Exam) -> Result<(), Fault> {
+    let Some(helper) = &treatment.helper else { return Ok(()) };
+    let folder = helper.path.canonicalize().map_err(Fault::file("open", &helper.path))?;
+    let mut hidden = exam.harness.secret().into_iter().chain([exam.task.dir.clone()]);
+    match hidden.find(|hidden| hidden.starts_with(&folder) || folder.starts_with(hidden)) {
+        None => Ok(()),
+        Some(hidden) => Err(Fault::input(printable(&format!(
+            "the helper {} overlaps {}, which no agent may see; give it a folder of its own",
+            folder.display(),
+            hidden.display()
+        )))),
+    }
+}
 
 pub(super) fn furnish(treatment: &Treatment, site: &Site, brief: &mut Brief) -> Result<(), Fault> {
     for (_, text) in &treatment.skills {
@@ -36,25 +53,21 @@ pub(super) fn furnish(treatment: &Treatment, site: &Site, brief: &mut Brief) -> 
 
 /// Runs the helper's steps. Gives an ending if the agent is not to start.
 pub(super) fn prepare(treatment: &Treatment, session: &mut Session) -> Result<Option<Ending>, Fault> {
-    let (mut record, mut last_word) = (treatment.record(), None);
+    let mut record = treatment.record();
     if let Some(helper) = &treatment.helper {
         let mut log = Log::create(&session.work.site.folder("preparation")?.join(LOG))?;
+        let mut went_well = true;
         for command in helper.prepare.iter().chain(&helper.finished_if) {
             let ending = session.run(&Command::shell(command), &mut log)?;
-            record.preparation.push(Preparation { command: command.clone(), ending: ending.clone() });
-            if !last_word.insert(ending).success() {
+            went_well = ending.success();
+            record.preparation.push(Preparation { command: command.clone(), ending });
+            if !went_well {
                 break;
             }
         }
         log.finish()?;
         session.end_setup();
-        record.finished_by_helper =
-            helper.finished_if.is_some() && last_word.as_ref().is_some_and(Ending::success);
+        record.finished_by_helper = went_well && helper.finished_if.is_some();
     }
-    let is_over = |ending: &Ending| {
-        record.finished_by_helper || matches!(ending, Ending::Limit { .. } | Ending::Interrupted)
-    };
-    let ending = last_word.filter(is_over);
-    session.result.treatment = Some(record);
-    Ok(ending)
+    Ok(session.result.treatment.insert(record).last_word().cloned())
 }

@@ -144,6 +144,7 @@ impl Conduct for Equipped {
     }
 
     fn check(&self, exam: &Exam) -> Result<(), Fault> {
+        helper::check(&self.equipment.treatment, exam)?;
         self.agent.check(exam)?;
         match self.equipment.setup {
             Setup::Lsp => server::install(exam, self.equipment.language).map(drop),
