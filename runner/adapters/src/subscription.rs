@@ -23,7 +23,7 @@ pub struct Subscription {
     pub name: String,
     protocol: Protocol,
     /// The only place that the gateway sends the token to.
-    url: String,
+    pub url: String,
     /// What the program may reach while it logs in, as `--allow` takes it.
     pub hosts: Vec<String>,
     /// The JSON file in which the program keeps its login, from its home.

@@ -66,6 +66,13 @@ impl Account {
         };
         let stored =
             serde_json::from_slice::<Value>(&bytes).ok().filter(|it| it["version"] == FORMAT_VERSION);
+        if stored.as_ref().is_some_and(|stored| stored["for"] != self.destinations()) {
+            return Err(Fault::input(format_args!(
+                "the {} login was made for another `url` or other `hosts` than this manifest's; if you trust it, {}",
+                self.name(),
+                self.advice()
+            )));
+        }
         let login = stored.and_then(|mut stored| self.subscription.read(stored["saved"].take()).ok());
         login.map(Some).ok_or_else(|| {
             Fault::input(format_args!(
@@ -83,7 +90,8 @@ impl Account {
     }
 
     pub(super) fn save(&self, login: &Login, _: &Seat) -> Result<(), Fault> {
-        let (path, stored) = (self.path(), json!({"version": FORMAT_VERSION, "saved": login.saved}));
+        let path = self.path();
+        let stored = json!({"version": FORMAT_VERSION, "for": self.destinations(), "saved": login.saved});
         let write = || {
             let mut draft = NamedTempFile::new_in(&self.folder)?;
             draft.write_all(stored.to_string().as_bytes())?;
@@ -107,6 +115,11 @@ impl Account {
 
     pub(super) fn advice(&self) -> String {
         format!("run `examroom login --provider {}`", self.name())
+    }
+
+    /// Any manifest can name a subscription, so a login remembers where its tokens may go.
+    fn destinations(&self) -> Value {
+        json!({"url": self.subscription.url, "hosts": self.subscription.hosts})
     }
 
     fn path(&self) -> PathBuf {

@@ -59,16 +59,16 @@ impl<'a> Logins<'a> {
     /// Deletes the login, even if the vendor's program fails to end it. Returns whether there was one.
     pub fn log_out(&self, output: &mut dyn Output) -> Result<bool, Fault> {
         let seat = self.account.take(self.harness.note)?;
-        let login = self.account.login().ok().flatten();
+        let login = self.account.login().transpose();
         let existed = self.account.forget(&seat)?;
-        let trouble = match login.map(|it| self.perform(Step::Logout, Some(&it), &Command::default(), output))
-        {
-            Some(Ok(Some(Left(ending, _)))) if !ending.success() => {
-                format!("{} {ending}", self.manifest.name)
-            }
-            Some(Err(fault)) => fault.message,
-            _ => return Ok(existed),
-        };
+        let trouble =
+            match login.map(|it| self.perform(Step::Logout, Some(&it?), &Command::default(), output)) {
+                Some(Ok(Some(Left(ending, _)))) if !ending.success() => {
+                    format!("{} {ending}", self.manifest.name)
+                }
+                Some(Err(fault)) => fault.message,
+                _ => return Ok(existed),
+            };
         (self.harness.note)(&format!(
             "the token is deleted here, but the vendor may still accept it: {trouble}"
         ));
@@ -128,8 +128,8 @@ impl<'a> Logins<'a> {
         let mut command = Command { input: user.input, ..set_out(&launch, &site)? };
         command.env.extend(user.env.clone());
         let audit = &site.path().join("audit.jsonl");
-        let ending =
-            Errand { harness, policy: self.policy()?, site: &site, layout, audit }.run(&command, output)?;
+        let ending = Errand { harness, policy: self.policy(step)?, site: &site, layout, audit }
+            .run(&command, output)?;
 
         let file = &account.subscription.file;
         let saved = Tree::open(&site.home()?)?.read(file, MAX_FILE).ok().flatten();
@@ -141,8 +141,12 @@ impl<'a> Logins<'a> {
     }
 
     /// Of the operator's policy it takes only the rules for hosts: an agent may have written to its grants.
-    fn policy(&self) -> Result<Policy, Fault> {
+    fn policy(&self, step: Step) -> Result<Policy, Fault> {
         let mut policy = Policy::default();
+        // Its file is not kept, so a program that renewed the token here would spend the saved refresh token.
+        if step == Step::Status {
+            return Ok(policy);
+        }
         policy.network = self.harness.policy.network.clone();
         policy.network.registries.clear();
         policy.network.models.clear();
