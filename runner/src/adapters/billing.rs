@@ -1,6 +1,5 @@
 //! The gateway's rule for an adapter: with a key, or with a subscription and no key at all.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use examroom_adapters::Manifest;
@@ -64,10 +63,8 @@ fn subscribe(harness: &mut Harness, manifest: &Manifest, wish: &ModelWish) -> Re
     let account = Account::of(harness, manifest)?;
     account.required()?;
     let mut rule = account.subscription.rule().map_err(Fault::input)?;
+    harness.stop_passing_keys();
     let policy = &mut harness.policy;
-    let keys = BTreeSet::from_iter(policy.network.secrets().map(str::to_owned));
-    policy.environment.pass.retain(|name| !keys.contains(name));
-
     let rules = std::mem::take(&mut policy.network.models);
     let same_host = rules.iter().find(|other| other.url.host() == rule.url.host());
     let same_protocol = rules.iter().find(|other| other.protocol == rule.protocol);

@@ -52,6 +52,7 @@ impl Harness {
         let rule = wish.rule(&self.policy.network.models, speaks, usual, &variables)?;
         let only = rule.models.as_deref().and_then(|models| <&[_; 1]>::try_from(models).ok());
         let id = wish.id.clone().or(only.map(|[id]| id.clone()));
+        self.stop_passing_keys();
         let rules = &mut self.policy.network.models;
         rules.retain(|other| (other.protocol, &other.url) != (rule.protocol, &rule.url));
         if wish.provider.is_some() || wish.base_url.is_some() {
@@ -67,6 +68,12 @@ impl Harness {
         self.gateway.prices = prices.unwrap_or_default();
         self.gateway.check(&self.policy).map_err(Fault::input)?;
         Ok(Model { rule, id })
+    }
+
+    /// Call it before a rule is dropped: only a key that a rule names becomes a placeholder in the room.
+    pub(crate) fn stop_passing_keys(&mut self) {
+        let network = &self.policy.network;
+        self.policy.environment.pass.retain(|name| network.secrets().all(|key| key != name));
     }
 }
 
