@@ -63,7 +63,8 @@ impl AdapterFlags {
             }
         };
         let mut model = flags.wish();
-        model.budget.requests = flags.max_turns.map(Into::into);
+        model.budget.requests =
+            model.budget.requests.into_iter().chain(flags.max_turns.map(Into::into)).min();
         let effort = flags.reasoning_effort.as_ref().map(ToString::to_string);
         Adapter::choose(
             harness,

@@ -30,6 +30,7 @@ renew.command = ["curl", "-sSfo", "login.json", "https://auth.example.test/renew
 status.command = ["grep", "-o", "account-7", "login.json"]
 logout.command = ["curl", "-sSf", "https://auth.example.test/logout/{{/refresh}}"]
 "#;
+const MANIFEST: &str = "home/.config/examroom/agents/tiny.toml";
 const PAST: u64 = 1000;
 const FUTURE: u64 = 200_000_000_000_000;
 
@@ -97,6 +98,14 @@ impl Vendor {
         self.model.requests().iter().map(token).collect()
     }
 
+    fn manifest(&self) -> String {
+        read(self.desk.path(MANIFEST))
+    }
+
+    fn set_manifest(&self, text: &str) {
+        self.desk.write(MANIFEST, text);
+    }
+
     fn saved(&self) -> String {
         self.desk.path("home/.local/state/examroom/logins/plan/login.json")
     }
@@ -162,8 +171,7 @@ fn a_subscriptions_token_stays_outside_and_its_cost_is_only_an_estimate() {
 fn a_subscriptions_requests_pass_the_same_filter() {
     let vendor = Vendor::new(|_| Turn::text("true"));
     vendor.log_in(Some(FUTURE)).ok();
-    let path = vendor.desk.path("home/.config/examroom/agents/tiny.toml");
-    fs::write(&path, read(&path).replace(r#"{\"model\""#, r#"{\"mcp_servers\": [{}], \"model\""#)).unwrap();
+    vendor.set_manifest(&vendor.manifest().replace(r#"{\"model\""#, r#"{\"mcp_servers\": [{}], \"model\""#));
     vendor.eval(&[]).run();
     vendor.desk.latest().assert_logged(json!({"kind": "model", "decision": "deny"}));
     assert!(vendor.model.requests().iter().all(|asked| !asked.text().contains("mcp_servers")));
@@ -223,4 +231,47 @@ fn an_account_serves_one_trial_at_a_time() {
     first.finish().ok().prints("2 passed");
     second.finish().ok().prints("1 passed");
     keyed.finish().ok();
+}
+
+#[test]
+fn a_spent_plan_stops_admission_even_if_it_refuses_the_gateways_own_request() {
+    // The first request is answered, and the one that follows it is not.
+    let vendor = Vendor::new(|asked| match asked.text() {
+        text if text.contains("Make the answer right") => Turn::text("echo again | ~/agent"),
+        text if text.contains("again") => Turn::error(429, "usage_limit_reached", "no"),
+        _ => Turn::error(400, "invalid_request_error", "only for our own program"),
+    });
+    vendor.log_in(Some(FUTURE)).ok();
+    vendor.eval(&["-k", "3"]).run().exits(1).complains("no more trials were started: the account's quota");
+    assert_eq!(names(vendor.desk.path("project/bundles/one/trajectories/model-x/tiny")), ["run_1"]);
+}
+
+#[test]
+fn a_manifest_with_the_same_name_cannot_send_the_tokens_elsewhere() {
+    let vendor = Vendor::new(|_| Turn::text(Task::SOLVE));
+    vendor.log_in(Some(FUTURE)).ok();
+    let own = vendor.manifest();
+    for (old, new) in [("test/v1\"", "test/other/v1\""), ("hosts = [", "hosts = [\"other.example.test\", ")] {
+        vendor.set_manifest(&own.replace(old, new));
+        vendor.eval(&[]).run().exits(2).complains("the plan login was made for another");
+    }
+    assert!(vendor.tokens().is_empty());
+    vendor.set_manifest(&own.replace("tiny is ready", "tiny is newer"));
+    vendor.eval(&[]).run().ok();
+    assert_eq!(vendor.tokens(), ["first"]);
+}
+
+#[test]
+fn a_look_at_the_status_cannot_spend_the_refresh_token() {
+    let vendor = Vendor::new(|_| Turn::text(Task::SOLVE));
+    vendor.log_in(Some(FUTURE)).ok();
+    let own = vendor.manifest().replace("status.command", "# status.command");
+    for (step, command, requests) in [("status", "login status", 1), ("logout", "logout", 2)] {
+        let renewing = own
+            .replace("logout.command", "# logout.command")
+            .replace("renew.command", &format!("{step}.command"));
+        vendor.set_manifest(&renewing);
+        vendor.command(&Vec::from_iter(command.split(' ').chain(["--provider", "plan"]))).run();
+        assert_eq!(vendor.auth.heads().len(), requests);
+    }
 }

@@ -3,7 +3,10 @@
 use serde_json::json;
 
 use super::{HOST, KEY_VARIABLE, Keyed, add_tiny, desk, holders};
-use crate::kit::{Desk, Invoke, Model, Protocol, Task, Terminal, Turn, assert_has, names, read, tool};
+use crate::kit::{
+    Desk, Invoke, Model, Protocol, Task, Terminal, Turn, assert_has, marker, names, read, tool,
+};
+use crate::treatments::with_helper;
 
 /// A desk with `tiny`, and a model that always replies with `script`.
 fn scripted(script: &str, rule: &str) -> (Desk, Model, Keyed) {
@@ -78,6 +81,25 @@ fn a_program_that_never_reaches_the_model_is_an_error_and_no_zero() {
     add_tiny(&desk, "", "[when.api]\ncommand = [\"no-such-agent\"]");
     keyed.command(&desk, &["eval", &desk.task("one").dir, "--agent", "tiny"]).run().exits(1);
     assert_has(&desk.latest().assert_outcome("error: toolchain"), "before it asked the model anything");
+
+    // What a helper changed is not the program's work.
+    let treatment = with_helper(&desk, "echo half > answer.txt", "prepare = ['mend']");
+    let args = ["eval", &desk.task("one").dir, "--agent", "tiny", "--treatment", &treatment];
+    keyed.command(&desk, &args).run().exits(1);
+    desk.latest().assert_outcome("error: toolchain");
+}
+
+#[test]
+fn a_program_whose_every_request_is_refused_is_an_error_though_the_provider_works() {
+    let desk = desk();
+    let model = desk.https_model(HOST, |asked| match asked.text().contains("Make the answer right") {
+        true => Turn::error(400, "invalid_request_error", "not from this program"),
+        false => Turn::text("OK"),
+    });
+    add_tiny(&desk, "", "");
+    let keyed = Keyed::new(&desk, &model, Protocol::Chat, "");
+    keyed.command(&desk, &["eval", &desk.task("one").dir, "--agent", "tiny"]).run().exits(1);
+    assert_has(&desk.latest().assert_outcome("error: provider"), "none of its requests was answered");
 }
 
 #[test]
@@ -135,4 +157,37 @@ fn a_user_works_with_an_agent_in_their_own_repository_with_only_a_key() {
     assert_eq!(read(desk.path("project/file.txt")), "old\n");
     desk.examroom(&["apply"]).ok();
     assert_eq!(read(desk.path("project/file.txt")), "new\n");
+}
+
+#[test]
+fn the_key_of_a_rule_that_is_passed_over_is_not_passed_to_the_room() {
+    let (desk, model) = (desk(), Model::answering(|_| Turn::text(&format!("env; {}", Task::SOLVE))));
+    add_tiny(&desk, "", "");
+    let rule = |url: &str, key| {
+        format!("[[network.model]]\nprotocol = 'openai-chat'\nurl = '{url}'\nkey_env = '{key}'\n")
+    };
+    let policy = desk.policy(&format!(
+        "environment.pass = ['REPLACED', 'DROPPED', 'PLAIN']\n{}{}",
+        rule(&model.url(Protocol::Chat), "REPLACED"),
+        rule("https://other.example.test/v1", "DROPPED")
+    ));
+    let (task, values) =
+        (desk.task("one").dir, ["REPLACED", "DROPPED", "PLAIN", "NEW"].map(|it| (it, marker())));
+    let args = ["eval", &task, "--agent", "tiny", "--policy", &policy, "--model-key-env", "NEW"];
+    desk.command(&args).envs(values.clone()).run().ok();
+    let printed = desk.latest().text("agent/terminal.log");
+    assert_eq!(values.map(|(_, value)| printed.contains(&value)), [false, false, true, false]);
+}
+
+#[test]
+fn the_lower_of_the_two_limits_on_requests_holds() {
+    for flags in [&["--max-requests", "2"][..], &["--max-requests", "2", "--max-turns", "3"]] {
+        let (desk, model, keyed) =
+            scripted("mktemp ~/XXX; test $(ls ~ | wc -l) -gt 5 || echo again | ~/agent", "");
+        keyed
+            .command(&desk, &[&["eval", &desk.task("one").dir, "--agent", "tiny"], flags].concat())
+            .run()
+            .ok();
+        assert_eq!(model.requests().len(), 2);
+    }
 }

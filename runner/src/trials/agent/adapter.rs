@@ -1,7 +1,7 @@
 //! An adapter's program in a trial, with no one at its terminal.
 
 use examroom_grader::{Fault, FaultKind};
-use examroom_models::FailureKind;
+use examroom_models::{Failure, FailureKind, Totals};
 use examroom_sandbox::{Command, Ending, Input, Site};
 
 use super::{Brief, Conduct};
@@ -44,27 +44,48 @@ impl Conduct for Adapter {
 impl Adapter {
     /// Goes by what the gateway saw, and never by what the program printed.
     pub(super) fn review(&self, result: &RunResult) -> Result<(), Fault> {
-        let usage = result.usage.as_ref();
-        if let Some(failure) = usage.and_then(|usage| usage.provider_failure.as_ref())
-            && matches!(failure.kind, FailureKind::Auth | FailureKind::Quota | FailureKind::RateLimit)
+        let usage = result.usage.clone().unwrap_or_default();
+        let has_answer = usage.requests > usage.failures.values().sum();
+        self.review_account(&usage, has_answer);
+        // Until a model has answered, nothing that happens is the model's doing.
+        let never_began = !has_answer && usage.budget_spent.is_none() && has_no_work(result);
+        let Some(ending) = result.ending.as_ref().filter(|it| never_began && **it != Ending::Interrupted)
+        else {
+            return Ok(());
+        };
+        let name = &self.manifest.name;
+        Err(match usage.requests {
+            0 => Fault::new(
+                FaultKind::Toolchain,
+                format_args!("{name} {ending} before it asked the model anything; see agent/terminal.log"),
+            ),
+            _ => Fault::new(
+                FaultKind::Provider,
+                format_args!("{name} {ending}, and none of its requests was answered; see `examroom audit`"),
+            ),
+        })
+    }
+
+    /// A plan may refuse the gateway's own request, and so leave a true failure unconfirmed.
+    fn review_account(&self, usage: &Totals, has_answer: bool) {
+        use FailureKind::{Auth, Quota, RateLimit};
+        if let Some(failure) = &usage.provider_failure
+            && matches!(failure.kind, Auth | Quota | RateLimit)
         {
             self.close(&failure.to_string());
         }
-        // Until a model has answered, nothing that happens is the model's doing.
-        let has_asked = usage.is_some_and(|usage| usage.requests > 0 || usage.budget_spent.is_some());
-        let was_needed = !result.treatment.as_ref().is_some_and(|treatment| treatment.finished_by_helper);
-        let is_empty = result.patch.as_ref().is_some_and(|patch| patch.files == 0);
-        match &result.ending {
-            Some(ending) if is_empty && was_needed && !has_asked && *ending != Ending::Interrupted => {
-                Err(Fault::new(
-                    FaultKind::Toolchain,
-                    format_args!(
-                        "{} {ending} before it asked the model anything; see agent/terminal.log",
-                        self.manifest.name
-                    ),
-                ))
-            }
-            _ => Ok(()),
+        let is_grave =
+            |kind: &&FailureKind| matches!(kind, Auth | Quota) || **kind == RateLimit && !has_answer;
+        if let Some(kind) = usage.failures.keys().find(is_grave) {
+            self.close(&Failure::new(*kind, "see `examroom audit`").to_string());
         }
+    }
+}
+
+/// Whether the program was started, and the patch has nothing that is surely its own.
+fn has_no_work(result: &RunResult) -> bool {
+    match result.treatment.as_ref().filter(|treatment| !treatment.preparation.is_empty()) {
+        Some(treatment) => treatment.last_word().is_none(),
+        None => result.patch.as_ref().is_some_and(|patch| patch.files == 0),
     }
 }
