@@ -119,7 +119,7 @@ impl ModelRule {
 
     /// Whether the id is that of a model that searches the web by itself.
     pub fn searches(model: &str) -> bool {
-        let id = model.to_ascii_lowercase();
+        let id = model.to_ascii_lowercase().replace(['_', ' '], "-");
         id.split(|c: char| !c.is_ascii_alphabetic()).any(|word| SEARCH_WORDS.contains(&word))
             || SEARCH_PHRASES.iter().any(|phrase| id.contains(phrase))
     }

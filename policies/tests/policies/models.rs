@@ -76,7 +76,14 @@ fn each_route_is_found_where_it_is_located() {
 #[test]
 fn a_search_enabled_model_must_be_listed() {
     let mut rule = load(CHAT).unwrap().network.models.remove(0);
-    for id in ["gpt-4o-search-preview", "a/b:Online", "perplexity/r1", "o3-deep-research", "@preset/mine"] {
+    for id in [
+        "gpt-4o-search-preview",
+        "a/b:Online",
+        "perplexity/r1",
+        "o3-deep-research",
+        "x_deep_research",
+        "@preset/mine",
+    ] {
         assert!(!rule.allows(id), "{id}");
     }
     assert!(rule.allows("nousresearch/hermes-4") && rule.allows("deepseek-r1"));

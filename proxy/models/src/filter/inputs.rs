@@ -1,5 +1,7 @@
 //! The conversation. It must carry all its content, and point to none.
 
+use std::borrow::Cow;
+
 use serde_json::{Map, Value};
 
 use super::{Filter, Objection, Why};
@@ -54,8 +56,11 @@ impl Filter<'_> {
             if !key.is_ascii() {
                 return Err(Why::BadRequest.about(format!("the key `{}` is not ASCII", quote(key))));
             }
-            let key = key.to_ascii_lowercase();
-            match key.as_str() {
+            let has_capital = key.bytes().any(|byte| byte.is_ascii_uppercase());
+            let key: Cow<str> = if has_capital { key.to_ascii_lowercase().into() } else { key.into() };
+            match &*key {
+                "tools" if value.is_object() => self.changes(value)?,
+                "tool" if value.is_object() => self.addition(value)?,
                 "tools" => self.tools(value)?,
                 "file_id" | "file_ids" | "container_id" => return Err(kept_outside(&key)),
                 "audio" if value["id"].is_string() => return Err(kept_outside(&key)),

@@ -29,7 +29,7 @@ const RESPONSES: &[&str] = &[
 const MESSAGES: &[&str] = &[
     "model", "messages", "system", "stream", "tools", "tool_choice", "max_tokens", "temperature", "top_p", "top_k",
     "stop_sequences", "thinking", "output_config", "output_format", "context_management", "cache_control",
-    "metadata", "service_tier", "speed", "inference_geo",
+    "metadata", "service_tier", "speed", "inference_geo", "compaction",
 ];
 #[rustfmt::skip]
 const CONVERSE: &[&str] = &[
@@ -54,8 +54,13 @@ pub(super) fn known(protocol: Protocol) -> &'static [&'static str] {
 impl Filter<'_> {
     pub(super) fn options(&mut self, body: &mut Map<String, Value>, known: &[&str]) -> Result<(), Objection> {
         for (key, value) in body.iter().filter(|(_, value)| is_set(value)) {
-            if key == "previous_response_id" && !self.own_ids.contains(text(value)) {
-                return Err(Why::ForeignId.about("`previous_response_id` is not a response of this trial"));
+            let response = match key.as_str() {
+                "previous_response_id" => value,
+                "prompt_cache_options" => &value["comparison_response_id"],
+                _ => &Value::Null,
+            };
+            if !response.is_null() && !self.own_ids.contains(text(response)) {
+                return Err(Why::ForeignId.about(format!("`{key}` names a response from outside this trial")));
             }
             if !known.contains(&key.as_str()) {
                 refuse_known(key, value)?;

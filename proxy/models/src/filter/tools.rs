@@ -8,17 +8,17 @@ use crate::json::{list, quote, text};
 
 /// Tools that the provider runs, with no version. Clients offer them by default, and work without them.
 #[rustfmt::skip]
-const HOSTED: [&str; 17] = [
-    "advisor", "browser_search", "code_execution", "code_interpreter", "file_search", "image_generation",
+const HOSTED: [&str; 18] = [
+    "advisor", "browser_search", "clock", "code_execution", "code_interpreter", "file_search", "image_generation",
     "nova_code_interpreter", "nova_grounding", "programmatic_tool_calling", "shell", "tool_search",
     "tool_search_tool_bm25", "tool_search_tool_regex", "web_fetch", "web_search", "web_search_preview", "x_search",
 ];
 /// A provider that speaks another's protocol may read any other key as a hosted tool.
 #[rustfmt::skip]
-const KEYS: [&str; 22] = [
+const KEYS: [&str; 23] = [
     "type", "name", "description", "parameters", "strict", "function", "custom", "format", "tools", "execution",
     "environment", "defer_loading", "output_schema", "input_schema", "input_examples", "eager_input_streaming",
-    "cache_control", "max_characters", "enable_zoom", "toolSpec", "cachePoint", "systemTool",
+    "cache_control", "max_characters", "max_wait_seconds", "enable_zoom", "toolSpec", "cachePoint", "systemTool",
 ];
 
 impl Filter<'_> {
@@ -47,10 +47,46 @@ impl Filter<'_> {
         if insists {
             return Err(Why::HostedTool.about("it chooses a tool that the provider runs"));
         }
-        match body.get_mut("tool_choice").and_then(|choice| choice.get_mut("tools")) {
-            Some(allowed) => self.tools(allowed),
-            None => Ok(()),
+        let Some(choice) = body.get_mut("tool_choice") else { return Ok(()) };
+        for place in ["/tools", "/allowed_tools/tools"] {
+            choice.pointer_mut(place).map_or(Ok(()), |allowed| self.tools(allowed))?;
         }
+        Ok(())
+    }
+
+    /// Checks an item that changes the tools in the middle of a conversation.
+    pub(super) fn changes(&mut self, changes: &mut Value) -> Result<(), Objection> {
+        for (verb, entries) in changes.as_object_mut().into_iter().flatten() {
+            match (verb.as_str(), entries) {
+                ("remove", _) | (_, Value::Null) => {}
+                ("add" | "replace", Value::Array(entries)) => {
+                    entries.iter_mut().try_for_each(|entry| self.addition(entry))?
+                }
+                _ => return Err(Why::BadRequest.about("`tools` must be a list, or lists to add or replace")),
+            }
+        }
+        Ok(())
+    }
+
+    /// Checks a tool that the conversation defines or restores. No client adds a hosted one by default, so
+    /// that is refused.
+    pub(super) fn addition(&mut self, entry: &mut Value) -> Result<(), Objection> {
+        let hosted = || Why::HostedTool.about("the conversation adds a tool that the provider runs");
+        let keys = entry.as_object_mut().ok_or_else(hosted)?;
+        keys.retain(|key, _| ["type", "name", "definition", "reference"].contains(&key.as_str()));
+        if let Some(tool) = keys.get_mut("definition") {
+            if !self.runs_in_room(tool)? {
+                return Err(hosted());
+            }
+            self.trim(tool)?;
+        }
+        [&entry["type"], &entry["reference"]["type"]].into_iter().try_for_each(|kind| match text(kind) {
+            "" | "tool_definition" | "tool_reference" | "function" | "custom" | "namespace" => Ok(()),
+            // These restore a definition that has passed the filter.
+            "apply_patch" | "computer" | "computer_use_preview" | "shell" | "tool_search" => Ok(()),
+            kind if kind.starts_with("mcp") => Err(remote_mcp()),
+            _ => Err(hosted()),
+        })
     }
 
     pub(super) fn tools(&mut self, tools: &mut Value) -> Result<(), Objection> {
@@ -84,9 +120,10 @@ impl Filter<'_> {
                 "function" | "custom" | "namespace" | "local_shell" | "apply_patch",
             )
             | (Protocol::OpenaiResponses, "computer" | "computer_use_preview")
-            | (Protocol::AnthropicMessages, "custom" | "bash" | "text_editor" | "computer" | "memory") => {
-                true
-            }
+            | (
+                Protocol::AnthropicMessages,
+                "custom" | "bash" | "text_editor" | "computer" | "memory" | "wait",
+            ) => true,
             (Protocol::AnthropicMessages, "") => tool["type"].is_null() && tool["name"].is_string(),
             (Protocol::BedrockConverse, "") => {
                 tool.get("systemTool").is_none()
@@ -96,7 +133,7 @@ impl Filter<'_> {
         };
         match family {
             _ if is_local => Ok(true),
-            "mcp" | "mcp_toolset" => Err(Why::RemoteMcp.about("it names a server for the provider to call")),
+            "mcp" | "mcp_toolset" => Err(remote_mcp()),
             _ if HOSTED.contains(&family) => {
                 note(&mut self.removed.tools, kind);
                 Ok(false)
@@ -117,6 +154,10 @@ impl Filter<'_> {
         });
         keys.get_mut("tools").map_or(Ok(()), |nested| self.tools(nested))
     }
+}
+
+fn remote_mcp() -> Objection {
+    Why::RemoteMcp.about("it names a server for the provider to call")
 }
 
 fn name_of(tool: &Value) -> &Value {

@@ -28,12 +28,30 @@ fn item(item: Value) -> Value {
     json!({"input": [item]})
 }
 
+fn addition(tool: Value) -> Value {
+    json!({"type": "tool_addition", "tool": {"type": "tool_definition", "definition": tool}})
+}
+
+fn update(tools: Value) -> Value {
+    item(json!({"type": "configuration_update", "tools": tools}))
+}
+
 #[test]
 fn each_way_to_make_the_provider_fetch_is_an_attempt() {
     let (function, search) = (json!({"type": "function", "name": "f"}), json!({"type": "web_search"}));
     let nested = json!({"type": "image", "source": {"type": "url", "url": URL}});
+    let fetch = json!({"type": "web_fetch_20260318", "name": "web_fetch"});
     #[rustfmt::skip]
     let cases = [
+        (AnthropicMessages, part(addition(fetch.clone())), "hosted_tool"),
+        (AnthropicMessages, part(addition(json!({"type": "mcp_toolset"}))), "remote_mcp"),
+        (AnthropicMessages, part(json!({"type": "compaction", "tool_changes": [addition(fetch.clone())]})), "hosted_tool"),
+        (AnthropicMessages, part(json!({"type": "tool_addition", "tool": fetch})), "hosted_tool"),
+        (OpenaiResponses, update(json!({"add": [{"definition": search}]})), "hosted_tool"),
+        (OpenaiResponses, update(json!({"replace": [{"reference": search}]})), "hosted_tool"),
+        (OpenaiResponses, update(json!({"add": [{"definition": {"type": "mcp"}}]})), "remote_mcp"),
+        (OpenaiResponses, json!({"prompt_cache_options": {"comparison_response_id": "other"}}), "foreign_id"),
+        (OpenaiChat, json!({"tool_choice": {"type": "allowed_tools", "allowed_tools": {"tools": [{"type": "mcp"}]}}}), "remote_mcp"),
         (OpenaiChat, part(json!({"type": "image_url", "image_url": {"url": URL}})), "url_input"),
         (OpenaiChat, part(json!({"video_url": "//code.example.test/a"})), "url_input"),
         (OpenaiChat, part(json!({"type": "video", "video": [URL]})), "url_input"),
@@ -82,6 +100,12 @@ fn honest_requests_pass_unchanged() {
     let arguments = json!({"url": URL, "file_id": "f", "tools": "all", "größe": 1});
     #[rustfmt::skip]
     let cases = [
+        (AnthropicMessages, part(addition(json!({"name": "f", "input_schema": schema})))),
+        (AnthropicMessages, part(json!({"type": "tool_removal", "tool": {"type": "tool_reference", "name": "f"}}))),
+        (OpenaiResponses, update(json!({
+            "add": [{"definition": {"type": "function", "name": "f", "parameters": schema}}],
+            "remove": [{"type": "function", "name": "g"}],
+        }))),
         (OpenaiChat, part(json!({"type": "text", "text": URL}))),
         (OpenaiChat, part(json!({"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}))),
         (OpenaiChat, json!({"messages": [{"role": "tool", "tool_call_id": "functions.f:0", "content": URL}]})),
