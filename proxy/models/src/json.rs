@@ -8,13 +8,37 @@ const MAX_QUOTE: usize = 300;
 /// Parsed, each value takes tens of times the bytes that spell it.
 const MAX_VALUES: usize = 500_000;
 
+/// Why bytes are not taken as JSON.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Unreadable {
+    #[error("it has more than {MAX_VALUES} values")]
+    TooMany,
+    #[error("it is not UTF-8: {0}")]
+    Encoding(#[from] std::str::Utf8Error),
+    #[error("it is not JSON: {0}")]
+    Syntax(#[from] serde_json::Error),
+}
+
 /// Parses JSON in bounded memory.
-pub(crate) fn parse(bytes: &[u8]) -> Result<Value, String> {
-    let values = || bytes.iter().filter(|byte| matches!(byte, b',' | b'[' | b'{')).count();
-    if bytes.len() > MAX_VALUES && values() > MAX_VALUES {
-        return Err(format!("it has more than {MAX_VALUES} commas and brackets"));
+pub(crate) fn parse(bytes: &[u8]) -> Result<Value, Unreadable> {
+    if bytes.len() > MAX_VALUES && has_too_many_values(bytes) {
+        return Err(Unreadable::TooMany);
     }
-    serde_json::from_slice(bytes).map_err(|error| error.to_string())
+    // Checking the whole is faster than checking each string.
+    Ok(serde_json::from_str(std::str::from_utf8(bytes)?)?)
+}
+
+fn has_too_many_values(bytes: &[u8]) -> bool {
+    let starts_value = |byte: &&u8| matches!(byte, b',' | b'[' | b'{');
+    let (mut in_string, mut is_escaped) = (false, false);
+    let outside_strings = bytes.iter().filter(|byte| {
+        in_string ^= **byte == b'"' && !is_escaped;
+        is_escaped = **byte == b'\\' && !is_escaped;
+        !in_string
+    });
+    // The first count is the quick one, and is seldom too high.
+    bytes.iter().filter(starts_value).count() > MAX_VALUES
+        && outside_strings.filter(starts_value).count() > MAX_VALUES
 }
 
 pub(crate) fn list(value: &Value) -> &[Value] {

@@ -12,6 +12,10 @@ use crate::{Budget, Failure, FailureKind, Metered, Price, Prices, Reply, Request
 
 /// For estimates, which count against a budget and are never reported.
 const BYTES_A_TOKEN: usize = 4;
+/// What is set aside for a reply that its request does not limit: as much as models can write.
+const LONGEST_OUTPUT: u64 = 128_000;
+/// What such a reply is taken for if its usage is never seen.
+const USUAL_OUTPUT: u64 = 8192;
 const MAX_NAMES: usize = 64;
 const MAX_NAME: usize = 2048;
 
@@ -36,6 +40,8 @@ pub struct Ticket {
     number: u64,
     model: String,
     input_estimate: u64,
+    /// The least that it counts as, if the agent keeps its usage from being read.
+    forfeit: Spending,
     question: Question,
     sent: Instant,
 }
@@ -76,12 +82,15 @@ impl Ledger {
     /// Lets a request of so many `bytes` go if its input fits what is left of the budget.
     pub fn admit(&mut self, request: &Request, bytes: usize) -> Result<Ticket, Hold> {
         let question = self.history.ask(request);
-        let (input, price) = ((bytes / BYTES_A_TOKEN) as u64, self.price_of(&request.model));
+        let stored = self.totals.context_tokens.filter(|_| request.is_continuation()).unwrap_or(0);
+        let input = stored.saturating_add((bytes / BYTES_A_TOKEN) as u64);
+        let price = self.price_of(&request.model);
         if self.budget.cost_usd.is_some() && price.is_none() {
             return Err(Hold::NoPrice);
         }
         // One reply may pass the limit, and no more than one.
-        let (choices, output) = (request.choices(), request.most_output());
+        let (choices, limit) = (request.choices(), request.most_output());
+        let [output, usual] = [LONGEST_OUTPUT, USUAL_OUTPUT].map(|otherwise| limit.unwrap_or(otherwise));
         let least = self.spent.plus(Spending::of(input, output.saturating_mul(choices - 1), price));
         let is_last = self.budget.requests.is_some_and(|limit| self.totals.requests >= limit);
         let spent = self.totals.budget_spent.or(is_last.then_some(Spent::Requests));
@@ -100,6 +109,7 @@ impl Ledger {
             number,
             model: request.model.clone(),
             input_estimate: input,
+            forfeit: Spending::of(input, usual.saturating_mul(choices), price),
             question,
             sent: Instant::now(),
         })
@@ -107,7 +117,8 @@ impl Ledger {
 
     /// Closes a call, and tells what it came to.
     pub fn settle(&mut self, ticket: Ticket, ending: &Ending) -> Metered {
-        let (reserved, before) = (self.reserved.remove(&ticket.number).unwrap_or_default(), self.spent);
+        self.reserved.remove(&ticket.number);
+        let forfeited = self.spent.plus(ticket.forfeit);
         self.totals.model_seconds += ticket.sent.elapsed().as_secs_f64();
         let metered = match ending {
             Ending::Answered(reply) => self.charge(&ticket, reply, true),
@@ -118,11 +129,15 @@ impl Ledger {
             Ending::Answered(reply) => self.keep(ticket, reply, metered),
             Ending::Failed(failure, _) => {
                 *self.totals.failures.entry(failure.kind).or_default() += 1;
+                // An agent can ask for a reply that is too large to count, as with `logprobs`.
+                if failure.kind == FailureKind::Oversized {
+                    self.spent = self.spent.max(forfeited);
+                }
                 self.history.fail(&ticket.question);
             }
             // An agent that leaves just before the usage comes has had the reply, and its unseen reasoning.
             Ending::Abandoned(part) => {
-                self.spent = self.spent.max(before.plus(reserved));
+                self.spent = self.spent.max(forfeited);
                 self.history.fail(&ticket.question);
                 if !part.text.is_empty() || !part.tool_calls.is_empty() {
                     self.keep(ticket, part, metered);

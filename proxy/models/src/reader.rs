@@ -5,6 +5,7 @@ use std::time::Duration;
 use examroom_policies::Protocol;
 use serde_json::Value;
 
+use crate::json::Unreadable;
 use crate::reply::Draft;
 use crate::{Failure, FailureKind, Reply, frames, json};
 
@@ -189,7 +190,10 @@ impl Reader {
         data: &[u8],
         add: impl FnOnce(&mut Draft, &str, Value) -> Result<(), Failure>,
     ) {
-        let parsed = json::parse(data).map_err(|error| broken(&format!("it is not JSON: {error}")));
+        let parsed = json::parse(data).map_err(|error| match error {
+            Unreadable::TooMany => Failure::new(FailureKind::Oversized, error.to_string()),
+            _ => broken(&error.to_string()),
+        });
         if let Err(failure) = parsed.and_then(|value| add(&mut self.draft, name, value)) {
             self.failure.get_or_insert(failure);
         }

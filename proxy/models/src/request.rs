@@ -11,8 +11,6 @@ use crate::json::{self, member, quote};
 /// The most bytes of a request's body, once it is unpacked.
 pub const MAX_REQUEST: usize = 32 << 20;
 const MAX_MODEL_ID: usize = 2048;
-/// What a budget sets aside for a reply that the request does not limit.
-const USUAL_OUTPUT: u64 = 8192;
 
 /// A request with a body. It may be sent only once [`Request::filter`] has passed it.
 #[derive(Debug)]
@@ -30,7 +28,7 @@ impl Request {
     /// Parses what a room sent.
     pub fn parse(protocol: Protocol, route: ModelRoute, bytes: &[u8]) -> Result<Self, Objection> {
         let body = json::parse(bytes)
-            .map_err(|error| Why::BadRequest.about(format!("the body is not JSON: {error}")))?;
+            .map_err(|error| Why::BadRequest.about(format!("the body cannot be read: {error}")))?;
         Ok(Self { size: bytes.len(), ..Self::checked(protocol, route, body)? })
     }
 
@@ -99,12 +97,19 @@ impl Request {
         self.hides_usage
     }
 
-    /// The most tokens that one reply may have.
-    pub(crate) fn most_output(&self) -> u64 {
+    /// The most tokens that one reply may have, if it says.
+    pub(crate) fn most_output(&self) -> Option<u64> {
         let limits =
             ["/max_tokens", "/max_completion_tokens", "/max_output_tokens", "/inferenceConfig/maxTokens"];
-        let limit = limits.iter().filter_map(|path| self.body.pointer(path)?.as_u64()).max();
-        limit.unwrap_or(USUAL_OUTPUT)
+        let given = limits.iter().filter_map(|path| self.body.pointer(path)).filter(|limit| !limit.is_null());
+        // Some servers take zero, or less, for no limit.
+        let given = given.map(|limit| limit.as_u64().filter(|limit| *limit > 0));
+        given.reduce(|one, other| Some(one?.max(other?)))?
+    }
+
+    /// Whether the provider supplies the conversation so far.
+    pub(crate) fn is_continuation(&self) -> bool {
+        self.body["previous_response_id"].is_string()
     }
 
     /// How many replies it asks for.

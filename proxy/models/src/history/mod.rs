@@ -86,7 +86,9 @@ impl History {
         let new = &all[latest.filter(|_| after.is_some()).map_or(0, |index| index + 1)..];
         let system = after.is_none().then(|| items::system(body)).flatten();
         let mut inputs: Vec<_> = system.into_iter().chain(new.iter().flat_map(items::inputs)).collect();
-        let digest = hash(&(&request.model, mark, &inputs));
+        // Lengths and the last input tell a retry well enough, and a long conversation is slow to hash.
+        let lengths: Vec<_> = inputs.iter().map(|input| input.words().len()).collect();
+        let digest = hash(&(&request.model, mark, lengths, inputs.last()));
         inputs.retain_mut(|input| !self.take_result(input));
 
         let toolset = items::toolset(body);

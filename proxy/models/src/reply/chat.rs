@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Draft, Reply, Stop, ToolCall, Usage};
 use crate::json::{append, joined, list, member, merge, text};
+use crate::{Failure, FailureKind};
 
 /// Where servers put reasoning, and expect it back.
 const REASONING: [&str; 2] = ["reasoning_content", "reasoning"];
@@ -27,6 +28,15 @@ pub(super) fn add(draft: &mut Draft, chunk: &Value) {
     }
     for call in list(&delta["tool_calls"]) {
         add_call(draft, call);
+    }
+}
+
+/// A router may report its upstream's failure with nothing but the reason for the end.
+pub(super) fn check_finish(body: &Value) -> Result<(), Failure> {
+    match list(&body["choices"]).iter().find(|choice| choice["finish_reason"] == "error") {
+        Some(choice) if !choice["error"].is_null() => Err(Failure::of_event("", &choice["error"])),
+        Some(_) => Err(Failure::new(FailureKind::Server, "the reply's `finish_reason` is `error`")),
+        None => Ok(()),
     }
 }
 

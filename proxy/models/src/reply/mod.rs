@@ -95,18 +95,28 @@ pub(crate) struct Draft {
     whole: Value,
     /// Content blocks, output items or tool calls, by their index in the stream.
     blocks: BTreeMap<u64, Value>,
+    /// What was streamed of an output item that is not yet done.
+    unfinished: String,
     pub(crate) ids: Vec<String>,
     pub(crate) is_complete: bool,
 }
 
 impl Draft {
     pub(crate) fn new(protocol: Protocol) -> Self {
-        Self { protocol, whole: json!({}), blocks: BTreeMap::new(), ids: Vec::new(), is_complete: false }
+        Self {
+            protocol,
+            whole: json!({}),
+            blocks: BTreeMap::new(),
+            unfinished: String::new(),
+            ids: Vec::new(),
+            is_complete: false,
+        }
     }
 
     /// Takes a reply that was not streamed.
     pub(crate) fn whole(&mut self, whole: Value) -> Result<(), Failure> {
         check_error(&whole)?;
+        chat::check_finish(&whole)?;
         let content = match self.protocol {
             Protocol::OpenaiChat => &whole["choices"],
             Protocol::OpenaiResponses => &whole["output"],
@@ -125,7 +135,10 @@ impl Draft {
         }
         check_error(&event)?;
         match self.protocol {
-            Protocol::OpenaiChat => chat::add(self, &event),
+            Protocol::OpenaiChat => {
+                chat::add(self, &event);
+                return chat::check_finish(&event);
+            }
             Protocol::OpenaiResponses => return responses::add(self, event),
             Protocol::AnthropicMessages => messages::add(self, &event),
             Protocol::BedrockConverse => converse::add(self, name, &event),
@@ -133,9 +146,9 @@ impl Draft {
         Ok(())
     }
 
-    /// Takes `[DONE]`.
+    /// Takes `[DONE]`, which is no reply by itself.
     pub(crate) fn done(&mut self) {
-        self.is_complete |= self.protocol == Protocol::OpenaiChat;
+        self.is_complete |= self.protocol == Protocol::OpenaiChat && self.whole.get("message").is_some();
     }
 
     /// Takes the orderly end of a stream. Some servers send no `[DONE]`.

@@ -12,6 +12,7 @@ pub(super) fn add(draft: &mut Draft, mut event: Value) -> Result<(), Failure> {
         "response.output_item.done" => {
             let index = event["output_index"].as_u64().unwrap_or(draft.blocks.len() as u64);
             draft.blocks.insert(index, member(&mut event, "item").take());
+            draft.unfinished.clear();
         }
         "response.completed" | "response.incomplete" => {
             (draft.whole, draft.is_complete) = (member(&mut event, "response").take(), true);
@@ -20,6 +21,7 @@ pub(super) fn add(draft: &mut Draft, mut event: Value) -> Result<(), Failure> {
             draft.whole = member(&mut event, "response").take();
             return Err(Failure::of_event("", &json!({ "error": draft.whole["error"] })));
         }
+        kind if kind.ends_with(".delta") => draft.unfinished += text(&event["delta"]),
         _ => {}
     }
     Ok(())
@@ -47,6 +49,9 @@ pub(super) fn read(draft: &Draft) -> Reply {
     for mut item in draft.blocks_or(&whole["output"]) {
         read_item(&mut reply, &mut item);
         reply.replay.push(item);
+    }
+    if !draft.is_complete {
+        reply.text += &draft.unfinished;
     }
     reply
 }

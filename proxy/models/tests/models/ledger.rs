@@ -1,7 +1,7 @@
 //! Budgets, and conversations told from their requests.
 
-use examroom_models::{Budget, Ending, Hold, Ledger, Reply, Spent, ToolCall, Usage};
-use examroom_policies::Protocol::OpenaiChat;
+use examroom_models::{Budget, Ending, Failure, FailureKind, Hold, Ledger, Reply, Spent, ToolCall, Usage};
+use examroom_policies::Protocol::{OpenaiChat, OpenaiResponses};
 use serde_json::{Value, json};
 
 use super::request;
@@ -76,4 +76,42 @@ fn a_subscription_has_an_estimate_and_no_cost() {
     ledger.settle(ticket, &Ending::Answered(Reply { usage, ..Reply::default() }));
     let sums = ledger.totals().sums;
     assert_eq!((sums.cost_usd, sums.api_equivalent_usd), (None, Some(0.25)));
+}
+
+fn with_tokens(tokens: u64) -> Ledger {
+    Ledger::new(Budget { tokens: Some(tokens), ..Budget::default() }, false)
+}
+
+#[test]
+fn a_reply_that_is_too_large_to_count_is_not_free() {
+    for (kind, admits) in [(FailureKind::Oversized, false), (FailureKind::BrokenStream, true)] {
+        let (mut ledger, asked) = (with_tokens(1000), request(OpenaiChat, json!({"max_tokens": 1000})));
+        let ticket = ledger.admit(&asked, 0).unwrap();
+        ledger.settle(ticket, &Ending::Failed(Failure::new(kind, ""), Some(Reply::default())));
+        assert_eq!(ledger.admit(&asked, 0).is_ok(), admits);
+    }
+}
+
+#[test]
+fn calls_with_no_limit_on_output_cannot_pass_the_budget_together() {
+    for (limits, at_once) in [
+        (json!({"max_tokens": 50_000}), 4),
+        (json!({}), 2),
+        (json!({"max_tokens": 0}), 2),
+        (json!({"max_tokens": -1, "max_completion_tokens": 1}), 2),
+    ] {
+        let (mut ledger, asked) = (with_tokens(200_000), request(OpenaiChat, limits));
+        assert_eq!((0..9).filter(|_| ledger.admit(&asked, 0).is_ok()).count(), at_once);
+    }
+}
+
+#[test]
+fn a_conversation_that_the_provider_keeps_counts_as_input() {
+    for (body, admits) in [(json!({}), true), (json!({"previous_response_id": "r"}), false)] {
+        let mut ledger = with_tokens(1000);
+        let ticket = ledger.admit(&request(OpenaiResponses, json!({})), 0).unwrap();
+        let usage = Some(Usage { input: 600, ..Usage::default() });
+        ledger.settle(ticket, &Ending::Answered(Reply { usage, ..Reply::default() }));
+        assert_eq!(ledger.admit(&request(OpenaiResponses, body), 0).is_ok(), admits);
+    }
 }

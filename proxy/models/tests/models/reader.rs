@@ -127,3 +127,36 @@ fn errors_are_told_apart() {
         assert!(!failure.to_string().contains(char::is_control));
     }
 }
+
+#[test]
+fn a_chat_stream_with_no_reply_or_a_failed_one_is_not_complete() {
+    let ending = |reason: &str| events(&[json!({"choices": [{"delta": {}, "finish_reason": reason}]})]);
+    for (stream, is_complete) in [(ending("stop"), true), (ending("error"), false), (String::new(), false)] {
+        assert_eq!(read(OpenaiChat, &(stream + "data: [DONE]\n\n")).is_complete(), is_complete);
+    }
+}
+
+#[test]
+fn what_was_streamed_of_an_unfinished_item_is_part_of_the_reply() {
+    let delta = |words: &str| json!({"type": "response.output_text.delta", "delta": words});
+    let item = json!({"type": "message", "content": [{"text": "a"}]});
+    let done = json!({"type": "response.output_item.done", "item": item});
+    assert_eq!(read(OpenaiResponses, &events(&[delta("a"), done, delta("b")])).reply().text, "ab");
+}
+
+#[test]
+fn commas_in_a_replys_words_do_not_hide_its_usage() {
+    let outcome = |echo: String| {
+        let body = format!(
+            r#"{{"output": [], "usage": {{"input_tokens": 1, "output_tokens": 2}}, "echo": {echo}}}"#
+        );
+        let head = Head { status: 200, content_type: "application/json", retry_after: None };
+        let mut reader = Reader::new(OpenaiResponses, head, false, false);
+        reader.push(body.as_bytes(), &mut |_| ()).unwrap();
+        reader.end();
+        (reader.reply().usage.map(|usage| usage.output), reader.failure().map(|failure| failure.kind))
+    };
+    let many = "0,".repeat(600_000);
+    assert_eq!(outcome(format!(r#""\"{many}""#)), (Some(2), None));
+    assert_eq!(outcome(format!(r#"["\\", {many}0]"#)), (None, Some(FailureKind::Oversized)));
+}
