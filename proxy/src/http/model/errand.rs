@@ -24,6 +24,8 @@ use crate::secret::Mask;
 use crate::upstream::{Route, Wish};
 use crate::{Decision, Record, lock};
 
+const SLOW_TO_FREE: usize = 256 << 10;
+
 /// A request that the policy and the quotas allow.
 pub(super) struct Errand<'a> {
     pub(super) rule: &'a ModelRule,
@@ -61,7 +63,12 @@ impl<'a> Errand<'a> {
         entry.tap = Some(tap.clone());
         let (route, is_streamed, hides_usage) =
             (request.route().clone(), request.is_streamed(), request.hides_usage());
-        drop(request);
+        // Freeing a long conversation's strings would delay it more than waking a thread does.
+        if body.len() > SLOW_TO_FREE {
+            tokio::task::spawn_blocking(|| drop(request));
+        } else {
+            drop(request);
+        }
 
         let (mut head, mut fetched, mask) = self.send(entry, &route, body).await?;
         if let Fetched::Content(content) = &mut fetched {

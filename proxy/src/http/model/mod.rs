@@ -102,6 +102,7 @@ async fn read(mut body: Upload, rule: &ModelRule) -> Result<Vec<u8>, Halt> {
         if (bytes.len() as u64).saturating_add(body.size_hint().lower()) > MAX_REQUEST as u64 {
             return Err(refusal(rule, too_long()).into());
         }
+        bytes.reserve(body.size_hint().lower() as usize);
         let Some(frame) = poll_fn(|cx| Pin::new(&mut body).poll_frame(cx)).await else { return Ok(bytes) };
         bytes.extend_from_slice(&frame?.into_data().unwrap_or_default());
     }
