@@ -32,8 +32,10 @@ pub(crate) struct Blame {
 pub(crate) enum Check {
     /// It is settled.
     Known(Option<Failure>),
-    /// A request to this model.
+    /// A request to this model, which the operator named or listed.
     Model(ModelRule, String),
+    /// A request to this model, which the agent chose, and which has answered it.
+    AgentsModel(ModelRule, String),
     /// A request for the list of models, since the agent chose every id that is known.
     Server(ModelRule),
 }
@@ -77,10 +79,15 @@ impl Blame {
         let Some((rule, model)) = self.failing.last().or(silent) else {
             return Check::Known(self.unpriced.clone().filter(|_| self.proven.is_empty()));
         };
-        let once_proven = self.failing.iter().rfind(|pair| self.proven.contains(pair));
+        let is_operators = |(rule, model): &&Pair| rule.models.is_some() || named == Some(model);
+        // A model that the agent chose may be one that fails, so the operator's come first.
+        let once_proven = self.failing.iter().rev().filter(|pair| self.proven.contains(pair));
+        let mut proven = once_proven.chain(self.proven.iter().rev());
+        let proven = proven.clone().find(is_operators).or(proven.next());
         let listed = rule.models.as_ref().map(|_| model.as_str());
-        match (once_proven.or(self.proven.last()), named.filter(|named| rule.allows(named)).or(listed)) {
-            (Some((rule, model)), _) => Check::Model(rule.clone(), model.clone()),
+        match (proven, named.filter(|named| rule.allows(named)).or(listed)) {
+            (Some(pair), _) if is_operators(&pair) => Check::Model(pair.0.clone(), pair.1.clone()),
+            (Some((rule, model)), _) => Check::AgentsModel(rule.clone(), model.clone()),
             (None, Some(model)) => Check::Model(rule.clone(), model.into()),
             (None, None) => Check::Server(rule.clone()),
         }

@@ -64,6 +64,9 @@ impl GatewayConfig {
         }
         let Some(model) = &self.model else { return Ok(()) };
         let problem = match &self.prices {
+            _ if !model.bytes().all(|byte| matches!(byte, b' '..=b'~')) => {
+                "has a character that is not plain ASCII; type its id again"
+            }
             _ if !rules.iter().any(|rule| rule.allows(model)) => {
                 "is not allowed by the policy; list it in `models` of `[[network.model]]`, or name another"
             }

@@ -41,15 +41,10 @@ impl Agent<'_, '_> {
                 FailureKind::Overflow if has_replied => return Ok(None),
                 // As an error, this would be a way for a model to keep its zero out of the mean.
                 FailureKind::BadRequest if has_replied => return Err(self.rejected(failure.to_string())),
-                // These are told by their words, and a complaint about a request may quote the agent's.
-                FailureKind::Quota | FailureKind::UnknownModel
-                    if has_replied
-                        && matches!(failure.status, None | Some(400 | 422))
-                        && self.is_served() =>
-                {
+                kind if kind.is_transient() && retries < self.settings.max_retries => {}
+                _ if has_replied && may_be_provoked(&failure) && self.is_served() => {
                     return Err(self.rejected(failure.to_string()));
                 }
-                kind if kind.is_transient() && retries < self.settings.max_retries => {}
                 _ => return Err(given_up(&failure, retries)),
             }
             self.pause(&failure, retries)?;
@@ -62,7 +57,7 @@ impl Agent<'_, '_> {
     fn is_served(&mut self) -> bool {
         let plain =
             Conversation::new(self.settings, prompt::PLAIN, &[], &self.cache_key, prompt::PLAIN.into());
-        !matches!(self.host.ask(plain.body()), Err(CallError::Failed(_)))
+        !matches!(self.host.ask(plain.body()), Err(CallError::Failed(_) | CallError::Deadline))
     }
 
     fn rejected(&mut self, why: String) -> Halt {
@@ -84,6 +79,22 @@ impl Agent<'_, '_> {
             thread::sleep(left.min(TICK));
         }
         Ok(())
+    }
+}
+
+/// Whether the conversation, which the model writes, can bring this failure about.
+fn may_be_provoked(failure: &Failure) -> bool {
+    match failure.kind {
+        // These are told by their words, and a complaint about a request may quote the agent's.
+        FailureKind::Quota | FailureKind::UnknownModel => matches!(failure.status, None | Some(400 | 422)),
+        // A firewall or a moderator answers so to what a request holds.
+        FailureKind::Auth => failure.status == Some(403),
+        // A server answers so when it cannot parse the model's call of a tool.
+        FailureKind::Server => {
+            matches!(failure.status, None | Some(424 | 500))
+                && !failure.message.to_lowercase().contains("overloaded")
+        }
+        _ => false,
     }
 }
 

@@ -80,3 +80,22 @@ fn an_agent_cannot_turn_its_zero_into_an_error() {
         assert_eq!(usage["overflows"], u64::from(trick["user"] == "full"));
     }
 }
+
+#[test]
+fn an_agent_cannot_choose_the_model_that_is_checked() {
+    // `odd` answers only the agent's own sort of request, and `m` answers all.
+    for (status, flags, outcome) in [
+        (400, &[][..], "failed: empty_patch"),
+        (500, &["--model-id", "m"], "failed: empty_patch"),
+        (500, &[], "error: provider"),
+    ] {
+        let model =
+            Model::answering(move |asked| match asked.model() == "m" || asked.body["user"] == "own" {
+                true => Turn::text("Hi"),
+                false => Turn::status(status),
+            });
+        let bench = Bench::new(Protocol::Chat, model, "");
+        let bodies = [json!({}), json!({"model": "odd", "user": "own"}), json!({"model": "odd"})];
+        bench.eval(flags, &bodies.map(|body| bench.call(body))).assert_outcome(outcome);
+    }
+}

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use super::{Trial, counted, done, shell, solve};
-use crate::kit::{Model, Protocol, Turn, assert_has, assert_lacks};
+use crate::kit::{Invoke, Model, Protocol, Turn, assert_has, assert_lacks};
 
 fn at_once(status: u16) -> Turn {
     Turn::status(status).header("retry-after", "0")
@@ -123,4 +123,21 @@ fn an_error_that_quotes_the_agent_is_not_believed() {
         trial.ends(&[], outcome, stop);
         assert_lacks(&trial.model.requests()[2].text(), words);
     }
+}
+
+#[test]
+fn a_failure_that_only_the_conversation_meets_is_graded() {
+    for status in [403, 500] {
+        for (second_opinion, outcome, stop) in
+            [(done(), "failed: empty_patch", "rejected"), (at_once(status), "error: provider", "error")]
+        {
+            let trial = Trial::scripted([shell("true"), at_once(status), second_opinion]);
+            trial.ends(&["--max-retries", "0"], outcome, stop);
+        }
+    }
+}
+
+#[test]
+fn an_id_that_no_request_could_carry_is_refused_before_any_room_starts() {
+    Trial::scripted([]).command(&["--model-id", "model\u{2011}x"]).run().exits(2).complains("plain ASCII");
 }

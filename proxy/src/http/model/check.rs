@@ -13,6 +13,8 @@ use crate::lock;
 const PATIENCE: Duration = Duration::from_secs(120);
 /// An agent can run into a rate limit on purpose, so one is waited out, up to a point.
 const RATE_TRIES: u32 = 3;
+/// Two of these outlast a limit for each minute, where the provider names no pause.
+const USUAL_PAUSE: Duration = Duration::from_secs(30);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
 impl Caller {
@@ -31,7 +33,7 @@ impl Caller {
                 return None;
             }
             tries += 1;
-            let pause = failure.retry_after.unwrap_or(Duration::from_secs(tries.into()));
+            let pause = failure.retry_after.unwrap_or(USUAL_PAUSE);
             if tries == RATE_TRIES || pause > LONGEST_PAUSE {
                 return Some(failure);
             }
@@ -62,6 +64,10 @@ impl Caller {
                         && failure.status != Some(501)
                         || (failure.kind, failure.status) == (Auth, Some(401))
                 }),
+                // Some models take no request for plain, streamed text.
+                Check::AgentsModel(rule, model) => {
+                    self.probe(rule, model).await.filter(|failure| failure.kind != BadRequest)
+                }
                 // A subscription may take only the requests of its vendor's own client.
                 Check::Model(rule, model) => {
                     let is_picky = self.room.gateway.config.is_subscription;
