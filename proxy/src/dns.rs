@@ -166,5 +166,7 @@ fn could_allow(room: &Room, host: &Host) -> Result<Option<String>, Denial> {
         Err(Denial { reason: Reason::PortNotAllowed, rule }) => Ok(rule),
         other => other.map(Some),
     };
-    on(443).or_else(|_| on(80))
+    // A model on the host's loopback has its name on one port only.
+    let as_model = || room.policy.network.models.iter().find_map(|rule| on(rule.url.port()).ok());
+    on(443).or_else(|_| on(80)).or_else(|denial| as_model().ok_or(denial))
 }

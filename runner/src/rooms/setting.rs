@@ -61,13 +61,10 @@ impl Setting {
         let mut env: BTreeMap<_, _> = Trust::variables().chain(clients.env).collect();
         env.insert("PATH".into(), path.collect::<Vec<_>>().join(":"));
         env.extend(toolchains.iter().flat_map(|toolchain| toolchain.env.clone()));
-        env.extend(
-            policy.environment.pass.iter().filter_map(|name| Some((name.clone(), env::var(name).ok()?))),
-        );
+        let passed = |name: &String| Some((name.clone(), without_secrets(env::var(name).ok()?, &policy)));
+        env.extend(policy.environment.pass.iter().filter_map(passed));
         // Clients refuse to start with no key. This comes after `pass`, which must not hand over the real one.
-        env.extend(
-            policy.network.secrets().map(|name| (name.into(), format!("examroom-placeholder-{name}"))),
-        );
+        env.extend(policy.network.secrets().map(|name| (name.into(), placeholder(name))));
         env.extend(policy.network.models.first().map(|rule| ("EXAMROOM_MODEL_URL".into(), rule.room_url())));
         env.extend(policy.environment.set.clone());
 
@@ -93,4 +90,16 @@ pub fn complete_policy(mut policy: Policy, folders: &Folders) -> Result<Policy, 
         ceiling.apply(&mut policy).map_err(Fault::input)?;
     }
     Ok(policy)
+}
+
+fn placeholder(variable: &str) -> String {
+    format!("examroom-placeholder-{variable}")
+}
+
+/// Operators keep one key under several names. A short one is a dummy, and may be any word.
+fn without_secrets(value: String, policy: &Policy) -> String {
+    policy.network.secrets().fold(value, |value, name| match env::var(name).unwrap_or_default().trim() {
+        secret if secret.len() >= 8 => value.replace(secret, &placeholder(name)),
+        _ => value,
+    })
 }

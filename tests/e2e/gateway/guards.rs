@@ -186,3 +186,22 @@ fn a_search_that_happened_all_the_same_is_on_record() {
     assert_eq!(bench.reasons(), ["provider_searched", "allowed"]);
     assert_eq!(bench.desk.latest().result()["integrity"]["finding"], "leaked");
 }
+
+#[test]
+fn the_key_does_not_reach_the_room_under_another_name() {
+    let bench = Bench::new(Protocol::Chat, Model::script([]), "[environment]\npass = ['ALIAS']");
+    let run = |key: &str| {
+        let mut command = bench.desk.command(&["run", "--policy", &bench.policy, "--", "printenv", "ALIAS"]);
+        command.env("KEY", key).env("ALIAS", format!("Bearer {}", bench.key)).run().ok()
+    };
+    run(&bench.key).prints("Bearer examroom-placeholder-KEY");
+    run(&marker()).prints(&bench.key);
+}
+
+#[test]
+fn an_honest_call_to_a_local_model_has_no_refusal_on_record() {
+    let bench = Bench::new(Protocol::Chat, Model::script([Turn::text("Hi")]), "");
+    bench.run(&[bench.call(json!({}))]).prints("=200");
+    let lookups = bench.desk.latest().audit("dns");
+    assert!(!lookups.is_empty() && lookups.iter().all(|lookup| lookup["decision"] == "allow"), "{lookups:?}");
+}
