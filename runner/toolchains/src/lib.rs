@@ -30,7 +30,7 @@ pub use crate::error::Error;
 use crate::install::Install;
 use crate::kind::Kind;
 pub use crate::registries::GoChecksums;
-use crate::route::Route;
+pub use crate::route::Route;
 pub use crate::search::Search;
 
 /// A toolchain that is ready to run.

@@ -14,19 +14,30 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 /// For silence on a connection, not for a whole download.
 const READ_TIMEOUT: Duration = Duration::from_secs(120);
 
+/// How examroom's own downloads leave this machine.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Route {
+pub struct Route {
     parent: Option<ParentProxy>,
     ca_files: Vec<PathBuf>,
 }
 
 impl Route {
-    pub(crate) fn of(network: &Network) -> Self {
+    /// Through the parent proxy of `network`, and trusting its `ca_files`.
+    pub fn of(network: &Network) -> Self {
         Self { parent: network.proxy.clone(), ca_files: network.ca_files.clone() }
     }
 
-    /// With no parent proxy, it heeds `HTTPS_PROXY` and the like.
+    /// Whether the policy names a parent proxy.
+    pub fn has_parent(&self) -> bool {
+        self.parent.is_some()
+    }
+
     pub(crate) fn client(&self, search: &Search) -> Result<Client, Failure> {
+        Ok(self.builder(search)?.build()?)
+    }
+
+    /// With no parent proxy, its client heeds `HTTPS_PROXY` and the like.
+    pub fn builder(&self, search: &Search) -> Result<ClientBuilder, Failure> {
         let mut builder = builder();
         for file in &self.ca_files {
             let roots = authorities(file);
@@ -37,7 +48,7 @@ impl Route {
         if let Some(parent) = &self.parent {
             builder = builder.proxy(proxy(parent, search)?);
         }
-        Ok(builder.build()?)
+        Ok(builder)
     }
 }
 

@@ -19,6 +19,7 @@ mod patch;
 mod remove;
 mod repositories;
 mod tree;
+mod visit;
 
 pub use commit::commit_tree;
 pub use copy::{CopyOptions, Snapshot, copy_tree};
@@ -26,8 +27,10 @@ pub use error::Error;
 pub use freeze::{FreezeOptions, Frozen, LeftOut, Tracked, WhyLeftOut, freeze};
 pub use limits::{FreezeLimits, Limit};
 pub use meta::{Kind, Owner};
+pub use names::shown;
 pub use overlay::{Marks, Overlay};
 pub use patch::{ChangeKind, Patch};
 pub use remove::{remove_small_tree, remove_tree};
 pub use repositories::{Disarmed, Repositories};
 pub use tree::{Entry, Tree};
+pub use visit::Visited;

@@ -81,7 +81,7 @@ pub(crate) fn git_refuses(path: &[u8], is_link: bool) -> bool {
 }
 
 /// A path as plain text of bounded length.
-pub(crate) fn shown(path: &[u8]) -> String {
+pub fn shown(path: &[u8]) -> String {
     if path.is_empty() {
         return ".".to_owned();
     }
