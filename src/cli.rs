@@ -10,8 +10,9 @@ use examroom_sandbox::Waiver;
 use examroom_suite::Suite;
 
 use crate::commands::{
-    AccountFlags, AdapterFlags, AgentsAction, AuditFlags, BAD_INPUT, DoctorFlags, LoginAction, ModelFlags,
-    NativeFlags, PolicyAction, ProxyFlags, REFUSED, RegradeFlags, ReplayFlags, SelftestFlags, StoreAction,
+    AccountFlags, AdapterFlags, AgentsAction, AuditFlags, BAD_INPUT, DoctorFlags, ImageAction, LoginAction,
+    ModelFlags, NativeFlags, PolicyAction, ProxyFlags, REFUSED, RegradeFlags, ReplayFlags, SelftestFlags,
+    StoreAction,
 };
 
 /// Run an untrusted coding agent in a sealed room, record what it tried, and grade only its frozen patch.
@@ -73,6 +74,9 @@ pub(crate) enum Action {
     /// Fill the package store, carry it across an air gap, or shrink it
     #[command(subcommand)]
     Store(StoreAction),
+    /// Pull, load, save and remove container images, with no daemon
+    #[command(subcommand)]
+    Image(ImageAction),
     /// Check that a task's base is green, its reference passes and its controls fail
     Validate(ValidateFlags),
     /// Say what this host supports, and how to get what it lacks

@@ -91,6 +91,11 @@ impl Folders {
         self.cache.join("toolchains")
     }
 
+    /// Images, some of which came with the operator's credentials or hold a verifier's tests.
+    pub(crate) fn images(&self) -> PathBuf {
+        self.cache.join("images")
+    }
+
     /// The folders that later rooms are built from. The toolchains may be linked from elsewhere.
     pub(crate) fn caches(&self) -> Vec<PathBuf> {
         vec![self.cache.clone(), self.toolchains()]
@@ -121,10 +126,16 @@ impl Folders {
         folder.starts_with(&self.state) || self.entry(folder).is_symlink()
     }
 
-    /// The folders that hold records, stored packages or other rooms' files.
+    /// The folders that hold records, stored packages, images or other rooms' files.
     pub(crate) fn secret(&self) -> Vec<PathBuf> {
-        let mut folders =
-            vec![self.state.clone(), self.rescued(), self.rooms(), self.shelf().path, self.store()];
+        let mut folders = vec![
+            self.state.clone(),
+            self.rescued(),
+            self.rooms(),
+            self.shelf().path,
+            self.store(),
+            self.images(),
+        ];
         for entry in fs::read_dir(self.state.join(REGISTER)).into_iter().flatten().flatten() {
             let Ok(records) = fs::read_link(entry.path()) else { continue };
             match records.try_exists() {

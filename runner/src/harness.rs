@@ -1,14 +1,16 @@
 //! The operator's choices, and the things that all of a command's rooms share.
 
 use std::collections::{BTreeSet, HashMap};
+use std::fs;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use examroom_grader::Fault;
-use examroom_policies::{Ceiling, Policy};
+use examroom_grader::{Fault, FaultKind};
+use examroom_images::Images;
+use examroom_policies::{Ceiling, Network, Policy};
 use examroom_proxy::GatewayConfig;
 use examroom_sandbox::workspace::Choice;
-use examroom_sandbox::{Site, Waiver};
+use examroom_sandbox::{Site, Waiver, interrupt};
 use examroom_store::{Access, Store};
 use examroom_suite::Suite;
 use examroom_toolchains::Toolchains;
@@ -56,9 +58,12 @@ pub struct Harness {
     pub(crate) reference_store: Store,
     /// Whether toolchains are put in the store.
     pub(crate) gathers_toolchains: bool,
+    /// Whether images that are pulled are put in the store.
+    pub(crate) gathers_images: bool,
     pub(crate) suites: &'static [&'static dyn Suite],
     pub(crate) note: fn(&str),
     store_path: PathBuf,
+    images: Images,
     settings: Mutex<HashMap<Option<String>, Arc<Setting>>>,
 }
 
@@ -87,17 +92,20 @@ impl Harness {
         let folders = options.data_folder.as_deref().map_or_else(Folders::find, Folders::within)?;
         // A room covers only the folders that exist when it starts.
         folders.shelf().create()?;
+        fs::create_dir_all(folders.images()).map_err(Fault::file("make", &folders.images()))?;
         let store_path = options.store.clone().unwrap_or_else(|| folders.store());
         let store = Store::open(&store_path).map_err(Fault::host)?;
         let store_path = store_path.canonicalize().unwrap_or(store_path);
         Ok(Self {
             key: SealKey::open(&folders)?,
+            images: Images::new(folders.images(), options.offline).with_interrupt(interrupt::flag()),
             folders,
             options,
             policy,
             ceiling,
             reference_store: store.with_access(Access::Reference),
             gathers_toolchains: false,
+            gathers_images: false,
             store,
             gateway: GatewayConfig::default(),
             suites,
@@ -119,12 +127,25 @@ impl Harness {
 
     /// Finds or installs toolchains, by the way that the operator's and the system's policies allow.
     pub fn toolchains(&self) -> Result<Toolchains, Fault> {
+        let source = Toolchains::new(self.folders.toolchains(), self.options.offline);
+        Ok(source.with_network(&self.route()?).with_store(self.store.clone(), self.gathers_toolchains))
+    }
+
+    /// Finds or pulls images, by the same way.
+    pub fn images(&self) -> Result<Images, Fault> {
+        Ok(self
+            .images
+            .clone()
+            .with_network(&self.route()?)
+            .with_store(self.store.clone(), self.gathers_images))
+    }
+
+    fn route(&self) -> Result<Network, Fault> {
         let mut route = Policy::default();
         route.network.proxy.clone_from(&self.policy.network.proxy);
         route.network.ca_files.clone_from(&self.policy.network.ca_files);
         self.ceiling.iter().try_for_each(|ceiling| ceiling.apply(&mut route)).map_err(Fault::input)?;
-        let source = Toolchains::new(self.folders.toolchains(), self.options.offline);
-        Ok(source.with_network(&route.network).with_store(self.store.clone(), self.gathers_toolchains))
+        Ok(route.network)
     }
 
     /// The operator's policy, with a suite's after it, made ready for use.
@@ -148,6 +169,18 @@ impl Harness {
         folders.push(self.store_path.clone());
         folders
     }
+}
+
+/// The typed reason for an image that cannot be had.
+pub fn image_fault(error: examroom_images::Error) -> Fault {
+    use examroom_images::Error::{Interrupted, NotStored, Unavailable};
+    let kind = match error.root() {
+        Interrupted => FaultKind::Interrupted,
+        NotStored | Unavailable { .. } => FaultKind::RegistryUnavailable,
+        _ if error.blames_input() => FaultKind::BadInput,
+        _ => FaultKind::Host,
+    };
+    Fault::new(kind, error)
 }
 
 fn check_waivers(ceiling: &Ceiling, without: &BTreeSet<Waiver>) -> Result<(), Fault> {

@@ -21,7 +21,7 @@ mod trials;
 pub use adapters::{Adapter, AdapterWish, Billing, Logins};
 pub use apply::apply;
 pub use folders::Folders;
-pub use harness::{Harness, Options};
+pub use harness::{Harness, Options, image_fault};
 pub use leaks::{Integrity, IntegrityFinding};
 pub use model::{Model, ModelWish};
 pub use record::{Outcome, ProxyRecord, PublicKey, RunFolder, RunResult, SealKey, Times, Verification};

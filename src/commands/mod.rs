@@ -7,6 +7,7 @@ mod doctor;
 mod equipment;
 mod eval;
 mod grade;
+mod image;
 mod init;
 mod login;
 mod model;
@@ -29,6 +30,7 @@ pub(crate) use self::agents::{AdapterFlags, AgentsAction};
 pub(crate) use self::audit::AuditFlags;
 pub(crate) use self::doctor::DoctorFlags;
 pub(crate) use self::equipment::EquipmentFlags;
+pub(crate) use self::image::ImageAction;
 pub(crate) use self::login::{AccountFlags, LoginAction};
 pub(crate) use self::model::{ModelFlags, NativeFlags};
 pub(crate) use self::policy::PolicyAction;
@@ -66,6 +68,7 @@ pub(crate) fn dispatch(invocation: Invocation) -> Result<u8, Fault> {
         Invocation::Core(Action::Logout(account)) => login::logout(&account),
         Invocation::Core(Action::Grade(flags)) => grade::grade(flags),
         Invocation::Core(Action::Regrade(flags)) => regrade::regrade(&flags),
+        Invocation::Core(Action::Image(action)) => image::image(action),
         Invocation::Core(Action::Store(action)) => store::store(action),
         Invocation::Core(Action::Validate(flags)) => grade::validate(&flags),
         Invocation::Core(Action::Init { dir, output, force }) => init::init(&dir, output.as_deref(), force),

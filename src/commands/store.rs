@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use clap::{Args, Subcommand};
 use examroom_grader::Fault;
-use examroom_runner::{Adapter, Extra, Folders, Prefetch};
+use examroom_runner::{Adapter, Extra, Folders, Prefetch, image_fault};
 use examroom_setups::Language;
 use examroom_store::{Error, Listed, Size, Store};
 use indicatif::HumanBytes;
@@ -81,6 +81,9 @@ pub(crate) struct PrefetchFlags {
     /// Add an adapter's program: its name, or a manifest's path
     #[arg(long = "agent", value_name = "NAME", group = "wanted")]
     agents: Vec<String>,
+    /// Add an image that its registry gives to anyone
+    #[arg(long = "image", value_name = "NAME", group = "wanted")]
+    images: Vec<String>,
     /// Add a language server for `--setup s1-lsp`: pylsp or jdtls
     #[arg(long = "language-server", value_name = "NAME", group = "wanted")]
     languages: Vec<Language>,
@@ -125,10 +128,14 @@ fn prefetch(flags: PrefetchFlags) -> Result<u8, Fault> {
     if !flags.host_toolchains {
         harness.gather_toolchains();
     }
+    harness.gather_images();
     if flags.share_reference {
         harness.share_reference();
     }
     flags.agents.iter().try_for_each(|name| Adapter::fetch(&harness, &agents::find(name)?))?;
+    for name in &flags.images {
+        harness.images()?.get(name, &note).map_err(image_fault)?;
+    }
     let (is_complete, concurrency) = (AtomicBool::new(true), concurrency(flags.concurrency));
     let PrefetchFlags { tasks, packages, commands, languages, .. } = flags;
     Prefetch { tasks, packages, commands, languages, concurrency }.run(&harness, &|finding| {

@@ -22,6 +22,7 @@ mod freezing;
 mod gateway;
 mod grade;
 mod grants;
+mod images;
 mod in_place;
 mod init;
 mod java;

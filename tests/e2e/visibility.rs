@@ -58,13 +58,25 @@ fn records_and_stores_are_masked_in_a_workspace_and_in_a_grant() {
     let task = desk.task("task").dir;
     desk.examroom(&["eval", &task, "--agent", "command", "--agent-command", &say, "--out", "../home/trials"])
         .ok();
-    for name in ["home/.cache/examroom/store/file", "home/named-store/file", "home/ordinary"] {
+    for name in [
+        "home/.cache/examroom/store/file",
+        "home/.cache/examroom/images/file",
+        "home/named-store/file",
+        "home/ordinary",
+    ] {
         desk.write(name, &secret);
     }
 
     let search = format!("grep -rl {secret} {home} || true");
     let on_the_host = desk.host(&search).ok().stdout;
-    for place in [".local/state/examroom/", "earlier/", "trials/", "examroom/store/", "named-store/"] {
+    for place in [
+        ".local/state/examroom/",
+        "earlier/",
+        "trials/",
+        "examroom/store/",
+        "examroom/images/",
+        "named-store/",
+    ] {
         assert_has(&on_the_host, place);
     }
     let grant = desk.policy("filesystem.read = ['~/']");

@@ -47,6 +47,11 @@ impl Harness {
         self.gathers_toolchains = true;
     }
 
+    /// From here on, the images that are pulled are put in the store.
+    pub fn gather_images(&mut self) {
+        self.gathers_images = true;
+    }
+
     /// From here on, what a solution downloads is there for agents too.
     pub fn share_reference(&mut self) {
         self.reference_store = self.store.with_access(Access::Base);

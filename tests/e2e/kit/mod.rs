@@ -1,6 +1,7 @@
 //! What the tests share. A test starts with a [`Desk`].
 
 mod desk;
+pub(crate) mod images;
 mod model;
 mod origin;
 mod process;

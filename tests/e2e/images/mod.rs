@@ -1,0 +1,3 @@
+//! `examroom image`.
+
+mod commands;
