@@ -12,6 +12,7 @@ mod lifecycle;
 mod names;
 mod origin;
 mod properties;
+mod provenance;
 mod quotas;
 mod registries;
 mod secrets;

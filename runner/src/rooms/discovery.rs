@@ -59,9 +59,8 @@ impl<'a> Discovery<'a> {
     }
 }
 
+/// A user name before the host, or conda's `/t/TOKEN` after it.
 fn has_login(text: &str) -> bool {
-    text.split("://")
-        .skip(1)
-        .filter_map(|rest| rest.split('/').next())
-        .any(|authority| authority.contains('@'))
+    let mut urls = text.split("://").skip(1).map(|rest| rest.split_once('/').unwrap_or((rest, "")));
+    urls.any(|(authority, path)| authority.contains('@') || path.starts_with("t/"))
 }

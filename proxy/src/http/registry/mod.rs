@@ -5,7 +5,7 @@
 //! | `errand`, `stop` | One request's look-ups and answers. |
 //! | `maven`, `go`, `conda`, `indexes`, `dates` | What each protocol needs of them. |
 //! | `listed`, `ledger` | Files outside a registry's layout, and what its indexes said of them. |
-//! | `supply`, `origin` | The raw bytes, from the store or the origin. |
+//! | `supply`, `provenance`, `origin` | The raw bytes, from the store or the origin. |
 
 mod conda;
 mod dates;
@@ -16,6 +16,7 @@ mod ledger;
 mod listed;
 mod maven;
 mod origin;
+mod provenance;
 mod stop;
 mod supply;
 

@@ -62,18 +62,20 @@ impl Ask {
     }
 }
 
-/// Gets the origin's reply. `keep` is asked only about one that can hold no secret.
+/// Gets the origin's reply. `keep` is asked only if `may_keep` holds for each host on the way.
 pub(super) async fn download(
     room: &Room,
     allowed: &Allowed<'_>,
     entry: &mut Entry,
     ask: &Ask,
+    may_keep: impl Fn(&Allowed) -> bool,
     keep: impl FnOnce(&Parts) -> Option<Deposit>,
 ) -> Result<(Parts, Content), Halt> {
     entry.blames_registry = true;
-    let mut redirected = None;
+    let (mut redirected, mut is_kept) = (None, true);
     for _ in 0..=MAX_REDIRECTS {
         let hop = redirected.as_ref().unwrap_or(allowed);
+        is_kept &= may_keep(hop);
         let sent = outgoing::send(room, hop, outgoing::own(room, hop, ask.headers.clone())?).await?;
         let next = redirect(&hop.target, &sent.0).filter(|_| ask.follows_redirects);
         if let (Some(target), Some(registry)) = (next, allowed.grant.registry) {
@@ -83,8 +85,7 @@ pub(super) async fn download(
         if sent.0.status().is_server_error() || sent.0.status() == StatusCode::TOO_MANY_REQUESTS {
             entry.count_registry_error();
         }
-        // What a credential led to is as private as what it fetched.
-        let keep = |head: &Parts| allowed.mask.is_none().then(|| keep(head)).flatten();
+        let keep = |head: &Parts| is_kept.then(|| keep(head)).flatten();
         let (mut head, fetched) = forward::receive(room, hop, entry, sent, keep).await?;
         head.headers.remove(header::SET_COOKIE);
         return match fetched {

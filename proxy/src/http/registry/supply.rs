@@ -7,18 +7,17 @@ use hyper::http::response::Parts;
 use hyper::{Method, Response, StatusCode};
 
 use super::origin::{self, Ask};
+use super::provenance::{Keys, objection};
 use crate::Store;
 use crate::entry::Entry;
 use crate::failure::Halt;
 use crate::http::body::Content;
 use crate::http::exchange::Allowed;
 use crate::http::source::Source;
-use crate::http::target::Target;
 use crate::journal::package_label;
 use crate::refusal::{Cause, Refusal};
 use crate::room::Room;
 use crate::store::{Access, Deposit, Key, Stored};
-use crate::upstream::Route;
 
 /// Kept with a file. Given a checksum here, Maven skips the `.sha1` file, so the store may lack it.
 const KEPT: &[&str] = &[
@@ -43,8 +42,8 @@ pub(super) async fn obtain(
     entry: &mut Entry,
     ask: &Ask,
 ) -> Result<(Parts, Content), Halt> {
-    let (key, method) = (key(&allowed.target, &allowed.route), &allowed.target.method);
-    if let Some((head, stored)) = find(room, &key, allowed.immutable).await {
+    let (keys, method) = (Keys::of(room, allowed), &allowed.target.method);
+    if let Some((head, stored)) = find(room, &keys, allowed.immutable).await {
         entry.record.cached = true;
         let (source, has_body) = (Source::stored(stored), method == Method::GET);
         return Ok((head, Content { tap: None, source, screen: None, has_body }));
@@ -52,11 +51,16 @@ pub(super) async fn obtain(
     if room.offline {
         return Err(miss(allowed, entry).into());
     }
-    let store = room.store.as_ref();
-    if let (Some(store), Some(_)) = (store, allowed.mask) {
-        store.pass_over(&key, "its host is given a credential");
-    }
-    origin::download(room, allowed, entry, ask, |head| keep(room, store?, key, method, ask, head)).await
+    let (store, key) = (room.store.as_ref(), keys.own());
+    let may_keep = |hop: &Allowed| match (store, objection(room, allowed, hop)) {
+        (Some(store), Some(why)) => {
+            store.pass_over(key, why);
+            false
+        }
+        _ => true,
+    };
+    let keep = |head: &Parts| keep(room, store?, key.clone(), method, ask, head);
+    origin::download(room, allowed, entry, ask, may_keep, keep).await
 }
 
 /// The same whether the file is withheld or was never fetched.
@@ -66,23 +70,15 @@ fn miss(allowed: &Allowed, entry: &Entry) -> Refusal {
     Refusal { rule: Some(allowed.grant.rule.to_owned()), ..Refusal::new(Cause::OfflineMiss, why) }
 }
 
-fn key(target: &Target, route: &Route) -> Key {
-    let query = target.query.as_ref().map(|query| format!("?{query}")).unwrap_or_default();
-    Key {
-        url: format!("{}://{}{}{query}", target.scheme(), target.origin, target.path.as_str()),
-        upstream: route.via.to_string(),
-    }
-}
-
 /// The stored reply, if it may stand for the origin's. A range is ignored, as HTTP allows.
-async fn find(room: &Room, key: &Key, is_immutable: bool) -> Option<(Parts, Stored)> {
+async fn find(room: &Room, keys: &Keys, is_immutable: bool) -> Option<(Parts, Stored)> {
     let store = room.store.as_ref()?;
     let takes_any = room.offline || store.replays();
     if !takes_any && !is_immutable {
         return None;
     }
-    let (store, key) = (store.clone(), key.clone());
-    let stored = tokio::task::spawn_blocking(move || store.find(&key)).await.ok()??;
+    let (store, keys) = (store.clone(), keys.clone());
+    let stored = tokio::task::spawn_blocking(move || keys.find_in(&store)).await.ok()??;
     let (mut head, ()) = Response::new(()).into_parts();
     // What was missing then may have been published since.
     let is_usable = |status: &StatusCode| *status == StatusCode::OK || (takes_any && is_final(*status));
