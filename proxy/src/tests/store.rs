@@ -1,5 +1,6 @@
 //! Registry rules and the package store.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -94,6 +95,31 @@ fn offline_serves_the_last_good_copy_and_names_what_is_missing() {
     assert_eq!(outcome.reasons(Kind::Http), ["allowed", "offline_miss", "offline"]);
     assert_eq!(outcome.traffic.refused_packages, ["org.acme:widget:1.0"]);
     assert_eq!(origin.connections(), 3);
+}
+
+/// The store of commit 07d70bf wrote the files in `first-store.json`. Never write them anew.
+#[test]
+fn a_store_of_the_first_release_is_served_replayed_and_packed_whole() {
+    let folder = tempfile::tempdir().unwrap();
+    let written: BTreeMap<PathBuf, String> = serde_json::from_str(include_str!("first-store.json")).unwrap();
+    for (path, content) in written {
+        let path = folder.path().join("old").join(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, content).unwrap();
+    }
+    let [old, new] = ["old", "new"].map(|name| Store::open(&folder.path().join(name)).unwrap());
+    let pack = folder.path().join("pack");
+    assert_eq!((old.pack(&pack).unwrap().left_out.len(), new.unpack(&pack).unwrap().size.files), (0, 2));
+
+    for store in [old.at(jiff::Timestamp::now()), old, new] {
+        let rules = format!("[[network.registry]]\nkind = 'maven'\nurl = 'https://{HOST}/m2'");
+        let rig = Setup { rules, store: Some(store), offline: true, ..Setup::default() }.start();
+        for (path, content) in [(JAR, "jar"), (METADATA, "<metadata/>")] {
+            let answer = rig.fetch(HOST, path);
+            assert_eq!(header(&answer.head, "last-modified"), Some("Mon, 01 Jan 2018 00:00:00 GMT"));
+            assert_eq!(answer.body.unwrap(), content);
+        }
+    }
 }
 
 #[test]

@@ -3,23 +3,9 @@ use std::time::{Duration, SystemTime};
 
 use examroom_store::{Access, Size};
 use jiff::Timestamp;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::{get, key, object, put, scratch, sha256, snapshot};
-
-#[test]
-fn an_entry_with_only_the_first_fields_is_served() {
-    let (folder, store) = scratch();
-    let name = sha256(format!("{}\n{}", key("a").upstream, key("a").url));
-    let entry = json!({"version": 1, "key": key("a"), "sha256": sha256("jar"), "bytes": 3, "headers": []});
-    let entry_path = folder.path().join("store/v1/urls").join(&name[..2]).join(name);
-    for (path, content) in [(entry_path, entry.to_string()), (object(&folder, "jar"), "jar".into())] {
-        fs::create_dir_all(path.parent().unwrap()).unwrap();
-        fs::write(path, content).unwrap();
-    }
-    assert_eq!(get(&store, "a").unwrap(), "jar");
-    assert_eq!(get(&store.at(Timestamp::now()), "a").unwrap(), "jar");
-}
 
 #[test]
 fn a_reader_of_the_first_version_takes_no_404_for_a_file() {
