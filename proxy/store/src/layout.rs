@@ -113,6 +113,18 @@ impl Layout {
         Ok(names)
     }
 
+    /// Waits for any other unpacking to end, and frees the space that a killed one holds. On a file system with no
+    /// locks, that is left to the sweep.
+    pub(crate) fn take_turn_to_unpack(&self) -> Option<File> {
+        let turn = File::open(self.partial()).ok().filter(|folder| folder.lock().is_ok())?;
+        let files = fs::read_dir(self.partial()).into_iter().flatten().flatten();
+        // A download is a file, and only unpacking makes a folder.
+        for stage in files.filter(|file| file.file_type().is_ok_and(|kind| kind.is_dir())) {
+            let _ = fs::remove_dir_all(stage.path());
+        }
+        Some(turn)
+    }
+
     fn sweep(&self) {
         for file in fs::read_dir(self.partial()).into_iter().flatten().flatten() {
             if age(file.metadata()).is_some_and(|age| age > ABANDONED_AFTER) {

@@ -1,6 +1,6 @@
 //! The package store: downloads kept by content, found by URL and real upstream.
 //!
-//! Nothing here is locked or synced. Files appear by rename, and each is checked against its hash
+//! No download is locked or synced. Files appear by rename, and each is checked against its hash
 //! before it is served, so a race or a crash costs a download at worst.
 
 #![forbid(unsafe_code)]

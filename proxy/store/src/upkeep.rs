@@ -80,14 +80,17 @@ impl Store {
     }
 
     /// The entries that can be read.
-    pub(crate) fn entries(&self) -> io::Result<impl Iterator<Item = (Shelf, Entry)>> {
+    fn entries(&self) -> io::Result<impl Iterator<Item = (Shelf, Entry)>> {
+        let names = self.entry_names()?.into_iter();
+        Ok(names.filter_map(|(shelf, name)| Some((shelf, self.layout.entry_named(shelf, &name)?))))
+    }
+
+    pub(crate) fn entry_names(&self) -> io::Result<Vec<(Shelf, [u8; 32])>> {
         let mut names = Vec::new();
         for shelf in Shelf::ALL {
             names.extend(self.layout.names(shelf.folder())?.into_iter().map(|name| (shelf, name)));
         }
-        Ok(names
-            .into_iter()
-            .filter_map(|(shelf, name)| Some((shelf, self.layout.entry_named(shelf, &name)?))))
+        Ok(names)
     }
 
     pub(crate) fn failure(&self, action: &'static str) -> impl FnOnce(io::Error) -> Error {

@@ -25,7 +25,7 @@ const TRAILER: usize = 4 * BLOCK;
 pub struct Carried {
     /// The content.
     pub size: Size,
-    /// The URLs that were left out because their content is damaged or gone.
+    /// The URLs that were left out because their content is damaged or gone, or the path of an entry that is.
     pub left_out: Vec<String>,
     /// The pack's hash, in hexadecimal.
     pub sha256: String,

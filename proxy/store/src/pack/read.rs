@@ -36,6 +36,7 @@ impl Store {
     /// Adds a pack's content. A pack with any flaw adds nothing.
     pub fn unpack(&self, pack: &Path) -> Result<Carried, Error> {
         let unpacked = Pack::open(pack).and_then(|pack| {
+            let _turn = self.layout.take_turn_to_unpack();
             let mut stage = Stage::create(self, pack.bytes)?;
             stage.fill(&pack)?;
             stage.publish()?;

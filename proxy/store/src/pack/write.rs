@@ -18,10 +18,12 @@ impl Store {
         if !is_replaceable(output) {
             return Err(Error::Occupied(output.into()));
         }
-        let entries = self.entries().map_err(self.failure("read"))?;
+        let entries = self.entry_names().map_err(self.failure("read"))?;
         let write = || {
             let folder = std::path::absolute(output)?.with_file_name("");
             let mut draft = tempfile::Builder::new();
+            // A kill leaves it behind, so its name must show, and say what it is.
+            draft.prefix("examroom-pack-").suffix(".partial");
             let draft = draft.permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
             let carried = Packer::new(self, draft.as_file()).write(entries)?;
             draft.as_file().sync_all()?;
@@ -53,11 +55,15 @@ impl<'a> Packer<'a> {
         Self { store, out, packed: HashSet::new(), carried: Carried::default() }
     }
 
-    fn write(mut self, entries: impl Iterator<Item = (Shelf, Entry)>) -> io::Result<Carried> {
+    fn write(mut self, entries: Vec<(Shelf, [u8; 32])>) -> io::Result<Carried> {
         let version = format!("{{\"version\":{VERSION}}}\n");
         self.add(FIRST, version.len() as u64, version.as_bytes())?;
-        for (shelf, entry) in entries {
-            self.add_entry(shelf, entry)?;
+        let layout = &self.store.layout;
+        for (shelf, name) in entries {
+            match layout.entry_named(shelf, &name) {
+                Some(entry) => self.add_entry(shelf, entry)?,
+                None => self.carried.left_out.push(layout.path(shelf.folder(), &name).display().to_string()),
+            }
         }
         let (_, sha256) = self.out.measure();
         self.out.write_all(&trailer(&sha256)?)?;

@@ -3,6 +3,7 @@ use std::fs;
 use examroom_store::{Access, Error, Store};
 use jiff::Timestamp;
 use serde_json::json;
+use sha2::{Digest, Sha256};
 use tar::{EntryType, Header};
 
 use crate::{get, key, object, put, scratch, sha256, snapshot};
@@ -150,7 +151,27 @@ fn packing_names_damage_and_replaces_only_a_pack() {
     let carried = store.pack(&output).unwrap();
     assert_eq!((carried.size.files, carried.left_out), (1, vec![key("b").url]));
 
+    let mut files = snapshot(&folder.path().join("store/v1/urls")).into_iter();
+    let (entry, _) = files.find(|(_, text)| String::from_utf8_lossy(text).contains(&key("a").url)).unwrap();
+    fs::write(&entry, "{").unwrap();
+    assert!(store.pack(&output).unwrap().left_out.contains(&entry.display().to_string()));
+
     fs::write(&output, "a thesis").unwrap();
     assert!(matches!(store.pack(&output), Err(Error::Occupied(_))));
     assert_eq!(fs::read_to_string(&output).unwrap(), "a thesis");
+}
+
+#[test]
+fn unpacking_frees_what_a_killed_one_left_and_disturbs_no_download_or_other_unpacking() {
+    let (pack, (folder, store)) = (forged(&[]), scratch());
+    let left = folder.path().join("store/v1/partial/.tmpkilled");
+    fs::create_dir_all(left.join("objects")).unwrap();
+    let download = store.deposit(key("empty"), Vec::new()).unwrap();
+    std::thread::scope(|scope| {
+        for _ in 0..4 {
+            scope.spawn(|| (0..10).for_each(|_| unpack(&store, &pack).unwrap()));
+        }
+    });
+    download.commit(&Sha256::digest("").into()).unwrap();
+    assert_eq!((left.exists(), get(&store, "good").unwrap()), (false, "good".into()));
 }
