@@ -34,7 +34,9 @@ pub(crate) struct RegradeFlags {
 }
 
 pub(super) fn regrade(flags: &RegradeFlags) -> Result<u8, Fault> {
-    let planned = Regrade::plan(RunFolder::find_all(&flags.runs)?, &flags.tasks)?;
+    let runs = RunFolder::find_all(&flags.runs)?;
+    let found = runs.len();
+    let planned = Regrade::plan(runs, &flags.tasks, note)?;
     let harness = harness(&flags.room)?;
     let trials =
         Regrade::perform_all(&planned, &harness, flags.out.as_deref(), concurrency(flags.concurrency))?;
@@ -56,9 +58,10 @@ pub(super) fn regrade(flags: &RegradeFlags) -> Result<u8, Fault> {
     }
     say(table(["RUN", "EARLIER", "NOW", "RECORD"], rows))?;
     say(format_args!(
-        "\n{} the same, {changed} changed, {}.",
+        "\n{} the same, {changed} changed, {}, {} left out.",
         planned.len() - changed,
-        count(errors, "error")
+        count(errors, "error"),
+        found - planned.len()
     ))?;
     Ok(if errors > 0 || (flags.require_same && changed > 0) { FAILED } else { DONE })
 }

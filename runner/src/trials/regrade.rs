@@ -42,14 +42,31 @@ pub struct Regrade {
 
 impl Regrade {
     /// Finds each run's task among `tasks`, or with none where the run says. All are checked before any is graded.
-    pub fn plan(runs: Vec<RunFolder>, tasks: &[PathBuf]) -> Result<Vec<Self>, Fault> {
+    /// A run with no work to grade is left out, and `note` is told why.
+    pub fn plan(runs: Vec<RunFolder>, tasks: &[PathBuf], note: fn(&str)) -> Result<Vec<Self>, Fault> {
         let mut known = Vec::new();
         for path in tasks {
             for dir in Task::find(path)? {
                 known.push(Task::load(&dir)?);
             }
         }
-        runs.into_iter().map(|folder| Self::prepare(folder, &mut known, !tasks.is_empty())).collect()
+        let mut planned = Vec::new();
+        for folder in runs {
+            let is_finished = folder.result_path().symlink_metadata().is_ok();
+            let why = match is_finished.then(|| folder.result()).transpose()? {
+                Some(result) if result.patch.is_some() => {
+                    planned.push(Self::prepare(Trial { folder, result }, &mut known, !tasks.is_empty())?);
+                    continue;
+                }
+                Some(_) => "no patch was frozen",
+                None => "it did not finish",
+            };
+            note(&format!("left out {}: {why}", folder.path().display()));
+        }
+        match planned.is_empty() {
+            true => Err(Fault::input("there is no finished trial with a patch to grade")),
+            false => Ok(planned),
+        }
     }
 
     /// Grades each patch, with its record in a new folder under `out`. The earlier records are only read.
@@ -85,13 +102,13 @@ impl Regrade {
         exam.grade_after(Some(earlier), &Submission::Patch(folder.patch_path()?), out)
     }
 
-    fn prepare(folder: RunFolder, known: &mut Vec<Task>, are_named: bool) -> Result<Self, Fault> {
+    fn prepare(earlier: Trial, known: &mut Vec<Task>, are_named: bool) -> Result<Self, Fault> {
+        let Trial { folder, result } = &earlier;
         let bad = |why: &str| Fault::input(printable(&format!("run {}: {why}", folder.path().display())));
-        let result = folder.result()?;
         if result.task_checksum.is_empty() {
             return Err(bad("it is no trial of a task; use `examroom grade --task DIR --patch FILE`"));
         }
-        folder.patch(&result)?;
+        folder.patch(result)?;
         let is_same = |task: &Task| task.digest == result.task_checksum && task.name == result.task_name;
         if !are_named && !known.iter().any(is_same) {
             known.extend(Task::load(result.task_path()).ok());
@@ -110,6 +127,6 @@ impl Regrade {
                 return Err(bad(&format!("several tasks are called {name}; give only its own as --task")));
             }
         };
-        Ok(Self { task: task.dir.clone(), earlier: Trial { folder, result } })
+        Ok(Self { task: task.dir.clone(), earlier })
     }
 }

@@ -51,3 +51,19 @@ fn only_a_trials_own_patch_is_regraded() {
     fs::write(&patch, desk.latest().patch().replace("other", "right")).unwrap();
     desk.examroom(&["regrade", "bundles"]).exits(2).complains("is not the patch that was frozen");
 }
+
+#[test]
+fn trials_with_nothing_to_grade_are_named_and_do_not_hold_up_the_rest() {
+    let desk = Desk::new();
+    let task = desk.task("task");
+    desk.attempt(&task.dir, "truncate -s 1T huge").assert_outcome("failed: bad_patch");
+    desk.write("project/bundles/task/trajectories/none/command/run_2/audit.jsonl", "");
+    desk.examroom(&["regrade", "bundles"]).exits(2).complains("no finished trial with a patch");
+
+    desk.attempt(&task.dir, Task::SOLVE).assert_outcome("passed");
+    desk.examroom(&["regrade", "bundles", "--require-same"])
+        .ok()
+        .prints("1 the same, 0 changed, 0 errors, 2 left out")
+        .complains("run_1: no patch was frozen")
+        .complains("run_2: it did not finish");
+}
