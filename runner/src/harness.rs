@@ -94,6 +94,9 @@ impl Harness {
         folders.shelf().create()?;
         fs::create_dir_all(folders.images()).map_err(Fault::file("make", &folders.images()))?;
         let store_path = options.store.clone().unwrap_or_else(|| folders.store());
+        if options.offline && options.store.is_some() && !store_path.exists() {
+            note(&format!("there is no store in {}, so every package will be a miss", store_path.display()));
+        }
         let store = Store::open(&store_path).map_err(Fault::host)?;
         let store_path = store_path.canonicalize().unwrap_or(store_path);
         Ok(Self {

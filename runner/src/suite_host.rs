@@ -44,6 +44,10 @@ impl Host for SuiteHost<'_> {
         &self.logs
     }
 
+    fn is_offline(&self) -> bool {
+        self.harness.options.offline
+    }
+
     fn note(&self, message: &str) {
         (self.harness.note)(message);
     }

@@ -67,6 +67,9 @@ pub trait Host {
     /// A folder for logs, which is kept and is hidden from rooms.
     fn logs(&self) -> &Path;
 
+    /// Whether the operator has forbidden outside connections.
+    fn is_offline(&self) -> bool;
+
     /// Tells the operator what is happening.
     fn note(&self, message: &str);
 }

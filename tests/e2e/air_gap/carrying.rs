@@ -142,6 +142,7 @@ fn a_bad_pack_is_refused_under_a_memory_cap_and_the_store_can_be_seen_and_pruned
     desk.room(&[], &format!("curl {URL}{OLD} {URL}{NEW}")).ok();
     desk.examroom(&["store", "pack", "--output", "../pack"]).ok().prints("Packed 2 files (12 B)");
     desk.examroom(&["store", "pack", "--output", "../pack", "--store", "../misspelt"]).exits(2);
+    desk.room(&["--offline", "--store", "../misspelt"], "true").ok().complains("there is no store in");
     desk.host(
         "cd ..; head -c -1 pack > cut; sed s/right/RIGHT/ pack > edited; gzip < pack > squeezed; mkfifo pipe
          head -c 1024 pack > hollow; truncate -s 1G hollow; tail -c 2048 pack >> hollow",
@@ -169,4 +170,32 @@ fn a_bad_pack_is_refused_under_a_memory_cap_and_the_store_can_be_seen_and_pruned
     desk.examroom(&["store", "status", "--list", "--store", "../far"]).ok().prints(NEW);
     desk.examroom(&["store", "prune", "--max-size", "7B", "--store", "../far"]).ok().prints("Removed 1 file");
     desk.examroom(&["store", "status", "--json", "--store", "../far"]).ok().prints(r#""bytes":6"#);
+}
+
+#[test]
+fn a_task_is_not_cloned_from_the_network_offline() {
+    let (desk, forge) = (Desk::new(), Origin::http(Reply::always("")));
+    let repo = format!("http://{}/acme/widgets", forge.address);
+    let write = ["java", "task", "--repo", &repo, "--base", "a", "--golden", "b", "--out", "../task"];
+    desk.examroom(&[&write[..], &["--offline"]].concat()).exits(2).complains("a repository on this machine");
+    assert_eq!(forge.connections(), 0);
+    desk.examroom(&write).exits(2);
+    assert_ne!(forge.connections(), 0);
+}
+
+#[test]
+fn a_conda_channels_token_is_neither_kept_nor_remembered() {
+    let (desk, token) = (Desk::new().with_tools(&["curl"]), marker());
+    let origin = Origin::http(Reply::always("package"));
+    let rule = format!("network.registry = [{{ kind = 'conda', upstream = '{}' }}]", origin.address);
+    let desk = desk.with_policy(&rule);
+    let packed_after_using = |alias: &str| {
+        let file = format!("{alias}/conda-forge/noarch/a-1-0.conda");
+        let mut run = desk.command(&["run", "--", "curl", "-f", &file]);
+        run.env("CONDA_CHANNEL_ALIAS", alias).run().ok().prints("package");
+        desk.examroom(&["store", "pack", "--output", "../pack"]).ok();
+        read(desk.path("pack"))
+    };
+    assert_lacks(&packed_after_using(&format!("http://conda.test/t/{token}")), &token);
+    assert_has(&packed_after_using(&format!("http://conda.test/public/{token}")), &token);
 }

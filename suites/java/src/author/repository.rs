@@ -15,13 +15,15 @@ const MAX_FILE_BYTES: u64 = 1 << 30;
 pub(super) struct Repository {
     source: String,
     dir: PathBuf,
+    is_offline: bool,
 }
 
 impl Repository {
     /// Uses a local repository where it is, and clones anything else to `clone`.
     pub(super) fn open(source: &str, clone: &Path, host: &dyn Host) -> Result<Self, Fault> {
+        let is_offline = host.is_offline();
         if let Ok(dir) = Path::new(source).canonicalize() {
-            let repository = Self { source: dir.to_string_lossy().into_owned(), dir };
+            let repository = Self { source: dir.to_string_lossy().into_owned(), dir, is_offline };
             output(
                 repository.git().args(["rev-parse", "--git-dir"]),
                 &format!("{source} is not a git repository"),
@@ -29,12 +31,16 @@ impl Repository {
             return Ok(repository);
         }
         host.note("cloning the repository");
-        let mut git = Command::new("git");
+        let mut git = git(is_offline);
         git.args(["-c", "protocol.ext.allow=never", "clone", "--quiet", "--bare", "--"])
             .arg(source)
             .arg(clone);
-        output(&mut git, "--repo is neither a folder nor a URL that git can clone")?;
-        Ok(Self { source: source.into(), dir: clone.to_owned() })
+        let problem = match is_offline {
+            true => "with --offline, --repo must be a repository on this machine",
+            false => "--repo is neither a folder nor a URL that git can clone",
+        };
+        output(&mut git, problem)?;
+        Ok(Self { source: source.into(), dir: clone.to_owned(), is_offline })
     }
 
     /// The last part of its path or URL, spelt as a task's name may be.
@@ -105,10 +111,17 @@ impl Repository {
     }
 
     fn git(&self) -> Command {
-        let mut git = Command::new("git");
+        let mut git = git(self.is_offline);
         git.current_dir(&self.dir).env_remove("GIT_DIR").args(["-c", "core.fsmonitor=false"]);
         git
     }
+}
+
+/// Even a read may dial: a partial clone fetches the files that it lacks.
+fn git(is_offline: bool) -> Command {
+    let mut git = Command::new("git");
+    git.envs(is_offline.then_some(("GIT_ALLOW_PROTOCOL", "file")));
+    git
 }
 
 /// `MODE TYPE ID`, a tab, and the path.
