@@ -152,6 +152,11 @@ impl Images {
         self.cache.set_step(key, &Digest::parse(&image.id)?)
     }
 
+    /// Waits until no other build works on the step `key`, and keeps others waiting while the result lives.
+    pub fn claim<'a>(&'a self, key: &str, on_wait: &dyn Fn()) -> Result<impl Sized + use<'a>, Error> {
+        Staging::exclusive(self, key, on_wait)
+    }
+
     /// What [`Images::remember`] noted, unless it was pruned since.
     pub fn recall(&self, key: &str) -> Result<Option<Image>, Error> {
         self.cache.step(key)

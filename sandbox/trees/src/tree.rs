@@ -1,7 +1,7 @@
 //! Reading and writing single entries of a tree.
 
 use std::io::Read;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -212,5 +212,11 @@ impl Tree {
         remove(folder, name)?;
         make(folder, name)?;
         folder.adopt(name)
+    }
+}
+
+impl AsFd for Tree {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.handle.as_fd()
     }
 }
