@@ -119,6 +119,9 @@ impl Files {
         self.read(&real, &node, |file| {
             file.take(max_bytes).read_to_end(&mut bytes).map_err(self.failure(path))
         })?;
+        if bytes.contains(&b'\r') && !bytes.contains(&b'\n') {
+            return Err(refuse("ends its lines with CR alone: save it with Unix or Windows line ends"));
+        }
         let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
         text.map(Some).ok_or_else(|| refuse("is not UTF-8 text: save it in that encoding"))
     }

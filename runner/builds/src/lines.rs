@@ -81,7 +81,7 @@ impl Document {
             }
             self.raw.extend([line, "\n"]);
         }
-        wrong(format!("the here-document never ends: add a line with only `{}`", self.name))
+        wrong(format!("the here-document never ends: add a line `{}`, with no spaces around it", self.name))
     }
 }
 

@@ -65,7 +65,7 @@ fn a_mistake_is_named_with_its_line_before_any_step() {
 }
 
 #[test]
-fn limits_refuse_quickly() {
+fn a_file_that_is_too_large_or_not_text_is_refused() {
     let bench = Bench::new("");
     let doubling = format!("FROM base\nENV A=a\n{}", "ENV A=$A$A\n".repeat(60));
     assert_has(&bench.refusal(&doubling), "variables expand to over 16 MiB");
@@ -75,6 +75,7 @@ fn limits_refuse_quickly() {
     );
     assert_has(&bench.refusal(&"#".repeat(2 << 20)), "over the limit of 1024 KiB");
     assert_has(&bench.refusal("F\0R\0O\0M\0"), "is not UTF-8 text");
+    assert_has(&bench.refusal("FROM base\rRUN x\r"), "ends its lines with CR alone");
 }
 
 #[test]
