@@ -52,7 +52,7 @@ pub struct Hit {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Unread {
     /// An archive bomb.
-    #[error("it unpacks to more than 256 MiB and 100 times its size")]
+    #[error("it unpacks to more than 256 MiB plus 100 times its size, or to more than 16 GiB")]
     Bomb,
     /// Archives in archives.
     #[error("its archives are nested too deeply")]

@@ -7,6 +7,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::Error;
 
+/// The kernel's own files hold no copy, and reading one may fail or never end.
+const KERNELS: [&str; 2] = ["/proc", "/sys"];
+
 /// A folder, or one file, as a room would see it. No link below it is followed.
 #[derive(Clone, Copy, Debug)]
 pub struct Folder<'a> {
@@ -27,6 +30,7 @@ impl Folder<'_> {
         while let Some(path) = pending.pop() {
             self.check_interrupt()?;
             if self.hidden.iter().any(|hidden| path.starts_with(hidden))
+                || KERNELS.iter().any(|folder| path.starts_with(folder))
                 || (!self.with_git && path.ends_with(".git"))
             {
                 continue;

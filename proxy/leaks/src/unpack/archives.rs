@@ -1,4 +1,4 @@
-//! The members of tar, zip and Debian's ar archives.
+//! The members of tar, zip and Debian's ar archives, and of a zip after a script.
 
 use std::io::{self, Read, Seek};
 
@@ -26,7 +26,27 @@ impl Unpacker<'_> {
                 self.member(&name, &mut entry)?;
             }
         }
-        Ok(())
+        // `tar --ignore-zeros` reads on.
+        self.member(b"after the end", archive.into_inner())
+    }
+
+    /// Unlike a stream's, a zip's members can be read beyond its damage, so that is not let pass.
+    pub(super) fn inner_zip(&mut self, reader: &mut dyn Read) -> Result<(), Stop> {
+        let mut spool = self.spooled(reader)?;
+        match self.zip(&mut spool) {
+            Err(Stop::Unread(Unread::Damaged)) => Err(Stop::Unread(Unread::Format("a damaged zip archive"))),
+            other => other,
+        }
+    }
+
+    pub(super) fn script(&mut self, reader: &mut dyn Read) -> Result<(), Stop> {
+        let mut spool = self.spooled(reader)?;
+        self.text(&mut spool)?;
+        match self.zip(&mut spool) {
+            // Most scripts have none.
+            Err(Stop::Unread(Unread::Damaged)) if !self.budget.is_spent() => Ok(()),
+            other => other,
+        }
     }
 
     /// Reads the directory an entry at a time, since it may be of any size.

@@ -6,6 +6,8 @@ use std::rc::Rc;
 
 const ALLOWANCE: u64 = 256 << 20;
 const RATIO: u64 = 100;
+/// This bounds a scan's time, and its temporary files.
+const MOST: u64 = 16 << 30;
 /// What an archive's member costs, besides its bytes. Empty ones take time too.
 const MEMBER: u64 = 1024;
 
@@ -15,7 +17,7 @@ pub(super) struct Budget(Rc<Cell<Option<u64>>>);
 
 impl Budget {
     pub(super) fn for_object(bytes: u64) -> Self {
-        Self(Rc::new(Cell::new(Some(bytes.saturating_mul(RATIO).saturating_add(ALLOWANCE)))))
+        Self(Rc::new(Cell::new(Some(bytes.saturating_mul(RATIO).saturating_add(ALLOWANCE).min(MOST)))))
     }
 
     pub(super) fn is_spent(&self) -> bool {
@@ -45,5 +47,16 @@ impl<R: Read> Read for Metered<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.reader.read(buffer)?;
         self.budget.spend(count as u64).map(|()| count)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Budget;
+
+    #[test]
+    fn a_large_object_earns_no_more_than_16_gib() {
+        let budget = Budget::for_object(4 << 30);
+        assert!(budget.spend(16 << 30).is_ok() && budget.spend(1).is_err());
     }
 }

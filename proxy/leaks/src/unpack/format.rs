@@ -18,6 +18,8 @@ pub(super) enum Format {
     RawDeflate,
     Tar,
     Zip,
+    /// A script, which a zip archive may follow, as in an executable jar.
+    Script,
     Ar,
     GitPack,
     /// A reply of git's HTTP protocol, with a pack in it.
@@ -28,13 +30,14 @@ pub(super) enum Format {
     Closed(&'static str),
 }
 
-const MAGIC: [(&[u8], Format); 16] = [
+const MAGIC: [(&[u8], Format); 21] = [
     (b"\x1f\x8b\x08", Format::Gzip),
     (b"\xfd7zXZ\0", Format::Xz),
     (b"\x28\xb5\x2f\xfd", Format::Zstd),
     (b"\x50\x2a\x4d\x18", Format::Zstd),
     (b"PK\x03\x04", Format::Zip),
     (b"JM\x01\0PK\x03\x04", Format::Zip),
+    (b"#!", Format::Script),
     (b"!<arch>\ndebian-binary", Format::Ar),
     (b"PACK\0\0\0\x02", Format::GitPack),
     (b"# v2 git bundle\n", Format::GitBundle),
@@ -45,11 +48,15 @@ const MAGIC: [(&[u8], Format); 16] = [
     (b"\x04\x22\x4d\x18", Format::Closed("LZ4 data")),
     (b"LZIP\x01", Format::Closed("lzip data")),
     (b"MSCF\0\0\0\0", Format::Closed("a cabinet")),
+    (b"PAR1\x15", Format::Closed("a Parquet table")),
+    (b"hsqs", Format::Closed("a SquashFS image")),
+    (b"\x1f\x9d\x90", Format::Closed("data packed by `compress`")),
+    (b"\x5d\0\0\x80\0", Format::Closed("LZMA data")),
 ];
-/// How the first line of a reply to a fetch can start.
+/// How the first line of a reply to a fetch, or to `git archive --remote`, can start.
 const GIT_REPLIES: [&[u8]; 8] = [
     b"NAK",
-    b"ACK ",
+    b"ACK",
     b"acknowledgments",
     b"packfile",
     b"shallow ",
@@ -67,7 +74,6 @@ pub(super) fn of(head: &[u8]) -> Format {
     match MAGIC.iter().find(|(magic, _)| head.starts_with(magic)) {
         Some((_, format)) => *format,
         None if at(0, b"BZh") && at(4, b"1AY&SY") => Format::Bzip2,
-        None if at(0, b"#!") && head.windows(5).any(|bytes| bytes == b"\nPK\x03\x04") => Format::Zip,
         None if is_zlib(head) => Format::Zlib,
         None if is_git_reply(head) => Format::GitReply,
         None => blob_header(head).map_or(Format::Plain, Format::GitBlob),

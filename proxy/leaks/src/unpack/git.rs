@@ -4,7 +4,7 @@ use std::io::{self, BufRead, BufReader, ErrorKind, Read};
 
 const PACK_BAND: u8 = 1;
 
-/// The pack in a reply to a fetch.
+/// The pack in a reply to a fetch, or the archive in one to `git archive --remote`.
 pub(super) struct SideBand<'a> {
     reply: &'a mut dyn Read,
     packet: io::Cursor<Vec<u8>>,
@@ -37,7 +37,7 @@ impl<'a> SideBand<'a> {
         let length = str::from_utf8(&packet).ok().and_then(|digits| u16::from_str_radix(digits, 16).ok());
         packet.resize(length.ok_or(ErrorKind::InvalidData)?.saturating_sub(4).into(), 0);
         self.reply.read_exact(&mut packet)?;
-        if packet.starts_with(&[PACK_BAND, b'P']) {
+        if packet.starts_with(&[PACK_BAND, b'P']) || packet == b"ACK\n" {
             self.state = State::InPackets;
         }
         if self.state == State::InPackets && packet.first() == Some(&PACK_BAND) {

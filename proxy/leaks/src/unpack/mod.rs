@@ -1,6 +1,6 @@
 //! Takes an object apart, a layer at a time, and shows each file in it to a [`Watch`].
 //!
-//! Everything streams, apart from zip archives and git packs, which go through a temporary file.
+//! Everything streams, apart from scripts, zip archives and git packs, which go through a temporary file.
 
 mod archives;
 mod budget;
@@ -9,6 +9,8 @@ mod git;
 mod pack;
 
 use std::io::{self, BufReader, Read, Seek, SeekFrom, Write};
+
+use tempfile::SpooledTempFile;
 
 use self::budget::Budget;
 use self::format::Format;
@@ -143,11 +145,8 @@ impl<'a> Unpacker<'a> {
             }
             Format::Tar => return self.tar(reader),
             Format::Ar => return self.ar(reader),
-            Format::Zip => {
-                let mut spool = self.scanner.spool();
-                self.copy(reader, &mut spool)?;
-                return self.zip(&mut BufReader::new(spool));
-            }
+            Format::Zip => return self.inner_zip(reader),
+            Format::Script => return self.script(reader),
             Format::GitPack => return self.pack(reader),
             Format::GitReply => return self.object(&mut git::SideBand::new(reader)),
             Format::GitBundle => return self.object(&mut git::after_bundle_header(reader)?),
@@ -172,6 +171,13 @@ impl<'a> Unpacker<'a> {
                 None => {}
             }
         }
+    }
+
+    fn spooled(&mut self, reader: &mut dyn Read) -> Result<BufReader<SpooledTempFile>, Stop> {
+        let mut spool = self.scanner.spool();
+        self.copy(reader, &mut spool)?;
+        spool.rewind().map_err(Stop::Host)?;
+        Ok(BufReader::new(spool))
     }
 
     /// Unlike `io::copy`, it tells the reader's faults from the host's.

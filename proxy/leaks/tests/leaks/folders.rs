@@ -33,6 +33,13 @@ fn hidden_paths_and_links_are_passed_over() {
 }
 
 #[test]
+fn the_kernels_files_are_passed_over() {
+    for path in ["/proc/cpuinfo", "/sys/devices/system/cpu"] {
+        assert_eq!(Task::new().scanner().folder(&folder(path.as_ref())).unwrap().hit, None);
+    }
+}
+
+#[test]
 fn only_changed_files_are_scanned_again_and_only_for_the_same_answer() {
     let blank = " ".repeat(AFTER.len());
     let task = Task::new().file("grant/large", BEFORE.repeat(1000)).file("grant/small", blank);

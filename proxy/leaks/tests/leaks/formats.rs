@@ -62,13 +62,20 @@ fn repository(file: &str) -> Task {
 #[test]
 fn the_answer_is_found_in_each_format_and_in_any_nesting() {
     let scanner = Task::new().scanner();
-    let packers: [(&str, Packer); 9] = [
+    let packers: [(&str, Packer); 12] = [
         ("gzip in two members", |bytes| [gzip(&bytes[..500]), gzip(&bytes[500..])].concat()),
         ("tar.gz", |bytes| gzip(&tar(bytes))),
         ("tar.bz2", |bytes| bzip2(&tar(bytes))),
         ("tar.xz", |bytes| xz(&tar(bytes))),
         ("zip", zip),
-        ("executable jar", |bytes| [b"#!/bin/sh\nexec java -jar $0\n", &zip(bytes)[..]].concat()),
+        ("two tars", |bytes| gzip(&[tar(b"first"), tar(bytes)].concat())),
+        ("script", |bytes| [b"#!/bin/sh\n", bytes].concat()),
+        ("executable jar", |bytes| [b"#!/bin/sh\n", &b"# launch\n".repeat(1000)[..], &zip(bytes)].concat()),
+        ("git archive --remote", |bytes| {
+            repository(str::from_utf8(bytes).unwrap())
+                .sh("printf '001aargument --format=zip\\n0013argument HEAD~\\n0000' |
+                 git -c uploadArchive.allowUnreachable=true upload-archive repo")
+        }),
         ("deb", deb),
         ("conda", |bytes| zip(&zstd(&tar(bytes)))),
         ("a jar in a jar in a layer", |bytes| gzip(&tar(&zip(&zip(bytes))))),
@@ -157,6 +164,8 @@ fn bombs_deep_nesting_damage_and_closed_formats_are_unread() {
         (whole[..whole.len() / 2].to_vec(), Unread::Damaged),
         (zip(BEFORE.as_bytes())[..300].to_vec(), Unread::Damaged),
         (tar(b"7z\xbc\xaf\x27\x1c"), Unread::Format("a 7z archive")),
+        (tar(&zip(AFTER.as_bytes())[..300]), Unread::Format("a damaged zip archive")),
+        (b"PAR1\x15\x04".to_vec(), Unread::Format("a Parquet table")),
         (encrypted, Unread::Format("an encrypted or unusual zip member")),
     ] {
         assert_eq!(scanner.bytes(&bytes).unwrap(), Finding::Unread(why));
