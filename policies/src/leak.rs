@@ -30,9 +30,10 @@ impl Leak {
         self.uninspectable == Some(Uninspectable::Mark)
     }
 
-    /// Whether a registry's package may have members that cannot be opened. Many do, for their own tests.
-    pub fn passes_closed_members(&self) -> bool {
-        self.uninspectable != Some(Uninspectable::Refuse)
+    /// Whether even that is refused which is otherwise marked: a rule's tunnel, a model under an allow rule,
+    /// and a registry's package with a member that cannot be opened.
+    pub fn refuses_all_unread(&self) -> bool {
+        self.uninspectable == Some(Uninspectable::Refuse)
     }
 
     pub(crate) fn merge(&mut self, later: Self) {
@@ -45,7 +46,7 @@ impl Leak {
     pub(crate) fn excess(&self, ceiling: &Self) -> Vec<String> {
         let ignored =
             self.ignore.iter().filter(|path| !ceiling.answers.is_empty() && !ceiling.ignore.contains(path));
-        let marks = self.passes_unread() && ceiling.uninspectable == Some(Uninspectable::Refuse);
+        let marks = self.passes_unread() && ceiling.refuses_all_unread();
         let ignored = ignored.map(|path| format!("ignoring {} in the answer", path.display()));
         ignored.chain(marks.then(|| "passing on what cannot be scanned".into())).collect()
     }

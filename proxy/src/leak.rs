@@ -26,6 +26,7 @@ pub(crate) const MAX_HELD: usize = 4 << 30;
 pub(crate) struct Guard {
     pub(crate) scanner: Arc<Scanner>,
     pub(crate) passes_unread: bool,
+    pub(crate) refuses_all_unread: bool,
     /// A permit for each byte that may still be held.
     pub(crate) space: Arc<Semaphore>,
     /// The hashes of what was withheld. A client's retry is no new guess.
@@ -34,8 +35,13 @@ pub(crate) struct Guard {
 
 impl Guard {
     pub(crate) fn new(scanner: Arc<Scanner>, policy: &Policy) -> Guard {
-        let (passes_unread, space) = (policy.leak.passes_unread(), Arc::new(Semaphore::new(MAX_HELD)));
-        Guard { scanner, passes_unread, space, hits: Mutex::default() }
+        Guard {
+            scanner,
+            passes_unread: policy.leak.passes_unread(),
+            refuses_all_unread: policy.leak.refuses_all_unread(),
+            space: Arc::new(Semaphore::new(MAX_HELD)),
+            hits: Mutex::default(),
+        }
     }
 
     pub(crate) fn check_open(&self, grant: &Grant) -> Result<(), Refusal> {
@@ -61,8 +67,17 @@ impl Guard {
         entry: &mut Entry,
         why: impl Display,
     ) -> Result<(), Refusal> {
+        self.pass_if(self.passes_unread, grant, entry, why)
+    }
+
+    /// Whoever wrote a tunnel's rule has chosen to pass its bytes unread.
+    pub(crate) fn pass_tunnel(&self, grant: &Grant, entry: &mut Entry) -> Result<(), Refusal> {
+        self.pass_if(!self.refuses_all_unread, grant, entry, "it is a tunnel")
+    }
+
+    fn pass_if(&self, may: bool, grant: &Grant, entry: &mut Entry, why: impl Display) -> Result<(), Refusal> {
         self.check_open(grant)?;
-        if !self.passes_unread {
+        if !may {
             return Err(uninspectable(
                 grant,
                 format_args!("{why}; `leak.uninspectable = \"mark\"` lets it pass"),

@@ -33,7 +33,7 @@ pub(crate) async fn serve(connection: &Connection, to: &Destination, grant: &Gra
             return Err(Refusal::offline(grant.rule).into());
         }
         if let Some(guard) = &room.guard {
-            guard.pass_unread(grant, &mut entry, "it is a tunnel")?;
+            guard.pass_tunnel(grant, &mut entry)?;
         }
         let account = entry.admit(grant, 0, 0)?;
         let route = Route::new(to, grant, false);

@@ -195,7 +195,7 @@ fn a_user_cannot_weaken_the_administrators_guard_on_the_answer() {
         ("uninspectable = 'mark'", "ignore = ['a.py']", "answers = ['/srv/answers']");
     assert!(apply("", mark).unwrap().passes_unread());
     assert!(!apply(mark, "").unwrap().passes_unread());
-    assert!(!apply("uninspectable = 'refuse'", "").unwrap().passes_closed_members());
+    assert!(apply("uninspectable = 'refuse'", "").unwrap().refuses_all_unread());
     assert!(apply("uninspectable = 'refuse'", mark).is_err());
     assert_eq!(apply(answers, "").unwrap().answers, [std::path::Path::new("/srv/answers")]);
     assert!(apply("", ignore).is_ok() && apply(&format!("{answers}\n{ignore}"), ignore).is_ok());

@@ -4,10 +4,10 @@ use std::future::poll_fn;
 use std::io::{self, Read, Seek, Write};
 
 use examroom_leaks::{Coding, Finding, Unread};
-use hyper::StatusCode;
 use hyper::body::Frame;
 use hyper::header::{self, HeaderMap};
 use hyper::http::response::Parts;
+use hyper::{Method, StatusCode};
 use sha2::{Digest, Sha256};
 use tempfile::SpooledTempFile;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -24,6 +24,20 @@ use crate::room::Room;
 const CHUNK: u64 = 256 * 1024;
 /// Scans that run at one time, in the whole process. This bounds their memory.
 static SCANS: Semaphore = Semaphore::const_new(4);
+/// How the paths end at which model APIs run a model, and the types of their replies.
+const INFERENCE_PATHS: [&str; 9] = [
+    "/chat/completions",
+    "/converse",
+    "/converse-stream",
+    "/invoke",
+    "/invoke-with-response-stream",
+    "/responses",
+    "/v1/messages",
+    ":generateContent",
+    ":streamGenerateContent",
+];
+const INFERENCE_TYPES: [&[u8]; 3] = [b"application/json", b"application/vnd.amazon.eventstream", EVENTS];
+const EVENTS: &[u8] = b"text/event-stream";
 
 /// Refuses a request whose reply could not be scanned, and makes any other ask for the whole object.
 pub(super) fn prepare(
@@ -52,6 +66,12 @@ pub(super) async fn sift(
         Fetched::Content(content) if content.left() != Some(0) => content,
         other => return Ok((head, other)),
     };
+    // An honest model may write the answer, so its reply is not even watched.
+    if !guard.refuses_all_unread && is_inference(allowed, &head) {
+        entry.record.detail = Some("not scanned: it is a model's reply".into());
+        entry.unseen("content");
+        return Ok((head, Fetched::Content(content)));
+    }
     let coding = match coding(guard, &head, &content) {
         Ok(coding) => coding,
         Err(why) => {
@@ -66,8 +86,9 @@ pub(super) async fn sift(
         Finding::Hit(hit) => return Err(guard.withhold(&allowed.grant, entry, &hit, sha256).into()),
         // Guesses that were sent together must not all get their answers.
         Finding::Clean => guard.check_open(&allowed.grant)?,
+        // Many packages have such members, for their own tests.
         Finding::Unread(why @ (Unread::Format(_) | Unread::TooLarge))
-            if entry.record.package.is_some() && room.policy.leak.passes_closed_members() =>
+            if entry.record.package.is_some() && !guard.refuses_all_unread =>
         {
             guard.check_open(&allowed.grant)?;
             entry.record.detail = Some(format!("not all of it was scanned: {why}"));
@@ -84,11 +105,21 @@ pub(super) async fn sift(
     Ok((head, Fetched::Content(Content { source, screen: None, tap: None, has_body: true })))
 }
 
+/// Whether it is the reply of a model that an allow rule reaches, in place of the gateway.
+fn is_inference(Allowed { target, .. }: &Allowed, head: &Parts) -> bool {
+    target.method == Method::POST
+        && INFERENCE_PATHS.iter().any(|ending| target.path.as_str().ends_with(ending))
+        && INFERENCE_TYPES.iter().any(|kind| has_type(head, kind))
+}
+
+fn has_type(head: &Parts, kind: &[u8]) -> bool {
+    head.headers.get(header::CONTENT_TYPE).is_some_and(|given| given.as_bytes().starts_with(kind))
+}
+
 /// The error says why the reply cannot be scanned first.
 fn coding(guard: &Guard, head: &Parts, content: &Content) -> Result<Coding, &'static str> {
-    let kind = head.headers.get(header::CONTENT_TYPE).map(|kind| kind.as_bytes()).unwrap_or_default();
     // Events can be held until their stream ends, which is slow but better than a refusal.
-    if headers::is_grpc(&head.headers) || (guard.passes_unread && kind.starts_with(b"text/event-stream")) {
+    if headers::is_grpc(&head.headers) || (guard.passes_unread && has_type(head, EVENTS)) {
         return Err("it is a stream");
     }
     if head.status == StatusCode::PARTIAL_CONTENT {

@@ -15,6 +15,7 @@ use crate::{Kind, Store};
 const BEFORE: &str = include_str!("../../../tests/fixtures/ledger/before.txt");
 const AFTER: &str = include_str!("../../../tests/fixtures/ledger/after.txt");
 const MARK: &str = "[leak]\nuninspectable = 'mark'\n";
+const REFUSE: &str = "[leak]\nuninspectable = 'refuse'\n";
 
 /// A proxy that keeps `AFTER` out, and its folder.
 fn guarded(setup: Setup) -> (Rig, TempDir) {
@@ -120,6 +121,31 @@ fn a_content_coding_or_an_error_page_does_not_hide_it() {
 }
 
 #[test]
+fn a_model_under_an_allow_rule_may_write_the_answer_and_is_marked() {
+    for (request, kind, leak, passes) in [
+        ("POST /v1/chat/completions", "application/json", "", true),
+        ("POST /v1/messages", "text/event-stream; charset=utf-8", MARK, true),
+        ("POST /v1/chat/completions", "application/json", REFUSE, false),
+        ("POST /v1/chat/completions", "text/plain", "", false),
+        ("GET /v1/chat/completions", "application/json", "", false),
+        ("POST /graphql?/v1/chat/completions", "application/json", "", false),
+    ] {
+        let origin = sending(&format!("200 OK\r\ncontent-type: {kind}"), AFTER.into());
+        let (rig, _folder) = under(allow("a.test", &origin) + leak);
+        let request = format!("{request} HTTP/1.1\r\nHost: a.test\r\nContent-Length: 0\r\n\r\n");
+        assert_eq!(ask(&mut rig.https("a.test"), &request).body.unwrap() == AFTER, passes, "{request}");
+        let outcome = rig.stop();
+        match passes {
+            true => {
+                assert_eq!(outcome.of(Kind::Http)[0].unseen, ["content"]);
+                assert!(outcome.of(Kind::Leak).is_empty());
+            }
+            false => assert_eq!(outcome.reasons(Kind::Leak), ["answer_withheld"]),
+        }
+    }
+}
+
+#[test]
 fn a_held_reply_may_be_large_and_is_still_screened_for_secrets() {
     let origin = Origin::tls("a.test", serving(&format!("{}{SECRET}", BEFORE.repeat(3000))));
     let (rig, _folder) = under(allow("a.test", &origin) + INJECT);
@@ -181,18 +207,20 @@ fn tunnels_and_websockets_are_refused_or_watched_by_policy() {
         say(wire, &format!("HTTP/1.1 101 OK\r\nconnection: upgrade\r\nupgrade: websocket\r\n\r\n{AFTER}"));
         false
     });
-    for (tunnel, kind) in [("ports = [80]\ntunnel = 'tcp'\n", Kind::Connect), ("", Kind::Http)] {
+    for (tunnel, kind, refusing, marking) in
+        [("ports = [80]\ntunnel = 'tcp'\n", Kind::Connect, REFUSE, ""), ("", Kind::Http, "", MARK)]
+    {
         let heard = |rig: &Rig| {
             let mut stream = rig.captured("a.test", 80);
             let upgrade = get("a.test\r\nConnection: Upgrade, close\r\nUpgrade: websocket", "/");
             stream.write_all(upgrade.as_bytes()).unwrap();
             last_words(stream)
         };
-        let (rig, _folder) = under(allow("a.test", &origin) + tunnel);
+        let (rig, _folder) = under(allow("a.test", &origin) + tunnel + refusing);
         assert!(!heard(&rig).contains(AFTER));
         assert_eq!(rig.stop().reasons(kind), ["uninspectable"]);
 
-        let (rig, _folder) = under(allow("a.test", &origin) + tunnel + MARK);
+        let (rig, _folder) = under(allow("a.test", &origin) + tunnel + marking);
         assert!(heard(&rig).contains(AFTER));
         assert_eq!(rig.stop().reasons(Kind::Leak), ["answer_delivered"]);
     }
