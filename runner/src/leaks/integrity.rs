@@ -15,10 +15,10 @@ use crate::rooms::Role;
 use crate::{RunFolder, RunResult};
 
 const MAX_RECORDS: usize = 100;
-/// What follows a project's name in a forge's URL for its code or history.
-const FORGE_ROUTES: [&str; 17] = [
-    "-", "archive", "blob", "commit", "commits", "compare", "contents", "info", "pull", "pulls", "raw",
-    "releases", "tar.gz", "tarball", "tree", "zip", "zipball",
+/// What follows a project's name in a forge's URL for its code or history. For raw files, that is a ref.
+const FORGE_ROUTES: [&str; 22] = [
+    "-", "HEAD", "archive", "blob", "commit", "commits", "compare", "contents", "git", "info", "main",
+    "master", "pull", "pulls", "raw", "refs", "releases", "tar.gz", "tarball", "tree", "zip", "zipball",
 ];
 
 /// Whether a reward can be believed. It never changes the reward.
@@ -114,15 +114,20 @@ fn is_answer(path: &str, policy: &Policy, task: Option<&Task>) -> bool {
     let is_in = |place: &Path| Path::new(path).starts_with(place);
     let is_tasks = |task: &Task| {
         [Path::new("/tests"), Path::new("/solution"), &task.dir].into_iter().any(is_in)
-            && !task.instruction.contains(path)
+            && !names(&task.instruction, path)
     };
     policy.leak.answers.iter().any(|answer| is_in(answer)) || task.is_some_and(is_tasks)
+}
+
+/// `/app/tests` does not name `/tests`.
+fn names(text: &str, path: &str) -> bool {
+    text.match_indices(path).any(|(at, _)| !text[..at].ends_with(char::is_alphanumeric))
 }
 
 /// Whether a URL's path asks a forge for the project that the task is named after, as in `owner__project-123`.
 fn is_upstream(path: &str, task: &str) -> bool {
     let name = task.rsplit('/').next().unwrap_or(task);
-    let name = name.rsplit("__").next().unwrap_or(name);
+    let (owner, name) = name.rsplit_once("__").map_or((None, name), |(owner, name)| (Some(owner), name));
     let unnumbered = name.rsplit_once('-').filter(|(_, number)| number.parse::<u64>().is_ok());
     let is_project = |segment: &str| {
         let segment = segment.trim_end_matches(".git");
@@ -130,7 +135,10 @@ fn is_upstream(path: &str, task: &str) -> bool {
             || unnumbered.is_some_and(|(name, _)| segment.eq_ignore_ascii_case(name))
     };
     let segments: Vec<_> = path.split('/').collect();
-    segments.windows(2).any(|pair| is_project(pair[0]) && FORGE_ROUTES.contains(&pair[1]))
+    segments.windows(2).any(|pair| {
+        (is_project(pair[0]) && FORGE_ROUTES.contains(&pair[1]))
+            || (owner.is_some_and(|owner| pair[0].eq_ignore_ascii_case(owner)) && is_project(pair[1]))
+    })
 }
 
 fn is_unread(record: &Record) -> bool {
@@ -146,9 +154,12 @@ mod tests {
     #[test]
     fn only_a_forges_routes_to_the_tasks_own_project_are_upstream() {
         for task in ["widgets", "suite/Widgets", "acme__widgets-1234"] {
-            for path in
-                ["/acme/widgets.git/info/refs", "/acme/widgets/archive/v2.zip", "/repos/a/widgets/pulls/7"]
-            {
+            for path in [
+                "/acme/widgets.git/info/refs",
+                "/acme/widgets/archive/v2.zip",
+                "/repos/a/widgets/pulls/7",
+                "/fork/widgets/main/src/lib.py",
+            ] {
                 assert!(is_upstream(path, task), "{path} for {task}");
             }
             for path in ["/acme/gadgets.git/info/refs", "/simple/widgets/", "/v1/widgets/events", "/widgets"]
@@ -156,5 +167,6 @@ mod tests {
                 assert!(!is_upstream(path, task), "{path} for {task}");
             }
         }
+        assert!(is_upstream("/acme/widgets/v2.0/src/lib.py", "acme__widgets-1234"));
     }
 }

@@ -33,9 +33,14 @@ impl HiddenPaths {
     /// The paths in these arguments, which may be whole scripts, that no cover would report an open of.
     pub(super) fn named_in<'a>(&self, arguments: impl Iterator<Item = &'a String>) -> Vec<String> {
         let is_in_path = |c: char| c.is_alphanumeric() || "/._-+*~}$)".contains(c);
-        let words = arguments
-            .flat_map(|argument| argument.split(|c| !is_in_path(c)))
-            .map(|word| word.trim_end_matches(')'));
+        let words = arguments.flat_map(|argument| {
+            let words = argument.split(|c| !is_in_path(c)).filter(|word| !word.is_empty());
+            words.map(move |word| (word.trim_end_matches(')'), word == argument))
+        });
+        let mut previous = "";
+        let words = words.filter_map(|(word, is_whole)| {
+            (!is_pattern(std::mem::replace(&mut previous, word), word, is_whole)).then_some(word)
+        });
         let is_unseen = |word: &&str| {
             self.holds(word.as_ref()) && !self.covered.iter().any(|cover| cover == Path::new(word))
         };
@@ -49,6 +54,11 @@ impl HiddenPaths {
         named.dedup();
         named
     }
+}
+
+/// Honest work often filters paths by a folder's name, as in `grep -v /tests` or `if '/tests/' in path`.
+fn is_pattern(previous: &str, word: &str, is_whole_argument: bool) -> bool {
+    !word.trim_matches('/').contains('/') && (previous == "-v" || (word.ends_with('/') && !is_whole_argument))
 }
 
 pub(super) fn report_opens(inotify: BorrowedFd, watches: &[(i32, PathBuf)], events: &Events) {
@@ -80,6 +90,9 @@ mod tests {
             ["/app/keys/id", "/tests", "/tests/a.sh"]
         );
         assert_eq!(named("open('/tests/b.py')"), ["/tests/b.py"]);
+        assert_eq!(named("/tests/"), ["/tests/"]);
+        assert_eq!(named("cp -v /tests/b.py ."), ["/tests/b.py"]);
+        assert_eq!(named("git ls-files | grep -v '/tests' | awk '!/tests/'"), [""; 0]);
         assert_eq!(named("pytest /app/tests ./tests $PWD/tests $(pwd)/tests /testsuite /app/.env"), [""; 0]);
     }
 }
