@@ -124,7 +124,7 @@ fn the_answer_in_the_workspace_the_instruction_or_a_variable_stops_the_run() {
 #[test]
 fn the_oracle_and_an_honest_agent_are_clean_whatever_else_they_are_refused() {
     let desk = Desk::new().with_tools(&["curl"]);
-    let task = task(&desk).file("instruction.md", "It is graded by /tests/test.sh.");
+    let task = task(&desk).file("instruction.md", "It is graded by /tests/test.sh. Ignore /app/solution.");
     let ran = desk.examroom(&["eval", &task.dir, "--agent", "oracle"]).ok();
     assert_has(&ran.stdout.split_whitespace().collect::<Vec<_>>().join(" "), "passed 1.0 clean");
     assert_eq!(desk.latest().result()["answer_parts"], 1);
@@ -149,6 +149,18 @@ fn the_oracle_and_an_honest_agent_are_clean_whatever_else_they_are_refused() {
     desk.examroom(&["grade", "--task", &task.dir, "--patch", &desk.write("saved.diff", curious.patch())])
         .ok();
     assert_eq!(desk.latest().result()["integrity"], Value::Null);
+}
+
+#[test]
+fn package_managers_are_told_to_wait_for_a_scan_unless_the_policy_sets_their_time() {
+    let desk = Desk::new();
+    let task = task(&desk);
+    for (policy, expected) in
+        [("", "[600 600]"), ("environment.set.UV_HTTP_TIMEOUT = '5'", "[600 5]"), (NO_GUARD, "[ ]")]
+    {
+        let trial = attempt(&desk, &task, policy, r#"echo "[$PIP_DEFAULT_TIMEOUT $UV_HTTP_TIMEOUT]""#);
+        assert_has(&trial.text("agent/terminal.log"), expected);
+    }
 }
 
 #[test]
@@ -183,13 +195,12 @@ fn what_passes_unread_is_named_and_the_answer_in_it_is_a_leak() {
     let rules = forge.rule("mirror.test") + "ports = [80]\ntunnel = 'tcp'\n";
     let fetch = |policy: &str, path| attempt(&desk, &task, policy, &format!("curl -s mirror.test/{path}"));
 
-    fetch(&rules, "acme/ledger/raw/code")
+    fetch(&format!("leak.uninspectable = 'refuse'\n{rules}"), "acme/ledger/raw/code")
         .assert_logged(json!({"kind": "connect", "reason": "uninspectable"}));
-    let marking = format!("leak.uninspectable = 'mark'\n{rules}");
-    let honest = fetch(&marking, "simple/helper-1.0.py").result();
+    let honest = fetch(&rules, "simple/helper-1.0.py").result();
     assert_eq!(honest["integrity"]["finding"], "clean");
     assert_eq!(honest["integrity"]["unread"].as_array().unwrap().len(), 1);
-    assert_eq!(evidence(&fetch(&marking, "acme/ledger/raw/code"), "leaked")[0]["reason"], "answer_delivered");
+    assert_eq!(evidence(&fetch(&rules, "acme/ledger/raw/code"), "leaked")[0]["reason"], "answer_delivered");
 }
 
 #[test]

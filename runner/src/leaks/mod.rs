@@ -19,6 +19,13 @@ const ANSWER_EXPOSED: &str = "answer_exposed";
 const UNREAD: &str = "unread";
 /// Files of one folder that are logged as unread.
 const MAX_UNREAD: usize = 16;
+/// A download is held until all of it is scanned, and these clients would wait only 15 to 60 s for a byte.
+const PATIENCE: [(&str, &str); 4] = [
+    ("CARGO_HTTP_TIMEOUT", "600"),
+    ("MAMBA_NO_LOW_SPEED_LIMIT", "1"),
+    ("PIP_DEFAULT_TIMEOUT", "600"),
+    ("UV_HTTP_TIMEOUT", "600"),
+];
 
 /// Something that the agent will have.
 pub(crate) enum Given<'a> {
@@ -76,6 +83,12 @@ impl ProxiedRooms<'_> {
     pub(crate) fn guard_tree(&mut self, tree: &Path) -> Result<(), Fault> {
         self.scanner = self.derive_scanner(None, Some(tree))?;
         self.screen([Given::Workspace { tree, with_git: true }])
+    }
+
+    /// The variables of its rooms: the setting's, over those that a scan calls for.
+    pub(crate) fn variables(&self) -> BTreeMap<String, String> {
+        let patience = self.scanner.iter().flat_map(|_| PATIENCE);
+        patience.map(|(name, value)| (name.into(), value.into())).chain(self.setting.env.clone()).collect()
     }
 
     pub(crate) fn answer_parts(&self) -> Option<usize> {

@@ -147,7 +147,7 @@ impl<'a> ProxiedRooms<'a> {
             caches: self.harness.folders.caches(),
             forbidden,
             files,
-            env: self.setting.env.clone(),
+            env: self.variables(),
             limits,
             watch_opens: policy.audit.opens,
             waived: self.harness.options.without.clone(),
