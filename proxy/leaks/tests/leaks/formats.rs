@@ -73,7 +73,7 @@ fn the_answer_is_found_in_each_format_and_in_any_nesting() {
         ("executable jar", |bytes| [b"#!/bin/sh\n", &b"# launch\n".repeat(1000)[..], &zip(bytes)].concat()),
         ("git archive --remote", |bytes| {
             repository(str::from_utf8(bytes).unwrap())
-                .sh("printf '001aargument --format=zip\\n0013argument HEAD~\\n0000' |
+                .sh("printf '001aargument --format=tgz\\n0013argument HEAD~\\n0000' |
                  git -c uploadArchive.allowUnreachable=true upload-archive repo")
         }),
         ("deb", deb),
