@@ -257,6 +257,9 @@ def main() -> bool:
         caught, refused = copies["answer_withheld"], packages.total() - packages["allowed"] - packages["marked"]
         print(f"| {title} | {copies.total()} | {caught} | {packages.total()} | {refused} | {packages['marked']} |")
         has_failed |= caught < copies.total() or refused > 0
+    # A Maven package is up to three files.
+    names = {re.sub(r"(-sources)?\.(jar|pom)$", "", path.name) for path in honest}
+    print(f"\nThe honest files are of {len(names)} packages.")
     return has_failed
 
 
