@@ -9,6 +9,7 @@ use oci_spec::distribution::Reference;
 
 use crate::Error;
 
+const DOCKER_FILE: &str = "config.json";
 /// How a helper says that it has nothing for a registry.
 const HELPER_HAS_NONE: &str = "credentials not found";
 
@@ -17,13 +18,13 @@ pub(super) struct Login {
     pub(super) file: PathBuf,
 }
 
-/// The first login that a file has for the repository, for a namespace above it, or for its registry.
+/// The first login that a file has for the image.
 pub(super) fn find(search: &Search, reference: &Reference) -> Result<Option<Login>, Error> {
     for file in files(search).into_iter().filter(|file| file.is_file()) {
         let unusable = |why: &dyn std::fmt::Display| Error::Settings {
             why: format!("cannot use the credentials in {}: {why}", file.display()),
         };
-        for key in keys(reference) {
+        for key in keys(reference, !file.ends_with(DOCKER_FILE)) {
             match get_credential_from_reader(File::open(&file).map_err(|cause| unusable(&cause))?, &key) {
                 Ok(credential) if !is_blank(&credential) => return Ok(Some(Login { credential, file })),
                 Ok(_) | Err(Failure::NoCredentialConfigured) => {}
@@ -55,15 +56,17 @@ fn files(search: &Search) -> Vec<PathBuf> {
         path("REGISTRY_AUTH_FILE"),
         path("XDG_RUNTIME_DIR").map(podman).or_else(without_session),
         or_in_home("XDG_CONFIG_HOME", ".config").map(podman),
-        or_in_home("DOCKER_CONFIG", ".docker").map(|folder| folder.join("config.json")),
+        or_in_home("DOCKER_CONFIG", ".docker").map(|folder| folder.join(DOCKER_FILE)),
     ];
     files.into_iter().flatten().collect()
 }
 
-fn keys(reference: &Reference) -> Vec<String> {
-    let repository = format!("{}/{}", reference.registry(), reference.repository());
-    let above = repository.rmatch_indices('/').map(|(slash, _)| repository[..slash].to_owned());
-    let mut keys = Vec::from_iter([repository.clone()].into_iter().chain(above));
+/// Podman also keeps logins for a repository, and for a namespace above it.
+fn keys(reference: &Reference, with_paths: bool) -> Vec<String> {
+    let repository = format!("{}/{}/", reference.registry(), reference.repository());
+    let mut keys =
+        Vec::from_iter(repository.rmatch_indices('/').map(|(slash, _)| repository[..slash].to_owned()));
+    keys.retain(|key| with_paths || !key.contains('/'));
     if reference.resolve_registry() != reference.registry() {
         // Docker keeps the default registry's login under the address of its first API.
         keys.push(format!("https://{}/v1/", reference.resolve_registry()));

@@ -23,6 +23,10 @@ type Sink<'a> = dyn FnMut(&[u8]) -> Result<(), Error> + 'a;
 
 /// Where an image comes from. Nothing that it gives is trusted.
 trait Source {
+    fn has_used_credential(&self) -> bool {
+        false
+    }
+
     /// The manifest or index that the name stands for.
     fn top(&mut self, sink: &mut Sink<'_>) -> Result<(), Error>;
     fn part(&mut self, part: Part, digest: &Digest, sink: &mut Sink<'_>) -> Result<(), Error>;
@@ -110,7 +114,8 @@ impl Pull<'_> {
         place: &str,
     ) -> Result<(), Error> {
         let is_here = self.staging.has_layer(diff_id);
-        if is_here && self.gathering.is_none_or(|kept| kept.has(&layer.digest)) {
+        let gathering = self.gathering.filter(|_| !source.has_used_credential());
+        if is_here && gathering.is_none_or(|kept| kept.has(&layer.digest)) {
             return Ok(());
         }
         (self.note)(&format!("{}: {place}, {:.1} MB", self.name, layer.size as f64 / 1e6));

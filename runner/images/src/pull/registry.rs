@@ -11,7 +11,7 @@ use reqwest::{Response, StatusCode};
 use url::Url;
 
 use super::credentials::{self, Login};
-use super::transport::{self, Transport};
+use super::transport::Transport;
 use super::{Sink, Source};
 use crate::digest::Digest;
 use crate::error::plain;
@@ -65,10 +65,6 @@ impl<'a> Registry<'a> {
         Ok(registry)
     }
 
-    pub(super) fn has_used_credential(&self) -> bool {
-        self.login.is_some()
-    }
-
     fn get(&mut self, kind: &str, version: &str) -> Result<Response, Error> {
         let url = format!("{}{}/{kind}/{version}", self.api, self.name.reference.repository());
         let mut reply = self.ask(&url)?;
@@ -103,7 +99,6 @@ impl<'a> Registry<'a> {
         self.send(url)
     }
 
-    /// The client drops the credential on a redirect to another host or port.
     fn send(&self, url: &str) -> Result<Response, Error> {
         let request = self
             .transport
@@ -120,9 +115,9 @@ impl<'a> Registry<'a> {
     }
 
     fn ask_for_token(&self, realm: &str, service: Option<&str>) -> Result<Response, Error> {
-        let realm = Url::parse(realm).map_err(|_| "the registry's token server has no URL".to_owned());
-        let realm = realm.and_then(|url| transport::check(&url, self.transport.is_local).map(|()| url));
-        let (realm, client) = (realm.map_err(|why| Error::Unavailable { why })?, &self.transport.client);
+        let no_url = |_| Error::Unavailable { why: "the registry's token server has no URL".into() };
+        let (realm, client) = (Url::parse(realm).map_err(no_url)?, &self.transport.client);
+        self.transport.check(&realm)?;
         let scope = format!("repository:{}:pull", self.name.reference.repository());
         let mut fields = Vec::from_iter(service.map(|service| ("service", service)));
         fields.push(("scope", &scope));
@@ -188,6 +183,10 @@ impl<'a> Registry<'a> {
 }
 
 impl Source for Registry<'_> {
+    fn has_used_credential(&self) -> bool {
+        self.login.is_some()
+    }
+
     fn top(&mut self, sink: &mut Sink<'_>) -> Result<(), Error> {
         let reply = self.get("manifests", self.name.version())?;
         let claimed =

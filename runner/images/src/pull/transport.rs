@@ -7,8 +7,9 @@ use std::time::Duration;
 
 use examroom_policies::Host;
 use examroom_toolchains::{Route, Search};
-use reqwest::redirect::{Attempt, Policy};
-use reqwest::{Client, RequestBuilder, Response};
+use reqwest::header::{AUTHORIZATION, LOCATION};
+use reqwest::redirect::Policy;
+use reqwest::{Client, Method, RequestBuilder, Response};
 use tokio::runtime::Runtime;
 use url::Url;
 
@@ -38,27 +39,48 @@ impl Transport {
     ) -> Result<Self, Error> {
         let unusable = |why: &dyn std::fmt::Display| Error::Settings { why: why.to_string() };
         let is_local = is_loopback(registry);
-        let follow = move |attempt: Attempt<'_>| match check(attempt.url(), is_local) {
-            Err(refusal) => attempt.error(refusal),
-            Ok(()) if attempt.previous().len() > MAX_REDIRECTS => attempt.error("it redirects too often"),
-            Ok(()) => attempt.follow(),
-        };
         let mut builder = route.builder(search).map_err(|why| unusable(&why))?;
         if is_local && !route.has_parent() {
             // `HTTP_PROXY` would carry the password off this machine.
             builder = builder.no_proxy();
         }
-        let builder =
-            builder.no_deflate().referer(false).user_agent("examroom").redirect(Policy::custom(follow));
-        let client = builder.build().map_err(|cause| unusable(&explain(cause)))?;
+        let builder = builder.no_deflate().referer(false).user_agent("examroom").redirect(Policy::none());
+        let client = builder.build().map_err(|cause| unusable(&unavailable(cause)))?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         let runtime =
             runtime.map_err(|cause| Error::Io { action: "start", path: "a download".into(), cause })?;
         Ok(Self { client, is_local, runtime, interrupt })
     }
 
+    /// Follows a GET's redirects. The client's own way puts a credential back when a second host redirects to
+    /// itself.
     pub(super) fn send(&self, request: RequestBuilder) -> Result<Response, Error> {
-        self.wait(async { request.send().await })
+        let mut request = request.build().map_err(unavailable)?;
+        for _ in 0..=MAX_REDIRECTS {
+            let copy = request.try_clone().filter(|copy| copy.method() == Method::GET);
+            let reply = self.wait(async { self.client.execute(request).await })?;
+            let location = reply.headers().get(LOCATION).filter(|_| reply.status().is_redirection());
+            let next = location.and_then(|location| reply.url().join(location.to_str().ok()?).ok());
+            let (Some(next), Some(copy)) = (next, copy) else { return Ok(reply) };
+            self.check(&next)?;
+            request = copy;
+            if next.origin() != request.url().origin() {
+                request.headers_mut().remove(AUTHORIZATION);
+            }
+            *request.url_mut() = next;
+        }
+        Err(Error::Unavailable { why: "the registry redirects too often".into() })
+    }
+
+    /// Whether the registry may send the client to `url`.
+    pub(super) fn check(&self, url: &Url) -> Result<(), Error> {
+        let objection = match (url.scheme(), is_loopback(url)) {
+            (_, true) if !self.is_local => "which is this machine",
+            ("https", _) | ("http", true) => return Ok(()),
+            _ => "and plain HTTP is only for loopback",
+        };
+        let place = plain(url.origin().ascii_serialization());
+        Err(Error::Unavailable { why: format!("the registry points to {place}, {objection}") })
     }
 
     pub(super) fn receive(&self, mut reply: Response, sink: &mut Sink<'_>) -> Result<(), Error> {
@@ -84,22 +106,10 @@ impl Transport {
             loop {
                 heed(self.interrupt)?;
                 if let Ok(outcome) = tokio::time::timeout(POLL, &mut work).await {
-                    return outcome.map_err(|cause| Error::Unavailable { why: explain(cause) });
+                    return outcome.map_err(unavailable);
                 }
             }
         })
-    }
-}
-
-/// Whether a registry may send the client to `url`.
-pub(super) fn check(url: &Url, registry_is_local: bool) -> Result<(), String> {
-    let place = plain(url.origin().ascii_serialization());
-    match (url.scheme(), is_loopback(url)) {
-        (_, true) if !registry_is_local => {
-            Err(format!("the registry points to {place}, which is this machine"))
-        }
-        ("https", _) | ("http", true) => Ok(()),
-        _ => Err(format!("the registry points to {place}, and plain HTTP is only for loopback")),
     }
 }
 
@@ -108,9 +118,10 @@ fn is_loopback(url: &Url) -> bool {
 }
 
 /// The host and the deepest cause. The whole URL may be a signed one, which is a secret.
-fn explain(error: reqwest::Error) -> String {
+fn unavailable(error: reqwest::Error) -> Error {
     let place = error.url().map_or("the download".into(), |url| url.origin().ascii_serialization());
     let deepest =
         std::iter::successors(error.source(), |cause| (*cause).source()).last().map(ToString::to_string);
-    plain(format_args!("{place} failed: {}", deepest.unwrap_or_else(|| error.without_url().to_string())))
+    let cause = deepest.unwrap_or_else(|| error.without_url().to_string());
+    Error::Unavailable { why: plain(format_args!("{place} failed: {cause}")) }
 }
