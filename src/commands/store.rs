@@ -21,7 +21,7 @@ use crate::terminal::{count, note, say, table};
 #[derive(Subcommand)]
 pub(crate) enum StoreAction {
     /// Gather the toolchains and packages that tasks need with --offline
-    Prefetch(PrefetchFlags),
+    Prefetch(Box<PrefetchFlags>),
     /// Write the store as one checked file
     Pack {
         /// The file to write
@@ -102,7 +102,7 @@ pub(crate) struct PrefetchFlags {
 
 pub(super) fn store(action: StoreAction) -> Result<u8, Fault> {
     match action {
-        StoreAction::Prefetch(flags) => return prefetch(flags),
+        StoreAction::Prefetch(flags) => return prefetch(*flags),
         StoreAction::Pack { output, store } => {
             let packed = store.existing()?.pack(&output).map_err(fault)?;
             packed.left_out.iter().for_each(|url| note(&format!("left out {url}, which is damaged or gone")));
