@@ -30,7 +30,7 @@ fn a_real_distribution_unpacks_with_its_links() {
     let (first, second) = (debian(&desk), busybox(&desk));
     desk.examroom(&["image", "list"]).ok().prints(&first).prints(&second);
     let script = "cd $(dirname ../home/.cache/examroom/images/v1/layers/*/etc/debian_version)/..
-        test -x usr/bin/apt-get; test usr/bin/gunzip -ef usr/bin/uncompress; test -L usr/bin/sh
+        test -x usr/bin/apt-get; test usr/bin/perl -ef usr/bin/perl5.*.[0-9]; test -L usr/bin/sh
         test -k tmp; test -z \"$(find . -perm /6000 -o -type c)\"";
     desk.host(script).ok();
 }

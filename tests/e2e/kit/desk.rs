@@ -3,6 +3,7 @@
 use std::env;
 use std::ffi::OsStr;
 use std::fs;
+use std::io::{self, Write};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -100,6 +101,16 @@ impl Desk {
     pub(crate) fn https(&self, host: &str, serve: impl Fn(&str) -> Reply + Send + Sync + 'static) -> Origin {
         let authority = self.authority.as_ref().expect("the desk needs `with_authority`");
         Origin::start(Some(authority.server(host)), serve)
+    }
+
+    /// Like [`Desk::https`], but `handle` gets each request's head and body, and writes the whole reply.
+    pub(crate) fn https_handling(
+        &self,
+        host: &str,
+        handle: impl Fn(&str, Vec<u8>, &mut dyn Write) -> io::Result<()> + Send + Sync + 'static,
+    ) -> Origin {
+        let authority = self.authority.as_ref().expect("the desk needs `with_authority`");
+        Origin::handling(Some(authority.server(host)), handle)
     }
 
     /// A scripted model with a certificate for `host`.

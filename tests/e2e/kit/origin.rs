@@ -74,7 +74,7 @@ impl Origin {
         })
     }
 
-    pub(super) fn handling(
+    pub(crate) fn handling(
         tls: Option<Arc<ServerConfig>>,
         handle: impl Fn(&str, Vec<u8>, &mut dyn Write) -> io::Result<()> + Send + Sync + 'static,
     ) -> Self {
