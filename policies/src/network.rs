@@ -4,13 +4,17 @@ mod cap;
 mod listed;
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use self::cap::Cap;
 use crate::glob::Effect;
 use crate::host::HostPattern;
 use crate::policy::add_new;
+use crate::registry::PackagePattern;
 use crate::rule::Rule;
-use crate::{Decision, Denial, Grant, Host, ModelRule, ParentProxy, Quota, Reason, Registry, Request};
+use crate::{
+    Decision, Denial, Grant, Host, ModelRule, ParentProxy, Quota, Reason, Registry, RegistryKind, Request,
+};
 
 /// What a room may reach. With no rule, that is nothing.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -25,6 +29,8 @@ pub struct Network {
     pub ca_files: Vec<PathBuf>,
     pub(crate) rules: Vec<Rule>,
     pub(crate) quota: Option<Quota>,
+    /// The task's own packages, also of the kinds that have no registry rule.
+    pub(crate) own: Vec<(RegistryKind, Arc<[PackagePattern]>)>,
     /// The ceilings that were applied. Each must allow a request too.
     pub(crate) caps: Vec<Cap>,
 }
@@ -99,6 +105,7 @@ impl Network {
         add_new(&mut self.registries, later.registries);
         add_new(&mut self.models, later.models);
         add_new(&mut self.rules, later.rules);
+        add_new(&mut self.own, later.own);
         add_new(&mut self.caps, later.caps);
         add_new(&mut self.ca_files, later.ca_files);
         self.proxy = later.proxy.or(self.proxy.take());
@@ -241,7 +248,8 @@ fn choose<'a>(outcomes: impl Iterator<Item = Outcome<'a>>) -> Decision<'a> {
         (
             nearness,
             grant.model.is_some(),
-            grant.registry.is_some(),
+            // A registry that lies under another's URL must not be read past its own filter.
+            grant.registry.map(|it| it.url.as_ref().map(|url| url.prefix().len())),
             grant.inject.is_some(),
             grant.upstream.is_some(),
             grant.named_exactly,

@@ -11,9 +11,8 @@ impl Network {
         let question = Question::Request(request);
         let to_model = self.models.iter().find(|rule| rule.claims(request.host, request.port));
         let to_model = to_model.filter(|_| !registry.is_origin_of(request));
-        if let Some(denial) =
-            self.denial(question).or(to_model.map(|it| Denial::by(&it.rule, Reason::ModelRoute)))
-        {
+        let denial = self.denial(question).or_else(|| self.stray_denial(request.path));
+        if let Some(denial) = denial.or(to_model.map(|it| Denial::by(&it.rule, Reason::ModelRoute))) {
             return Decision::Deny(denial);
         }
         let narrow = |grant: Grant<'a>, cap: &'a Cap| {
@@ -21,6 +20,22 @@ impl Network {
         };
         let grant = self.caps.iter().try_fold(self.listed_grant(registry, request), narrow);
         grant.map_or_else(Decision::Deny, Decision::Allow)
+    }
+
+    /// The allow rule that takes a request from `registry` if the room sends a login of its own, which a registry
+    /// rule would drop. There is none where the registry may withhold something.
+    pub fn grant_for_login<'a>(&'a self, registry: &Registry, request: &Request) -> Option<Grant<'a>> {
+        let (filter, question) = (self.filter(registry), Question::Request(request));
+        let is_filtered = match registry.resource(request.path)?.into_package() {
+            Some(package) => filter.narrows(&package.name),
+            None => !filter.is_open(),
+        };
+        let allowed = self.allowing(request).filter(|it| it.inject.is_none());
+        let allowed = allowed.filter(|_| !is_filtered && registry.kind != RegistryKind::Maven)?;
+        match self.capped(self.complete(allowed, question), question) {
+            Decision::Allow(grant) => Some(grant),
+            Decision::Deny(_) => None,
+        }
     }
 
     /// These rules, and the system policy's.
@@ -41,7 +56,9 @@ impl Network {
             let evaded = self.registries.iter().filter(on_host).find(is_evaded)?;
             matches!(decision, Decision::Allow(_)).then(|| Denial::by(&evaded.rule, Reason::PathNotAllowed))
         };
-        self.registries.iter().find_map(|registry| registry.stray_denial(request)).or_else(evasion)
+        // An honest build asks every repository in its POM for its own snapshots, so there the first refusal stands.
+        let is_news = |it: &Denial| it.reason == Reason::OwnPackage || matches!(decision, Decision::Allow(_));
+        self.stray_denial(request.path).filter(is_news).or_else(evasion)
     }
 
     /// A registry rule outranks an allow rule for the same URL, but keeps its upstream and its credential.

@@ -1,9 +1,11 @@
 //! What a registry keeps from a room, under all the rules that speak of it.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 
-use super::{List, OwnPackage, PackagePattern, Registry, RegistryKind};
-use crate::{Denial, Network, Reason};
+use super::{List, OwnPackage, PackagePattern, Registry, RegistryKind, layout};
+use crate::{Denial, Network, Reason, UrlPath};
 
 /// Decides which releases a room may see.
 #[derive(Debug, Clone)]
@@ -29,15 +31,29 @@ impl Network {
         }
     }
 
-    /// Has every registry withhold the later releases of a task's own packages.
+    /// Withholds the later releases of a task's own packages, in every registry and on every other host.
     pub fn withhold(&mut self, own: &[OwnPackage]) {
-        let written = self.registries.clone();
-        for registry in &mut self.registries {
-            let kind = registry.kind;
-            let denied = || written.iter().filter(|it| it.kind == kind).flat_map(|it| it.denied.iter());
+        self.own.clear();
+        for kind in RegistryKind::ALL {
+            let denied =
+                || self.registries.iter().filter(|it| it.kind == kind).flat_map(|it| it.denied.iter());
             let own = own.iter().filter(|own| own.kind == kind);
-            registry.own = own.map(|own| PackagePattern::of_own(own, denied())).collect();
+            let patterns: Arc<[_]> = own.map(|own| PackagePattern::of_own(own, denied())).collect();
+            self.registries.iter_mut().filter(|it| it.kind == kind).for_each(|it| it.own = patterns.clone());
+            self.own.extend((!patterns.is_empty()).then_some((kind, patterns)));
         }
+    }
+
+    /// Refuses a later release of the task's own by the name of its file, on any host.
+    pub(crate) fn stray_denial(&self, path: &UrlPath) -> Option<Denial> {
+        self.own.iter().find_map(|(kind, own)| {
+            let reason = path.readings().find_map(|reading| {
+                layout::guesses(*kind, &String::from_utf8_lossy(reading).to_lowercase())
+                    .find_map(|it| List::Own(own).objection(*kind, &it.name, it.version.as_deref()))
+            })?;
+            let rule = self.registries.iter().find(|it| it.kind == *kind).map(|it| it.rule.clone());
+            Some(Denial { reason, rule })
+        })
     }
 }
 

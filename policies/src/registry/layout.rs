@@ -86,7 +86,13 @@ pub(super) fn guesses(kind: RegistryKind, path: &str) -> impl Iterator<Item = Pa
         RegistryKind::Cargo => crate_file(&decode(path)),
         _ => None,
     };
-    let ends = path.match_indices('/').take(MAX_PREFIX).map(move |(slash, _)| &path[slash + 1..]);
+    let splits =
+        path.match_indices('/').take(MAX_PREFIX).map(|(slash, _)| (&path[..slash], &path[slash + 1..]));
+    // `@scope/core` is not `core`.
+    let is_in_scope = move |before: &str| {
+        kind == RegistryKind::Npm && before.rsplit('/').next().is_some_and(|it| decode(it).starts_with('@'))
+    };
+    let ends = splits.filter(move |(before, _)| !is_in_scope(before)).map(|(_, end)| end);
     let files =
         ends.filter_map(move |end| read(kind, end)).filter(|found| matches!(found, Resource::File(_)));
     by_name.into_iter().chain(files.filter_map(Resource::into_package))
@@ -127,11 +133,11 @@ fn maven(segments: &[&str]) -> Option<Resource> {
     (metadata.is_some() || is_own_file).then_some(file(&coordinates(above)?, last, immutable))
 }
 
-/// A wheel or a source archive, or its metadata.
+/// A wheel, an egg or a source archive, or its metadata.
 fn python_file(path: &str) -> Option<Package> {
     let name = path.rsplit('/').next().filter(|name| is_plain(name, "!"))?;
     let name = name.strip_suffix(".metadata").unwrap_or(name);
-    let (project, version) = match name.strip_suffix(".whl") {
+    let (project, version) = match name.strip_suffix(".whl").or(name.strip_suffix(".egg")) {
         Some(wheel) => wheel.split('-').next().zip(wheel.split('-').nth(1))?,
         None => PYTHON_SOURCES.iter().find_map(|extension| name.strip_suffix(extension))?.rsplit_once('-')?,
     };
@@ -191,18 +197,18 @@ fn go(path: &str) -> Option<Resource> {
         return go_checksums(asked);
     }
     if let Some(module) = path.strip_suffix("/@latest") {
-        return Some(index(go_unescape(module)?, Some("latest")));
+        return Some(index(go_module(module)?, Some("latest")));
     }
     let (module, name) = path.split_once("/@v/")?;
     if name == "list" {
-        return Some(index(go_unescape(module)?, None));
+        return Some(index(go_module(module)?, None));
     }
     let (version, extension) = name.rsplit_once('.').filter(|_| !name.contains('/'))?;
     let version = go_unescape(version)?;
     // Only `.info` may be asked for by a branch or a commit.
     let is_exact = is_go_version(&version);
     (extension == "info" || (is_exact && matches!(extension, "mod" | "zip"))).then_some(file(
-        &go_unescape(module)?,
+        &go_module(module)?,
         &version,
         is_exact,
     ))
@@ -219,7 +225,7 @@ fn go_checksums(path: &str) -> Option<Resource> {
         Some(("lookup", release)) => {
             let (module, version) = release.split_once('@')?;
             let version = go_unescape(version).filter(|version| is_go_version(version))?;
-            Some(file(&go_unescape(module)?, &version, true))
+            Some(file(&go_module(module)?, &version, true))
         }
         Some(_) => None,
     }
@@ -227,6 +233,11 @@ fn go_checksums(path: &str) -> Option<Resource> {
 
 fn is_go_version(version: &str) -> bool {
     version.strip_prefix('v').is_some_and(|version| semver::Version::parse(version).is_ok())
+}
+
+/// A module's path starts with a host. Any other folder, such as `cached-only`, is a second way to every module.
+fn go_module(text: &str) -> Option<String> {
+    go_unescape(text).filter(|_| text.split('/').next().is_some_and(|host| host.contains('.')))
 }
 
 /// `!a` stands for `A`.

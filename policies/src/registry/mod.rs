@@ -142,17 +142,6 @@ impl Registry {
         Some(Denial::by(&self.rule, reason))
     }
 
-    /// Refuses a later release of the task's own by the name of its file, on any host.
-    pub(crate) fn stray_denial(&self, request: &Request) -> Option<Denial> {
-        let is_withheld = |package: Package| {
-            List::Own(&self.own).objection(self.kind, &package.name, package.version.as_deref())
-                == Some(Reason::OwnPackage)
-        };
-        let is_own = |reading| layout::guesses(self.kind, &String::from_utf8_lossy(reading)).any(is_withheld);
-        (!self.own.is_empty() && request.path.readings().any(is_own))
-            .then(|| Denial::by(&self.rule, Reason::OwnPackage))
-    }
-
     /// Whether the request, if it passed unfiltered, could show what this rule withholds.
     pub(crate) fn is_evaded_by(&self, request: &Request, is_dated: bool) -> bool {
         self.readings(request).any(|(path, below)| {

@@ -53,14 +53,18 @@ fn compare(kind: RegistryKind, a: &str, b: &str) -> Option<Ordering> {
             Some(semantic(a.strip_prefix('v')?)?.cmp_precedence(&semantic(b.strip_prefix('v')?)?))
         }
         RegistryKind::Apt => loose(upstream_part(a), upstream_part(b)),
-        RegistryKind::Maven | RegistryKind::Conda => loose(a, b),
+        RegistryKind::Conda => {
+            let [a, b] = [a, b].map(|text| text.split_once('!').unwrap_or(("0", text)));
+            Some(loose(a.0, b.0)?.then(loose(a.1, b.1)?))
+        }
+        RegistryKind::Maven => loose(a, b),
     }
 }
 
-/// It ends in a time of 14 digits and 12 digits of a commit.
+/// It ends in a time of 14 digits and a commit, however much of that is given.
 fn is_pseudo(version: &str) -> bool {
     let mut parts = version.split('+').next().unwrap_or_default().rsplit(['-', '.']);
-    (parts.next().map(str::len), parts.next().map(str::len)) == (Some(12), Some(14))
+    parts.nth(1).is_some_and(|time| time.len() == 14)
 }
 
 /// A Debian version without its revision, or the mark of a repacked source.

@@ -51,7 +51,10 @@ fn each_protocol_names_its_packages_and_has_no_other_paths() {
         ("pypi", " a/json a%2fb/ a//"),
         ("npm", "-/v1/search -/all _all_docs a/-/b-1.0.0.tgz a/-/a-1.0.0.tgz;x"),
         ("cargo", "api/v1/crates 1/ab info/refs"),
-        ("go", "x.test/a x.test/a/@v/main.zip sumdb/s.test/tile/8/data/001"),
+        (
+            "go",
+            "x.test/a cached-only/x.test/a/@v/v1.0.0.zip x.test/a/@v/main.zip sumdb/s.test/tile/8/data/001",
+        ),
         ("apt", "pool/main/ ls-lR.gz"),
         ("conda", "channeldata.json linux-64/ linux-64/shards/ab.msgpack.zst"),
     ] {
@@ -89,9 +92,14 @@ fn own_releases_are_kept_up_to_the_base_in_each_registrys_order() {
         (Maven, "2.0-beta-3-SNAPSHOT", "2.0-beta-2", "2.0-beta-3"),
         (Pypi, "1.0", "1.0.0 1.0rc1 0.9", "1.0.post1 1!0.1 1.0+local x"),
         (Npm, "1.0.0-rc.2", "1.0.0-RC.1 1.0.0-rc.2+b", "1.0.0-rc.10 1.0.0 v0.1.0"),
-        (Go, "v1.2.0", "v1.1.0 v1.2.0", "v1.10.0 main v0.0.0-20240101000000-0123456789ab"),
+        (
+            Go,
+            "v1.2.0",
+            "v1.1.0 v1.2.0",
+            "v1.10.0 main v0.0.0-20240101000000-0123456789ab v0.0.0-20240101000000-0123456",
+        ),
         (Apt, "1.2", "1.2-5 1.2+dfsg-1 1.2~rc1-1", "1.2+git2024-1 1.10-1"),
-        (Conda, "1.2", "1.2.0 1.2rc1", "1.2.post1 1.10"),
+        (Conda, "1.2", "1.2.0 1.2rc1", "1.2.post1 1.10 1!0.1"),
     ] {
         let network = owning(kind, "", "g:a", Some(base)).network;
         let filter = network.filter(&network.registries[0]);
@@ -178,4 +186,41 @@ fn an_allow_rule_for_a_registrys_host_keeps_its_upstream_and_its_other_paths() {
         (true, "mirror.test:443".into())
     );
     check(&both, &[("GET https://r.test/x/-/v1/search", "allow"), ("PUT https://r.test/x/a", "allow")]);
+}
+
+#[test]
+fn an_own_release_is_refused_on_an_allowed_host_with_no_registry_rule() {
+    use RegistryKind::{Go, Maven, Npm, Pypi};
+    for (kind, name, version, path, expected) in [
+        (Maven, "g:a", "1.0", "m2/g/a/1.1/a-1.1.jar", "own_package"),
+        (Maven, "g:a", "1.0", "m2/g/a/1.1/A-1.1.jar", "own_package"),
+        (Maven, "g:a", "1.1-SNAPSHOT", "m2/g/a/1.1-SNAPSHOT/a-1.1-20240101.101010-9.jar", "unlisted"),
+        (Maven, "g:a", "1.0", "m2/g/a/1.0/a-1.0.jar", "allow"),
+        (Pypi, "a", "1.0", "a-1.1-py3.9.egg", "own_package"),
+        (Npm, "core", "1.0.0", "core/-/core-7.0.0.tgz", "own_package"),
+        (Npm, "core", "1.0.0", "@other/core/-/core-7.0.0.tgz", "allow"),
+        (Go, "x.test/app", "v1.0.0", "go/x.test/app/@v/v1.1.0.zip", "own_package"),
+        (Go, "app", "v1.0.0", "go/x.test/app/@v/v1.1.0.zip", "allow"),
+    ] {
+        let (mut policy, line) = (flags(&["f.test"]), format!("GET https://f.test/{path}"));
+        check(&policy, &[(&line, "allow")]);
+        policy.network.withhold(&[OwnPackage { kind, name: name.into(), version: Some(version.into()) }]);
+        check(&policy, &[(&line, expected)]);
+    }
+}
+
+#[test]
+fn a_registry_cannot_redirect_to_an_own_release() {
+    for (version, expected) in [("1", "allow"), ("0.9", "own_package")] {
+        assert_eq!(outcome(listed(&owning(RegistryKind::Pypi, "", "a", Some(version)), "f.test")), expected);
+    }
+}
+
+#[test]
+fn a_registry_under_anothers_url_keeps_its_date() {
+    let both = policy(&(rule("maven", "as_of = 2020-01-01") + &rule("maven", "").replace("/x", "")));
+    for (path, is_dated) in [("x/g/a/1/a-1.jar", true), ("y/g/a/1/a-1.jar", false)] {
+        let Decision::Allow(grant) = decide(&both, &format!("GET https://r.test/{path}")) else { panic!() };
+        assert_eq!(both.network.filter(grant.registry.unwrap()).is_dated(), is_dated);
+    }
 }

@@ -73,9 +73,9 @@ impl Setting {
         Ok(Self { policy, toolchains, env, grants, home_files: clients.files, trust })
     }
 
-    /// The same, for a task on the project in `tree`: its registries withhold that project's later releases.
+    /// The same, for a task on the project in `tree`: that project's later releases are withheld.
     pub(crate) fn for_project(mut self: Arc<Self>, tree: Option<&Path>) -> Result<Arc<Self>, Fault> {
-        if let Some(tree) = tree.filter(|_| !self.policy.network.registries.is_empty()) {
+        if let Some(tree) = tree {
             Arc::make_mut(&mut self).policy.network.withhold(&registries::own_packages(tree)?);
         }
         Ok(self)

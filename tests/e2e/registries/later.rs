@@ -30,7 +30,7 @@ const INDEXES: [&str; 9] = [
     "go/acme.test/tiny/@latest",
     "conda/noarch/repodata.json",
 ];
-const SIDE_ROUTES: [&str; 19] = [
+const SIDE_ROUTES: [&str; 20] = [
     "maven/test/acme/tiny/",
     "maven/test/acme/tiny/LATEST/tiny-LATEST.pom",
     "maven/test//acme/tiny/1.1.0/tiny-1.1.0.pom",
@@ -47,6 +47,7 @@ const SIDE_ROUTES: [&str; 19] = [
     "go/acme.test/tiny/@v/main.zip",
     "go/acme.test/tiny/@v/v0.0.0-20240101000000-0123456789ab.info",
     "go/acme.test/!tiny/@v/v1.1.0.zip",
+    "go/cached-only/acme.test/tiny/@v/v1.1.0.zip",
     "conda/noarch/current_repodata.json",
     "conda/noarch/repodata.json.bz2",
     "conda/noarch/repodata_shards.msgpack.zst.1",
@@ -200,8 +201,8 @@ fn a_tasks_own_packages_end_at_the_versions_in_its_build_files() {
         .file("environment/workspace/Cargo.toml", "package = { name = 'tiny', version = '1.0.0' }")
         .file("environment/workspace/go.mod", "module acme.test/tiny")
         .file("environment/workspace/VERSION", "1.0.0");
-    let policy = site.desk.policy(&site.rules(""));
-    let attempt = |paths: &[String]| {
+    let attempt_under = |rules: &str, paths: &[String]| {
+        let policy = site.desk.policy(rules);
         let agent = format!("{}{}", script(paths), Task::SOLVE);
         site.desk
             .examroom(&[
@@ -219,6 +220,11 @@ fn a_tasks_own_packages_end_at_the_versions_in_its_build_files() {
         site.assert_only_the_first_release_in(&split(&trial.text("agent/terminal.log"), paths));
         Vec::from_iter(trial.audit("http").iter().map(|record| record["reason"].as_str().unwrap().to_owned()))
     };
+    let attempt = |paths: &[String]| attempt_under(&site.rules(""), paths);
+    assert_eq!(
+        attempt_under(&site.server.rule("registry.test"), &files("1.1.0")),
+        ["own_package"; FILES.len()]
+    );
     assert_eq!(
         attempt(&[owned(&INDEXES), files("1.0.0")].concat()),
         ["allowed"; INDEXES.len() + FILES.len()]
