@@ -99,7 +99,7 @@ fn judge<'a>(
     entry: &mut Entry,
 ) -> Result<Allowed<'a>, Refusal> {
     let Target { origin, tls, method, path, query } = &target;
-    let decision = registry::decide(room, &target, &mut entry.record);
+    let decision = registry::decide(room, &target, request.headers(), &mut entry.record);
     let (wish, protocol) = match request.version() {
         Version::HTTP_2 => (Wish::Http2, Some("h2")),
         Version::HTTP_11

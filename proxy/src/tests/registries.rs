@@ -172,3 +172,74 @@ fn a_packed_index_is_kept_as_it_came_and_held_to_its_limit_unpacked() {
     }
     assert_eq!(origin.heads().len(), 2);
 }
+
+fn allow(host: &str, origin: &Origin) -> String {
+    let (port, address) = (origin.address.port(), origin.address);
+    format!("[[network.allow]]\nhost = '{host}'\nports = [{port}]\nupstream = '{address}'\n")
+}
+
+#[test]
+fn a_denied_release_is_refused_on_an_allowed_host_before_its_index_is_read() {
+    let origin = site(&[
+        ("/private/a/", "200 OK", "<a href='http://files.test:PORT/a-1.0.tar.gz'>"),
+        (FILE, "200 OK", "file"),
+    ]);
+    let upstream = format!("upstream = '{}'\n", origin.address);
+    let private = rule("pypi", &origin, &upstream).replace("/r'", "/private'");
+    for (denied, more, reason) in
+        [("a>1.0", "", "allowed"), ("a>0.9", "", "package_denied"), ("a", &private, "allowed")]
+    {
+        let public = rule("pypi", &origin, &format!("{upstream}deny_packages = ['{denied}']"));
+        let room = Rig::new(public + more + &allow("files.test", &origin));
+        let is_served = get(&room, "files.test", &origin, FILE).body.unwrap() == "file";
+        assert_eq!((is_served, room.stop().reasons(Kind::Http)), (reason == "allowed", vec![reason]));
+    }
+}
+
+#[test]
+fn a_host_with_no_rule_is_logged_as_refused_when_the_index_cannot_be_read() {
+    let origin = site(&[("/r/a/", "403 Forbidden", ""), ("/r/b/", "503 Busy", "")]);
+    let room = Rig::new(rule("pypi", &origin, &format!("upstream = '{}'", origin.address)));
+    let statuses = [FILE, "/b-1.0.tar.gz"].map(|path| get(&room, "other.test", &origin, path).status);
+    let outcome = room.stop();
+    assert_eq!((statuses, outcome.traffic.registry_server_errors), ([403, 503], 1));
+    assert_eq!((outcome.reasons(Kind::Http), outcome.traffic.allowed), (vec!["no_rule"; 2], 0));
+}
+
+#[test]
+fn the_rooms_own_login_passes_under_an_allow_rule_unless_something_is_withheld() {
+    for (more, is_allowed, sent) in [
+        ("", false, None),
+        ("", true, Some("room")),
+        ("deny_packages = ['b']", true, Some("room")),
+        ("deny_packages = ['a>1.0.0']", true, None),
+        ("as_of = 2020-01-01", true, None),
+    ] {
+        let origin = site(&[("/r/a", "200 OK", r#"{"name": "a", "versions": {"1.0.0": {}}}"#)]);
+        let rules = rule("npm", &origin, &format!("upstream = '{}'\n{more}", origin.address));
+        let room = Rig::new(if is_allowed { rules + &allow("repo.test", &origin) } else { rules });
+        get(&room, "repo.test", &origin, "/r/a");
+        assert_eq!(
+            Vec::from_iter(origin.heads().iter().map(|head| header(head, "authorization"))),
+            [sent],
+            "{more}"
+        );
+    }
+}
+
+#[test]
+fn a_slip_among_mavens_versions_is_left_out_of_a_dated_list() {
+    let origin = site(&[
+        (
+            "/r/g/a/maven-metadata.xml",
+            "200 OK",
+            "<metadata><versioning><versions><version>1</version><version>${revision}</version></versions>\
+             </versioning></metadata>",
+        ),
+        ("/r/g/a/1/a-1.pom", "200 OK\r\nlast-modified: Tue, 01 Jan 2019 00:00:00 GMT", "<project/>"),
+    ]);
+    let room =
+        Rig::new(rule("maven", &origin, &format!("upstream = '{}'\nas_of = 2020-01-01", origin.address)));
+    let list = get(&room, "repo.test", &origin, "/r/g/a/maven-metadata.xml").body.unwrap();
+    assert!(list.contains("<release>1</release>") && !list.contains("revision"), "{list}");
+}

@@ -3,6 +3,7 @@
 use examroom_policies::RegistryKind;
 use examroom_registries::{Error, go, maven};
 use futures_util::{StreamExt, stream};
+use hyper::Method;
 use hyper::header::{HeaderMap, LAST_MODIFIED};
 use jiff::Timestamp;
 use jiff::fmt::rfc2822::DateTimeParser;
@@ -10,6 +11,7 @@ use jiff::fmt::rfc2822::DateTimeParser;
 use super::errand::Errand;
 use super::origin::Ask;
 use super::stop::{ABSENT, Stop};
+use crate::http::target::Target;
 
 /// The most releases that one list may have looked up, and how many at a time.
 const MAX_LOOK_UPS: usize = 5000;
@@ -52,8 +54,12 @@ pub(super) async fn published(
     if let Some(known) = ledger.date(registry, name, version) {
         return Ok(known);
     }
-    let path =
-        registry.kind.date_path(name, version).filter(|_| !version.ends_with("SNAPSHOT")).ok_or(ABSENT)?;
+    // A list may hold a slip such as `${revision}`, which is no path of the registry's.
+    let is_release = |path: &String| {
+        let target = Target::of_url(Method::GET, &errand.url(path));
+        target.and_then(|it| registry.package(&it.path)).is_some_and(|it| it.immutable)
+    };
+    let path = registry.kind.date_path(name, version).filter(is_release).ok_or(ABSENT)?;
     let date = match registry.kind {
         RegistryKind::Go => errand.read(&path, go::MAX_BYTES, go::Info::parse).await?.time,
         _ => last_modified(&errand.look_up(&path, Ask::for_proxy("*/*"), maven::MAX_BYTES).await?.headers),

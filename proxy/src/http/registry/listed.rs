@@ -38,23 +38,44 @@ pub(super) async fn fetch(
 ) -> Result<(Parts, Fetched), Halt> {
     let (target, decision) = (&allowed.target, room.policy.decide(&allowed.target.request()));
     let registries = Vec::from_iter(candidates(room, target, matches!(decision, Decision::Allow(_))));
+    let mut first_stop = None;
     for registry in registries {
         let errand = Errand::new(room, allowed, registry, request.headers());
-        let outcome = match find(&errand, entry).await {
-            Ok(Some(offer)) => serve(&errand, entry, offer).await,
-            Ok(None) | Err(Stop::Status(StatusCode::NOT_FOUND | StatusCode::GONE)) => continue,
-            Err(stop) => Err(stop),
-        };
-        return errand.close(entry, outcome).await;
+        match find(&errand, entry).await {
+            Ok(Some(offer)) => {
+                let outcome = serve(&errand, entry, offer).await;
+                return errand.close(entry, outcome).await;
+            }
+            Ok(None) | Err(Stop::Status(StatusCode::NOT_FOUND | StatusCode::GONE)) => {}
+            // Another registry may list it all the same.
+            Err(stop) => first_stop = first_stop.or(Some((errand, stop))),
+        }
     }
+    let stop = match (first_stop, &decision) {
+        (Some((errand, stop @ Stop::Halt(Halt::Refused(_)))), _)
+        | (Some((errand, stop)), Decision::Allow(_)) => {
+            return errand.close(entry, Err(stop)).await;
+        }
+        (other, _) => other.map(|(_, stop)| stop),
+    };
     super::name(&mut entry.record, None);
     match decision {
         Decision::Allow(grant) => {
             entry.record.rule = Some(grant.rule.to_owned());
             forward::fetch(room, &allowed.towards(room, target.clone(), grant, false), entry, request).await
         }
-        Decision::Deny(denial) => Err(Refusal::from(denial).into()),
+        Decision::Deny(denial) => Err(unconfirmed(denial.into(), stop).into()),
     }
+}
+
+/// With no index to bear it out, the policy's refusal stands. A client is to try again after an outage.
+fn unconfirmed(refusal: Refusal, stop: Option<Stop>) -> Refusal {
+    let Some(stop) = stop else { return refusal };
+    let is_final =
+        matches!(stop, Stop::Status(it) if it.is_client_error() && it != StatusCode::TOO_MANY_REQUESTS);
+    let status = if is_final { refusal.status } else { StatusCode::SERVICE_UNAVAILABLE };
+    let why = format!("no index could be read that may list it. {}", stop.into_halt().line());
+    Refusal { status, ..refusal.noting(&why) }
 }
 
 /// The way to a URL that `registry` gave, if the policy leaves it open.
@@ -78,18 +99,19 @@ pub(super) async fn reach<'a>(
     Ok(from.towards(room, target, grant, immutable))
 }
 
-/// Those that have listed it come first. Where another rule allows it, only a date is worth a look-up.
+/// Those that have listed it come first. What another rule allows is worth a look-up only if it may be withheld.
 fn candidates<'a>(room: &'a Room, target: &Target, is_allowed: bool) -> impl Iterator<Item = &'a Registry> {
     let network = &room.policy.network;
     let registries =
         || network.registries.iter().filter(|_| matches!(target.method, Method::GET | Method::HEAD));
-    let is_likely = move |registry: &&Registry| {
-        (!is_allowed || network.filter(registry).is_dated())
-            && registry.likely_package(&target.path).is_some()
-    };
+    let likely = || registries().filter_map(|it| Some((it, it.likely_package(&target.path)?)));
+    let is_in_doubt = !is_allowed
+        || likely().any(|(registry, Package { name, version, .. })| {
+            network.filter(registry).check(&name, &version.unwrap_or_default(), None).is_err()
+        });
     registries()
         .filter(|registry| room.ledger.offer(registry, target).is_some())
-        .chain(registries().filter(is_likely))
+        .chain(likely().map(|(registry, _)| registry).filter(move |_| is_in_doubt))
 }
 
 /// Reads the index if the room has not, as when it installs from a lock file.
@@ -100,10 +122,11 @@ async fn find(errand: &Errand<'_>, entry: &mut Entry) -> Result<Option<Offer>, S
         return Ok(offer());
     };
     super::name(&mut entry.record, Some(package.clone()));
+    filter.check_name(&package.name, package.version.as_deref().unwrap_or_default())?;
     let listed = indexes::date(errand, &package).await?;
     if let (None, Some(published)) = (offer(), listed) {
         // Another spelling of the URL, or another mirror, must not do better than the listed one.
-        filter.check(&package.name, package.version.as_deref().unwrap_or_default(), published)?;
+        filter.check_date(published)?;
     }
     Ok(offer())
 }

@@ -23,6 +23,7 @@ mod supply;
 use examroom_policies::{Decision, Package, Registry, RegistryKind, Resource};
 use hyper::Request;
 use hyper::body::Incoming;
+use hyper::header::{AUTHORIZATION, HeaderMap};
 use hyper::http::response::Parts;
 
 use self::errand::{Errand, Outcome};
@@ -36,7 +37,12 @@ use crate::room::Room;
 
 /// The policy's decision. A file that an index may have listed gets that registry's grant, which [`fetch`]
 /// honours only once the index bears it out.
-pub(super) fn decide<'a>(room: &'a Room, target: &Target, record: &mut Record) -> Decision<'a> {
+pub(super) fn decide<'a>(
+    room: &'a Room,
+    target: &Target,
+    headers: &HeaderMap,
+    record: &mut Record,
+) -> Decision<'a> {
     let (network, path) = (&room.policy.network, &target.path);
     let decision = room.policy.decide(&target.request());
     let deciding = match &decision {
@@ -47,7 +53,14 @@ pub(super) fn decide<'a>(room: &'a Room, target: &Target, record: &mut Record) -
     let is_in_layout = resource.is_some();
     let package = resource.and_then(Resource::into_package);
     name(record, package.or_else(|| deciding?.likely_package(path)));
-    if is_in_layout { decision } else { listed::claim(room, target, &decision).unwrap_or(decision) }
+    if !is_in_layout {
+        return listed::claim(room, target, &decision).unwrap_or(decision);
+    }
+    let has_login =
+        matches!(decision, Decision::Allow(_)) && headers.contains_key(AUTHORIZATION) && !room.offline;
+    let with_login =
+        deciding.filter(|_| has_login).and_then(|it| network.grant_for_login(it, &target.request()));
+    with_login.map_or(decision, Decision::Allow)
 }
 
 /// Serves a request under a registry rule.
