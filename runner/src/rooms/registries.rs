@@ -12,6 +12,8 @@ use super::discovery::Discovery;
 
 /// The most files and folders in which build files are looked for.
 const MAX_ENTRIES: usize = 2_000_000;
+const ON_LOOPBACK: &str = "is on loopback, and a room has its own. Put a made-up host in `url`, and the real \
+                           address in `upstream`";
 
 /// Fills in the rules that have no URL, and returns the settings that lead a room's clients to them all.
 ///
@@ -29,7 +31,14 @@ pub(super) fn configure(
         let open = Vec::from_iter(of_kind().filter(|rule| rule.url.is_none()));
         let mut configured = Vec::new();
         if let Some(rule) = open.iter().min_by_key(|rule| is_optional(rule)) {
-            match discovery.registries(kind) {
+            let found = discovery.registries(kind).and_then(|urls| {
+                // Pointed there, a client would lose the hosts that allow rules give it.
+                match is_optional(rule) && urls.iter().any(|url| url.host().is_loopback()) {
+                    true => Err(format!("the configured {kind} registry {ON_LOOPBACK}")),
+                    false => Ok(urls),
+                }
+            });
+            match found {
                 Ok(urls) => configured = urls,
                 Err(why) if !is_optional(rule) => return Err(Fault::input(advice(rule, &why))),
                 Err(why) if written.is_empty() => {
@@ -43,6 +52,9 @@ pub(super) fn configure(
     }
     for rule in rules.iter_mut().filter(|rule| rule.kind == RegistryKind::Go) {
         rule.checksums.clone_from(&clients.go_checksums);
+    }
+    for rule in rules.iter().filter(|rule| rule.url.as_ref().is_some_and(|url| url.host().is_loopback())) {
+        note(&format!("{}: the {} registry {ON_LOOPBACK}", rule.rule, rule.kind));
     }
     Ok(clients)
 }
@@ -61,7 +73,7 @@ pub(super) fn own_packages(tree: &Path) -> Result<Vec<OwnPackage>, Fault> {
 }
 
 fn advice(rule: &Registry, why: &str) -> String {
-    format!("{}: {why}\nGive the {} registry as `url` in a registry rule.", rule.rule, rule.kind)
+    format!("{}: {why}. Give the {} registry as `url` in a registry rule.", rule.rule, rule.kind)
 }
 
 /// A language's preset is of use for its toolchain alone. Without its registry, less is reachable, never more.

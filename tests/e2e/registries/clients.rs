@@ -168,10 +168,15 @@ fn a_preset_uses_the_operators_registry_never_the_workspaces_and_goes_on_without
     assert_eq!(operator.runs("extends = ['node']", ask), "https://operator.test/npm/\n");
     assert_lacks(&operator.runs("extends = ['node']", "cat ~/.npmrc"), "secret");
 
+    desk.write("home/.npmrc", "registry=http://localhost:4873");
+    let local = desk.room(&["--policy", "node"], "test ! -e ~/.npmrc").ok();
+    local.complains("Going on with no registry").complains("`upstream`");
+
     desk.write("home/.npmrc", "registry=https://user:secret@operator.test");
     let preset = desk.room(&["--policy", "node"], "true").ok().complains("Going on with no registry");
     let rule = desk.policy("[[network.registry]]\nkind = 'npm'");
     let refused = desk.room(&["--policy", &rule], "true").exits(125).complains("as `url`");
+    assert_lacks(&preset.stderr, "\\n");
     assert_lacks(&(preset.stderr + &refused.stderr), "secret");
 }
 
