@@ -62,10 +62,11 @@ impl Install {
                 ),
                 format!("{package}@{version}"),
             ),
+            // The proxy sends nothing of an index until it has filtered all of it.
             Registry::Pypi => (
                 format!(
                     "\"$0\" -m venv {PREFIX} && {PREFIX}/bin/pip install --disable-pip-version-check \
-                     --no-cache-dir --no-input --progress-bar off {} \"$1\"",
+                     --no-cache-dir --no-input --progress-bar off --timeout 300 {} \"$1\"",
                     if *scripts { "--prefer-binary" } else { "--only-binary :all:" }
                 ),
                 format!("{package}=={version}"),
