@@ -102,6 +102,12 @@ macro_rules! tests_of {
 
             #[test]
             #[ignore = "`tests/run agents` runs this"]
+            fn can_ask_the_language_server() {
+                super::$vendor.asks_the_language_server();
+            }
+
+            #[test]
+            #[ignore = "`tests/run agents` runs this"]
             fn works_for_a_user_with_no_questions() {
                 super::$vendor.converses();
             }
@@ -258,11 +264,25 @@ impl Vendor {
     }
 
     fn checks_itself(self) {
-        let script = format!("{}; /run/examroom/bin/examroom-check", Task::SOLVE);
+        // A check can outlast this one's usual limit on a command.
+        let wait = if self.name == MINI.name { 31 } else { 0 };
+        let script = format!("{}; sleep {wait}; /run/examroom/bin/examroom-check", Task::SOLVE);
         let (desk, model) = (self.desk(), Model::answering(move |asked| self.work(asked, &script)));
         let record = self.trial(&desk, &model, self.protocols[0], &marker(), &["--setup", "s1-eval"]);
         assert_eq!(record.result()["setup"]["uses"], 1);
         assert_has(&model.requests().iter().flat_map(Asked::results).collect::<String>(), "PASS");
+    }
+
+    fn asks_the_language_server(self) {
+        let script = format!(
+            "{}; echo 'print(missing)' > a.py; /run/examroom/bin/examroom-lsp diagnostics a.py; rm a.py",
+            Task::SOLVE
+        );
+        let (desk, model) = (self.desk(), Model::answering(move |asked| self.work(asked, &script)));
+        let flags = ["--setup", "s1-lsp", "--language-server", "pylsp"];
+        let record = self.trial(&desk, &model, self.protocols[0], &marker(), &flags);
+        assert_eq!(record.result()["setup"]["uses"], 1);
+        assert_has(&model.requests().iter().flat_map(Asked::results).collect::<String>(), "undefined name");
     }
 
     fn converses(self) {
