@@ -113,6 +113,9 @@ pub(crate) struct RoomFlags {
     /// Whose programs the room sees [default: host, but image for a task that describes one and is of no suite]
     #[arg(long, value_enum, global = true)]
     pub(crate) rootfs: Option<Rootfs>,
+    /// Put the workspace on this image, in place of the host's programs or a task's own image
+    #[arg(long, value_name = "NAME", global = true)]
+    pub(crate) image: Option<String>,
     /// The package store [default: in your cache folder]
     #[arg(long, value_name = "DIR", global = true)]
     pub(crate) store: Option<PathBuf>,
@@ -142,7 +145,6 @@ pub(crate) enum Backend {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub(crate) enum Rootfs {
     Host,
-    #[value(hide = true)]
     Image,
 }
 

@@ -19,7 +19,8 @@ pub trait Judge: Sync {
 
 /// All that grading may know: the base, the patch, and where to get rooms.
 pub struct Candidate<'a> {
-    base: &'a Path,
+    /// With none, the work is in the rooms' image.
+    base: Option<&'a Path>,
     patch: Option<&'a Patch>,
     workdir: &'a Path,
     rooms: &'a dyn Rooms,
@@ -68,7 +69,13 @@ impl<'a> Candidate<'a> {
         rooms: &'a dyn Rooms,
         logs: &'a Path,
     ) -> Self {
-        Self { base, patch, workdir, rooms, logs, misfit: RefCell::default(), visits: RefCell::default() }
+        Self { base: Some(base), patch, ..Self::in_image(workdir, rooms, logs) }
+    }
+
+    /// Work that has no tree of its own: each of `rooms` starts with it.
+    pub fn in_image(workdir: &'a Path, rooms: &'a dyn Rooms, logs: &'a Path) -> Self {
+        let (misfit, visits) = (RefCell::default(), RefCell::default());
+        Self { base: None, patch: None, workdir, rooms, logs, misfit, visits }
     }
 
     /// Grades it. An empty patch, or one that does not apply, fails.
@@ -82,7 +89,7 @@ impl<'a> Candidate<'a> {
 
     /// The base tree, to read trusted files from.
     pub fn base(&self) -> Result<Tree, Fault> {
-        Ok(Tree::open_as_is(self.base)?)
+        Ok(Tree::open_as_is(self.base_path()?)?)
     }
 
     /// The folder that stage logs go to.
@@ -93,7 +100,7 @@ impl<'a> Candidate<'a> {
     /// Makes a new patched copy.
     pub fn bench(&'a self) -> Result<Bench<'a>, Fault> {
         let site = self.rooms.site()?;
-        let tree = Tree::open(&site.copy(self.base, "workspace", CopyOptions::default())?.0)?;
+        let tree = Tree::open(&site.copy(self.base_path()?, "workspace", CopyOptions::default())?.0)?;
         if let Some(patch) = self.patch {
             patch.apply(&tree).inspect_err(|error| {
                 self.misfit.replace(error.blames_content().then(|| error.to_string()));
@@ -104,20 +111,28 @@ impl<'a> Candidate<'a> {
 
     /// Runs one stage on a patched tree that the judge has no need to see, so that a large base is not copied.
     /// `stage` makes its other folders in the site, which is returned.
-    pub(crate) fn run_unseen(
+    pub fn run_unseen(
         &self,
         stage: impl FnOnce(&Site) -> Result<Stage, Fault>,
     ) -> Result<(Site, StageRun), Fault> {
         let (site, setup) = (self.rooms.site()?, self.rooms.setup());
+        let Some(base) = self.base else {
+            return self.run(&site, stage(&site)?, View::default()).map(|run| (site, run));
+        };
         let workspace = match self.patch {
-            Some(patch) => Workspace::patched(&site, self.base, &setup, patch).inspect_err(|error| {
+            Some(patch) => Workspace::patched(&site, base, &setup, patch).inspect_err(|error| {
                 let is_misfit = matches!(error, SandboxError::Tree(error) if error.blames_content());
                 self.misfit.replace(is_misfit.then(|| error.to_string()));
             })?,
-            None => Workspace::new(&site, self.base, &setup)?,
+            None => Workspace::new(&site, base, &setup)?,
         };
         let run = self.run(&site, stage(&site)?, workspace.view(&site, self.workdir)?)?;
         Ok((site, run))
+    }
+
+    fn base_path(&self) -> Result<&Path, Fault> {
+        self.base
+            .ok_or_else(|| Fault::input("this grading needs a workspace, and the task has only an image"))
     }
 
     fn run(&self, site: &Site, stage: Stage, view: View) -> Result<StageRun, Fault> {

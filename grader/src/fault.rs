@@ -27,6 +27,8 @@ pub enum FaultKind {
     Sandbox,
     /// A toolchain is missing and could not be installed.
     Toolchain,
+    /// An image could not be pulled or built.
+    Image,
     /// An allowed registry could not be reached.
     RegistryUnavailable,
     /// The task's own reference does not pass here, so a failure says nothing about the agent.

@@ -20,5 +20,5 @@ pub use fault::{Fault, FaultKind};
 pub use log::Log;
 pub use rooms::{Layout, NetworkTrouble, Rooms, Visit};
 pub use script::{ScriptJudge, script_folder};
-pub use task::{Phase, Task, folder_digest};
+pub use task::{ImageWish, Phase, Task, folder_digest};
 pub use verdict::{Check, Failure, Reason, Verdict, VerdictKind};

@@ -46,6 +46,11 @@ enum Question<'a> {
 }
 
 impl Network {
+    /// The addresses that rules dial in place of their hosts.
+    pub fn stand_ins(&self) -> impl Iterator<Item = String> {
+        self.rules.iter().filter_map(|rule| Some(rule.upstream.as_ref()?.to_string()))
+    }
+
     /// The operator's variables that the proxy reads. No room may be given their values.
     pub fn secrets(&self) -> impl Iterator<Item = &str> {
         let injected = self.rules.iter().filter_map(|rule| Some(rule.inject.as_ref()?.from_env.as_str()));

@@ -31,8 +31,8 @@ pub struct Options {
     pub data_folder: Option<PathBuf>,
     /// Whether to use the store alone.
     pub offline: bool,
-    /// Whether tasks that describe an image run on the host's root instead.
-    pub host_root: bool,
+    /// Whose programs rooms see.
+    pub rootfs: Rootfs,
     /// Whether to log every open, whatever the policy says.
     pub watch_opens: bool,
     /// The protections that the operator gives up.
@@ -40,6 +40,23 @@ pub struct Options {
     /// Whether workspaces are copies or overlays.
     pub workspace_mode: Choice,
 }
+
+/// The root of the rooms in which an agent works and is graded.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Rootfs {
+    /// The image of a task that describes one and is of no suite, and otherwise the host's.
+    #[default]
+    Usual,
+    /// The host's.
+    Host,
+    /// The task's own image.
+    Described,
+    /// This image, under a workspace.
+    Image(String),
+}
+
+/// A suite's policy, and whether the rooms are on images.
+type SettingKey = (Option<String>, bool);
 
 /// Starts rooms under the operator's policy.
 pub struct Harness {
@@ -64,7 +81,7 @@ pub struct Harness {
     pub(crate) note: fn(&str),
     store_path: PathBuf,
     images: Images,
-    settings: Mutex<HashMap<Option<String>, Arc<Setting>>>,
+    settings: Mutex<HashMap<SettingKey, Arc<Setting>>>,
 }
 
 impl Harness {
@@ -153,16 +170,29 @@ impl Harness {
 
     /// The operator's policy, with a suite's after it, made ready for use.
     pub(crate) fn setting(&self, suite_policy: Option<String>) -> Result<Arc<Setting>, Fault> {
+        self.setting_for(suite_policy, false)
+    }
+
+    /// The same, for rooms on the host's root or on images.
+    pub(crate) fn setting_for(
+        &self,
+        suite_policy: Option<String>,
+        images: bool,
+    ) -> Result<Arc<Setting>, Fault> {
         let mut settings = self.settings.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(setting) = settings.get(&suite_policy) {
+        if let Some(setting) = settings.get(&(suite_policy.clone(), images)) {
             return Ok(Arc::clone(setting));
         }
         let mut policy = self.policy.clone();
         if let Some(text) = &suite_policy {
             policy.merge(Policy::parse("suite policy", text).map_err(Fault::input)?);
         }
-        let setting = Arc::new(Setting::resolve(policy, self)?);
-        settings.insert(suite_policy, Arc::clone(&setting));
+        let setting = Arc::new(if images {
+            Setting::for_images(policy, self)
+        } else {
+            Setting::resolve(policy, self)
+        }?);
+        settings.insert((suite_policy, images), Arc::clone(&setting));
         Ok(setting)
     }
 

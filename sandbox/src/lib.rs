@@ -7,6 +7,7 @@
 mod error;
 mod event;
 mod identity;
+mod image;
 pub mod interrupt;
 pub mod native;
 mod paths;
@@ -23,6 +24,7 @@ pub mod workspace;
 pub use error::Error;
 pub use event::{Event, FileAccess, Observer, Process};
 pub use examroom_trees as trees;
+pub use image::{ImageFiles, ImageRoot, RootChanges, Seed};
 pub use room::{
     Command, Ending, Input, Limit, Live, Output, Protection, Protections, Room, Stopped, Stream, Usage,
 };

@@ -9,7 +9,7 @@ use std::{fmt, io};
 
 use serde::{Deserialize, Serialize};
 
-use crate::Error;
+use crate::{Error, RootChanges};
 
 /// A running room. Dropping it kills everything inside.
 pub trait Room: Send {
@@ -225,6 +225,9 @@ pub struct Stopped {
     /// The workspace as the room saw it, if that was an overlay.
     #[serde(skip)]
     pub(crate) merged: Option<Arc<OwnedFd>>,
+    /// What it did to its root, if that was an image. It lasts as long as the room's site.
+    #[serde(skip)]
+    pub changes: Option<RootChanges>,
 }
 
 impl Stopped {

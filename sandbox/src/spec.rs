@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use examroom_policies::{Limits, Ports};
 use serde::{Deserialize, Serialize};
 
-use crate::Waiver;
+use crate::{ImageRoot, Waiver};
 
 /// The private home folder, as seen in the room.
 pub const HOME: &str = "/home/agent";
@@ -21,6 +21,8 @@ pub const SYSTEM_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin
 /// Everything that a room sees beyond the system's folders and its private home and `/tmp`.
 #[derive(Clone, Debug, Default)]
 pub struct RoomSpec {
+    /// The root, in place of the system's folders, the private home and `/tmp`.
+    pub image: Option<ImageRoot>,
     /// Where commands start.
     pub workdir: PathBuf,
     /// Host paths that are readable under the same name.

@@ -55,6 +55,11 @@ pub(super) fn eval(flags: EvalFlags) -> Result<u8, Fault> {
             "* Not all that the agent got could be scanned for the answer; see `integrity.unread` in its result.",
         )?;
     }
+    if trials.iter().any(|trial| trial.result.untrusted.is_some()) {
+        say(
+            "? The work changed programs or start-up files under the verifier; see `untrusted` in its result.",
+        )?;
+    }
     if interrupt::requested() {
         return Err(Fault::new(FaultKind::Interrupted, "interrupted; run it again with --resume to go on"));
     }
@@ -106,9 +111,10 @@ pub(super) fn concurrency(chosen: Option<NonZeroUsize>) -> NonZeroUsize {
     })
 }
 
-/// A trial's reward, or a dash if it has none.
+/// A trial's reward, with a mark if it is untrusted, or a dash if it has none.
 pub(super) fn reward(result: &RunResult) -> String {
-    result.reward.map_or("-".into(), |reward| format!("{reward:?}"))
+    let mark = if result.untrusted.is_some() { "?" } else { "" };
+    result.reward.map_or("-".into(), |reward| format!("{reward:?}{mark}"))
 }
 
 /// A trial's integrity finding, with a mark if the agent got something that was not scanned.

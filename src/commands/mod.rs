@@ -93,16 +93,22 @@ fn harness(flags: &RoomFlags) -> Result<Harness, Fault> {
     if flags.backend != Backend::Native {
         return Err(Fault::input("this version has no container back end; use `--backend native`"));
     }
-    if flags.rootfs == Some(Rootfs::Image) {
-        return Err(Fault::input("this version runs no images; use `--rootfs host`"));
-    }
+    let rootfs = match (flags.rootfs, flags.image.clone()) {
+        (Some(Rootfs::Host), Some(_)) => {
+            return Err(Fault::input("--image does not go with `--rootfs host`"));
+        }
+        (_, Some(name)) => examroom_runner::Rootfs::Image(name),
+        (Some(Rootfs::Host), None) => examroom_runner::Rootfs::Host,
+        (Some(Rootfs::Image), None) => examroom_runner::Rootfs::Described,
+        (None, None) => examroom_runner::Rootfs::Usual,
+    };
     let options = Options {
         policies: flags.policy.clone(),
         allow: flags.allow.clone(),
         store: flags.store.clone(),
         data_folder: None,
         offline: flags.offline,
-        host_root: flags.rootfs == Some(Rootfs::Host),
+        rootfs,
         watch_opens: flags.watch_opens,
         without: flags.without.iter().copied().collect(),
         workspace_mode: match flags.workspace_mode {

@@ -11,7 +11,7 @@ use crate::cli::{ApplyFlags, RunName};
 use crate::terminal::{Echo, count, note, written};
 
 pub(super) fn diff(name: &RunName) -> Result<u8, Fault> {
-    let path = RunFolder::find(name.run.as_deref())?.patch_path()?;
+    let path = RunFolder::find(name.run.as_deref())?.diff_path()?;
     let mut patch = File::open(&path).map_err(Fault::file("read", &path))?;
     let mut out = Echo::new(io::stdout().lock());
     written(io::copy(&mut patch, &mut out).and_then(|_| out.flush()))?;

@@ -5,8 +5,10 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-/// A key that has no bearing on a run with the host's root.
+/// A key whose value has no bearing on a run.
 type Unused = Option<IgnoredAny>;
+/// A name or a number. Only a run on an image looks at it.
+type User = toml::Value;
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -39,7 +41,7 @@ pub(super) struct Package {
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Agent {
     pub(super) timeout_sec: Option<f64>,
-    user: Unused,
+    pub(super) user: Option<User>,
     network_mode: Unused,
     allowed_hosts: Unused,
 }
@@ -49,11 +51,11 @@ pub(super) struct Agent {
 pub(super) struct Verifier {
     pub(super) timeout_sec: Option<f64>,
     pub(super) env: BTreeMap<String, String>,
-    user: Unused,
+    pub(super) user: Option<User>,
     network_mode: Unused,
     allowed_hosts: Unused,
     environment_mode: Unused,
-    environment: Unused,
+    pub(super) environment: Unused,
     collect: Vec<IgnoredAny>,
 }
 
@@ -68,7 +70,7 @@ pub(super) struct Environment {
     mcp_servers: Vec<IgnoredAny>,
     healthcheck: Unused,
     tpu: Unused,
-    build_timeout_sec: Unused,
+    pub(super) build_timeout_sec: Option<toml::Value>,
     cpus: Unused,
     memory: Unused,
     memory_mb: Unused,

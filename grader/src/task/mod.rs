@@ -2,6 +2,7 @@
 
 mod config;
 mod digest;
+mod image;
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
@@ -14,6 +15,7 @@ use examroom_sandbox::trees::Tree;
 
 use self::config::Config;
 pub use self::digest::folder_digest;
+pub use self::image::ImageWish;
 use crate::Fault;
 
 const MAX_TEXT_BYTES: u64 = 4 << 20;
@@ -34,8 +36,8 @@ pub struct Task {
     pub workdir: PathBuf,
     /// `[metadata].examroom_suite`: the suite that grades it, if not its own `test.sh`.
     pub suite: Option<String>,
-    /// Whether it describes a container image.
-    pub has_image: bool,
+    /// The container image that it describes.
+    pub image: Option<ImageWish>,
     /// The hash of its files.
     pub digest: String,
     /// Settings for any agent.
@@ -92,17 +94,15 @@ impl Task {
         };
         let suite = config.metadata.get("examroom_suite").map(|suite| suite.as_str().map(str::to_owned));
         let folder_name = canonical.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        let build_files =
-            ["Dockerfile", "docker-compose.yaml"].map(|name| canonical.join("environment").join(name));
+        let workdir = workdir(config.environment.workdir.as_deref()).map_err(|why| bad(&why))?;
         Ok(Self {
             name: config.task.as_ref().and_then(|task| task.name.clone()).unwrap_or(folder_name),
             instruction,
-            workdir: workdir(config.environment.workdir.as_deref()).map_err(|why| bad(&why))?,
             suite: suite
                 .map(|name| name.ok_or_else(|| bad(&"[metadata] examroom_suite must be a string")))
                 .transpose()?,
-            has_image: config.environment.docker_image.is_some()
-                || build_files.iter().any(|file| file.exists()),
+            image: ImageWish::of(&config, &canonical, &workdir),
+            workdir,
             digest: digest::digest(&tree)?,
             agent: phase("agent", config.agent.timeout_sec, &BTreeMap::new())?,
             solution: phase("agent", config.agent.timeout_sec, &config.solution.env)?,

@@ -81,6 +81,7 @@ impl Manifest {
                         is_subscription,
                         trial,
                         workspace,
+                        home: workspace,
                         runtime,
                     })?;
                 }

@@ -50,6 +50,14 @@ impl Install {
         }
     }
 
+    /// conda-forge's package of that interpreter.
+    pub fn runtime_package(&self) -> &str {
+        self.runtime.as_deref().unwrap_or(match self.registry {
+            Registry::Npm => "nodejs",
+            Registry::Pypi => "python",
+        })
+    }
+
     /// Installs it in [`PREFIX`], with the interpreter `runtime`, whose folder must be first on `PATH`.
     pub fn command(&self, runtime: &Path) -> Vec<String> {
         let Self { package, version, scripts, .. } = self;

@@ -30,7 +30,9 @@ pub struct Situation<'a> {
     pub trial: Option<(&'a str, &'a str)>,
     /// The workspace, in the room.
     pub workspace: &'a Path,
-    /// The interpreter that it was installed with.
+    /// The home folder, in the room.
+    pub home: &'a Path,
+    /// The interpreter that it runs on.
     pub runtime: Option<&'a Path>,
 }
 
@@ -86,13 +88,14 @@ impl Situation<'_> {
 
     fn values(&self) -> Values {
         let url = self.url.trim_end_matches('/');
-        let workspace = self.workspace.to_string_lossy();
+        let (workspace, home) = (self.workspace.to_string_lossy(), self.home.to_string_lossy());
         let always = [
             ("url", url),
             ("url_without_v1", url.strip_suffix("/v1").unwrap_or(url)),
             ("key", PLACEHOLDER_KEY),
             ("model", self.model),
             ("workspace", &workspace),
+            ("home", &home),
         ];
         let effort = self.effort.map(|effort| ("effort", effort));
         let instruction = self.trial.map(|(_, instruction)| ("instruction", instruction));

@@ -1,7 +1,7 @@
 //! An image, and the JSON document whose hash is its id.
 
-use std::collections::{BTreeMap, HashSet};
-use std::path::{Path, PathBuf};
+use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -85,14 +85,6 @@ struct Settings {
     labels: Option<BTreeMap<String, String>>,
     #[serde(flatten)]
     other: BTreeMap<String, Value>,
-}
-
-impl Image {
-    /// The folders to mount, highest first. overlayfs refuses a folder twice, so each has its highest place.
-    pub fn lower_folders(&self) -> Vec<&Path> {
-        let mut seen = HashSet::new();
-        self.layers.iter().rev().map(|layer| layer.folder.as_path()).filter(|&it| seen.insert(it)).collect()
-    }
 }
 
 impl Description {

@@ -74,13 +74,14 @@ impl Installed {
 }
 
 impl Runtime {
-    fn find(harness: &Harness, install: &Install) -> Result<Self, Fault> {
+    /// One that `is_portable` needs nothing of the host's but its own folder.
+    pub(super) fn find(harness: &Harness, install: &Install, is_portable: bool) -> Result<Self, Fault> {
         let (toolchains, (name, program)) = (harness.toolchains()?, install.toolchain());
-        let (bin, grants) = match &install.runtime {
-            Some(spec) => {
-                toolchains.install_package(spec, &harness.note).map(|it| (it.join("bin"), vec![it]))
-            }
-            None => toolchains.find_or_install(name, &harness.note).map(|it| (it.bin, it.grants)),
+        let (bin, grants) = match install.runtime.is_some() || is_portable {
+            true => toolchains
+                .install_package(install.runtime_package(), &harness.note)
+                .map(|it| (it.join("bin"), vec![it])),
+            false => toolchains.find_or_install(name, &harness.note).map(|it| (it.bin, it.grants)),
         }
         .map_err(missing)?;
         Ok(Self { program: bin.join(program), grants })
@@ -102,7 +103,7 @@ impl<'a> Order<'a> {
         }
         let ceiling = harness.ceiling.as_ref().and_then(|ceiling| ceiling.limits().disk);
         policy.limits.disk = Some(ceiling.unwrap_or(MAX_BYTES).min(MAX_BYTES));
-        Ok(Self { harness, install, runtime: Runtime::find(harness, install)?, policy })
+        Ok(Self { harness, install, runtime: Runtime::find(harness, install, false)?, policy })
     }
 
     /// What one policy's registry served is not reused under another's.

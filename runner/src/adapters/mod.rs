@@ -19,9 +19,10 @@ use examroom_sandbox::{Command, Mount, Site};
 
 pub(crate) use self::account::Seat;
 pub use self::billing::Billing;
-use self::installed::Installed;
+use self::installed::{Installed, Runtime};
 pub use self::logins::Logins;
 use crate::record::AgentConfig;
+use crate::rooms::Setting;
 use crate::{Harness, ModelWish};
 
 /// How long a subscription's token should last when the room has no time limit.
@@ -120,10 +121,11 @@ impl Adapter {
     pub(crate) fn add_to(
         &self,
         harness: &Harness,
+        setting: &Setting,
         mounts: &mut Vec<Mount>,
         grants: &mut Vec<PathBuf>,
     ) -> Result<(), Fault> {
-        self.installed(harness)?.iter().for_each(|installed| installed.add_to(mounts, grants));
+        self.installed(harness, setting)?.iter().for_each(|installed| installed.add_to(mounts, grants));
         Ok(())
     }
 
@@ -145,10 +147,12 @@ impl Adapter {
     pub(crate) fn command(
         &self,
         harness: &Harness,
+        setting: &Setting,
         site: &Site,
         workspace: &Path,
         instruction: Option<&str>,
     ) -> Result<Command, Fault> {
+        let installed = self.installed(harness, setting)?;
         let situation = Situation {
             protocol: self.rule.protocol,
             url: &self.rule.room_url(),
@@ -157,7 +161,8 @@ impl Adapter {
             is_subscription: self.is_subscription(),
             trial: instruction.map(|instruction| (self.setup.as_str(), instruction)),
             workspace,
-            runtime: self.installed(harness)?.map(|installed| installed.runtime.program.as_path()),
+            home: setting.home(),
+            runtime: installed.as_ref().map(|installed| installed.runtime.program.as_path()),
         };
         errand::set_out(&self.manifest.launch(&situation).map_err(Fault::input)?, site)
     }
@@ -182,8 +187,13 @@ impl Adapter {
         AgentConfig { name: manifest.name.clone(), kwargs }
     }
 
-    fn installed(&self, harness: &Harness) -> Result<Option<&Installed>, Fault> {
-        let installed = self.installed.get_or_init(|| Installed::of(harness, &self.manifest));
-        installed.as_ref().map(Option::as_ref).map_err(Fault::clone)
+    fn installed(&self, harness: &Harness, setting: &Setting) -> Result<Option<Installed>, Fault> {
+        let mut installed = self.installed.get_or_init(|| Installed::of(harness, &self.manifest)).clone()?;
+        if let (Some(installed), Some(install), Some(_)) =
+            (&mut installed, &self.manifest.install, &setting.image)
+        {
+            installed.runtime = Runtime::find(harness, install, true)?;
+        }
+        Ok(installed)
     }
 }

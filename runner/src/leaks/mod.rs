@@ -40,12 +40,12 @@ pub(crate) enum Given<'a> {
 }
 
 impl ProxiedRooms<'_> {
-    /// A scanner for what the policy's answers, and a task's solution and tests, add to `base`. None if they
+    /// A scanner for what the policy's answers, and a task's solution and tests, add to `bases`. None if they
     /// add nothing that could be recognised.
     pub(crate) fn derive_scanner(
         &self,
         task: Option<&Task>,
-        base: Option<&Path>,
+        bases: &[PathBuf],
     ) -> Result<Option<Arc<Scanner>>, Fault> {
         let leak = &self.setting.policy.leak;
         if task.is_none() && leak.answers.is_empty() {
@@ -65,9 +65,9 @@ impl ProxiedRooms<'_> {
             let Some(task) = task else { break };
             answer.add(&folder(&task.dir.join(name), &[], false), role).map_err(fault)?;
         }
-        let hidden = base.map(|base| self.hidden_under(base)).unwrap_or_default();
-        let base = base.map(|base| folder(base, &hidden, false));
-        match answer.fingerprint(base.as_ref()).map_err(fault)? {
+        let hidden = Vec::from_iter(bases.iter().flat_map(|base| self.hidden_under(base)));
+        let bases = Vec::from_iter(bases.iter().map(|base| folder(base, &hidden, false)));
+        match answer.fingerprint(&bases).map_err(fault)? {
             fingerprint if !fingerprint.is_empty() => {
                 Ok(Some(Arc::new(Scanner::new(fingerprint, &self.harness.folders.scans()).map_err(fault)?)))
             }
@@ -81,7 +81,7 @@ impl ProxiedRooms<'_> {
 
     /// Keeps the policy's answers out of a run on `tree`.
     pub(crate) fn guard_tree(&mut self, tree: &Path) -> Result<(), Fault> {
-        self.scanner = self.derive_scanner(None, Some(tree))?;
+        self.scanner = self.derive_scanner(None, &[tree.into()])?;
         self.screen([Given::Workspace { tree, with_git: true }])
     }
 
@@ -95,7 +95,7 @@ impl ProxiedRooms<'_> {
         Some(self.scanner.as_ref()?.fingerprint().parts().count())
     }
 
-    /// Fails if the answer is in a room's files, mounts, grants, toolchains or variables.
+    /// Fails if the answer is in a room's image, files, mounts, grants, toolchains or variables.
     pub(crate) fn screen_room(&self, layout: &Layout, env: &BTreeMap<String, String>) -> Result<(), Fault> {
         // Only the oracle's room has it.
         let is_solution = |mount: &&Mount| mount.target == Path::new("/solution");
@@ -107,7 +107,10 @@ impl ProxiedRooms<'_> {
         let files = layout.files.iter().map(|(path, bytes)| (path.to_str().unwrap_or_default(), &bytes[..]));
         let grants = [&layout.grants, &self.setting.policy.filesystem.write, &self.setting.grants];
         self.screen(files.chain(variables).map(|(name, bytes)| Given::Text { name, bytes }))?;
-        self.screen(mounts.chain(borrowed).map(Given::Path))?;
+        let layers = self.setting.image.iter().flat_map(|image| &image.machine.image.layers);
+        self.screen(
+            mounts.chain(borrowed).chain(layers.map(|layer| layer.folder.as_path())).map(Given::Path),
+        )?;
         self.screen(grants.into_iter().flatten().map(|path| Given::Grant(path)))
     }
 

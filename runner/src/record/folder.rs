@@ -14,13 +14,23 @@ use serde::Serialize;
 use super::result::FORMAT_VERSION;
 use super::{Outcome, RunResult, SealKey, seal};
 use crate::Folders;
+use crate::images::Changes;
 
 const RESULT: &str = "result.json";
 /// The result so far, from the freeze until grading ends.
 const PENDING: &str = "pending.json";
 const PATCH: &str = "agent/patch.diff";
+/// In place of the patch, when the work was done on an image.
+const CHANGES: &str = "agent/changes.tar";
+pub(crate) const CHANGED_PATHS: &str = "agent/changes.txt";
 pub(super) const AUDIT: &str = "audit.jsonl";
 const MAX_RESULT_BYTES: u64 = 64 << 20;
+
+/// Frozen work.
+pub(crate) enum Handin {
+    Patch(Patch),
+    Changes(Changes),
+}
 
 /// A run's folder, for reading. It may have come from anywhere.
 #[derive(Clone, Debug)]
@@ -61,10 +71,30 @@ impl RunFolder {
 
     /// The frozen patch's path.
     pub fn patch_path(&self) -> Result<PathBuf, Fault> {
-        let path = self.path.join(PATCH);
-        let is_own =
-            path.symlink_metadata().is_ok_and(|meta| meta.is_file()) && !self.path.join("agent").is_symlink();
-        is_own.then_some(path).ok_or_else(|| self.bad("no patch was frozen"))
+        self.own_file(PATCH).ok_or_else(|| match self.own_file(CHANGES) {
+            Some(_) => self.bad(&format!("it changed an image, so its work is {CHANGES} and no patch")),
+            None => self.bad("no patch was frozen"),
+        })
+    }
+
+    /// The path of what to show of the work: the patch, or the list of changes to an image.
+    pub fn diff_path(&self) -> Result<PathBuf, Fault> {
+        self.own_file(CHANGED_PATHS).map_or_else(|| self.patch_path(), Ok)
+    }
+
+    /// The frozen work of either kind, if it is still what `result` names.
+    pub(crate) fn handin(&self, result: &RunResult) -> Result<Handin, Fault> {
+        let Some(path) = self.own_file(CHANGES) else { return self.patch(result).map(Handin::Patch) };
+        let sha256 = File::open(&path).and_then(seal::sha256).map_err(Fault::file("read", &path))?;
+        if result.patch.as_ref().is_none_or(|frozen| frozen.sha256 != sha256) {
+            return Err(self.bad(&format!("{CHANGES} is not the work that was frozen")));
+        }
+        Ok(Handin::Changes(Changes(path)))
+    }
+
+    /// Its path.
+    pub(crate) fn handin_path(&self) -> Result<PathBuf, Fault> {
+        self.own_file(CHANGES).map_or_else(|| self.patch_path(), Ok)
     }
 
     /// The frozen patch, if it is still the one that `result` names.
@@ -79,6 +109,12 @@ impl RunFolder {
     /// The result so far of a run that was frozen and not graded.
     pub(crate) fn pending(&self) -> Result<Option<RunResult>, Fault> {
         self.read_result(PENDING)
+    }
+
+    fn own_file(&self, name: &str) -> Option<PathBuf> {
+        let path = self.path.join(name);
+        let is_file = path.symlink_metadata().is_ok_and(|meta| meta.is_file());
+        (is_file && !self.path.join("agent").is_symlink()).then_some(path)
     }
 
     fn read_result(&self, name: &str) -> Result<Option<RunResult>, Fault> {
@@ -182,6 +218,14 @@ impl Recorder {
         fill: impl FnOnce(&mut dyn Write) -> Result<T, Fault>,
     ) -> Result<T, Fault> {
         self.write_whole(PATCH, true, fill)
+    }
+
+    /// Like [`Recorder::write_patch`], for changes to an image.
+    pub(crate) fn write_changes<T>(
+        &self,
+        fill: impl FnOnce(&mut dyn Write) -> Result<T, Fault>,
+    ) -> Result<T, Fault> {
+        self.write_whole(CHANGES, true, fill)
     }
 
     /// Keeps the agent's finished work, so that a kill during grading loses none of it.

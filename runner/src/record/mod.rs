@@ -10,11 +10,12 @@ mod service;
 mod spending;
 mod trajectory;
 
-pub(crate) use folder::Recorder;
 pub use folder::RunFolder;
+pub(crate) use folder::{CHANGED_PATHS, Handin, Recorder};
 pub(crate) use reports::write_verdict;
 pub(crate) use result::{AgentConfig, Span};
 pub use result::{Outcome, RunResult};
+pub(crate) use seal::sha256;
 pub use seal::{PublicKey, SealKey, Verification};
 pub use service::ProxyRecord;
 pub use spending::Times;

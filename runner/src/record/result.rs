@@ -10,7 +10,6 @@ use examroom_proxy::ChainHead;
 use examroom_sandbox::trees::Frozen;
 use examroom_sandbox::workspace::{Mode, Settled};
 use examroom_sandbox::{Command, Ending, Stopped, Waiver};
-use examroom_toolchains::Toolchain;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -18,9 +17,8 @@ use uuid::Uuid;
 
 use super::inputs::{Inputs, PolicyRecord};
 use super::spending::{AgentResult, Times};
-use crate::Earlier;
-use crate::Integrity;
 use crate::rooms::{Role, Setting};
+use crate::{Earlier, Integrity, Untrusted};
 
 pub(super) const FORMAT_VERSION: u32 = 1;
 
@@ -33,6 +31,10 @@ pub struct RunResult {
     pub outcome: Outcome,
     /// Who decided the reward.
     pub verdict_kind: Option<VerdictKind>,
+    /// What the work changed in its image that could have made the verifier lie.
+    pub untrusted: Option<Untrusted>,
+    /// The id of the image that its rooms ran on.
+    pub image: Option<String>,
     pub(crate) id: Uuid,
     /// The task's name, or `run`.
     pub task_name: String,
@@ -194,6 +196,8 @@ impl RunResult {
             format_version: FORMAT_VERSION,
             outcome: Outcome::Pending,
             verdict_kind: None,
+            untrusted: None,
+            image: None,
             id,
             task_name: task_name.into(),
             trial_name: format!("{short}__{:07x}", id.as_fields().0 >> 4),
@@ -246,6 +250,7 @@ impl RunResult {
             (self.task_checksum != other.task_checksum, "another version of the task"),
             (self.policy != other.policy, "another policy"),
             (self.toolchains != other.toolchains, "other toolchains"),
+            (self.image != other.image, "another image"),
         ];
         all.into_iter().filter_map(|(differs, what)| differs.then_some(what)).collect()
     }
@@ -264,12 +269,14 @@ impl RunResult {
         self.inputs = Some(Inputs::new(setting, command, instruction));
     }
 
-    pub(crate) fn add_room(&mut self, role: Role, room: Stopped, toolchains: &[Toolchain]) {
+    pub(crate) fn add_room(&mut self, role: Role, room: Stopped, setting: &Setting) {
+        self.image = setting.image.as_ref().map(|image| image.machine.image.id.clone());
         let is_waived = |waiver: &Waiver| room.protections.get(waiver.name()).is_some_and(|it| !it.enforced);
         self.without.extend(Waiver::ALL.into_iter().filter(is_waived));
         self.rooms.push(RoomRecord { role: role.name().into(), room: room.released() });
-        self.toolchains
-            .extend(toolchains.iter().map(|toolchain| (toolchain.name.clone(), toolchain.version.clone())));
+        self.toolchains.extend(
+            setting.toolchains.iter().map(|toolchain| (toolchain.name.clone(), toolchain.version.clone())),
+        );
     }
 
     pub(crate) fn set_verdict(&mut self, verdict: &Verdict) {
@@ -309,7 +316,7 @@ impl RunResult {
             "run": { "id": self.id, "started_at": self.started_at, "finished_at": self.finished_at },
             "task": { "name": self.task_name, "sha256": checksum },
             "policy": self.policy,
-            "agent": { "config": self.config.agent, "inputs": self.inputs, "toolchains": self.toolchains },
+            "agent": { "config": self.config.agent, "inputs": self.inputs, "toolchains": self.toolchains, "image": self.image },
             "protections": { "without": self.without, "rooms": self.rooms },
             "patch": self.patch.as_ref().map(|patch| json!({ "sha256": patch.sha256 })),
             "verdict": { "status": status, "reason": reason, "reward": self.reward, "kind": self.verdict_kind },

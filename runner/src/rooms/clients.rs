@@ -59,6 +59,13 @@ impl Clients {
         }
     }
 
+    /// An image's apt has its own sources, and installs for real.
+    pub(super) fn for_images(mut self) -> Self {
+        self.files.retain(|(path, _)| !path.starts_with(APT_ROOT));
+        self.env.retain(|(name, _)| name != "APT_CONFIG");
+        self
+    }
+
     /// The profile puts `central` before a project's other repositories, so it is used only if there are none.
     fn maven(&mut self, url: &RegistryUrl, is_alone: bool) {
         let url = url.to_string().replace('&', "&amp;").replace('<', "&lt;");

@@ -25,6 +25,7 @@ use examroom_sandbox::{Command, Output, RoomSpec, Site};
 use examroom_store::Store;
 pub(crate) use setting::Setting;
 pub use setting::complete_policy;
+pub(crate) use trust::{BUNDLE, Trust};
 pub(crate) use work::{Session, Work};
 
 use self::events::Senders;
@@ -35,6 +36,8 @@ use crate::Harness;
 pub(crate) enum Role {
     Agent,
     Grading,
+    /// A step of an image's build.
+    Build,
 }
 
 impl Role {
@@ -43,6 +46,7 @@ impl Role {
         match self {
             Self::Agent => "agent",
             Self::Grading => "grading",
+            Self::Build => "build",
         }
     }
 }
@@ -88,7 +92,8 @@ impl<'a> ProxiedRooms<'a> {
 
     /// A room with the same programs and limits, and none of the other grants.
     pub(crate) fn tools(&self) -> RoomSpec {
-        let path = self.setting.env.get_key_value("PATH").map(|(name, value)| (name.clone(), value.clone()));
+        let path = self.setting.env.get_key_value("PATH").filter(|_| self.setting.image.is_none());
+        let path = path.map(|(name, value)| (name.clone(), value.clone()));
         RoomSpec {
             grants: self.setting.grants.clone(),
             masks: self.harness.secret(),
@@ -109,14 +114,14 @@ impl<'a> ProxiedRooms<'a> {
 
     fn policy(&self) -> Policy {
         match self.role {
-            Role::Agent => self.setting.policy.clone(),
+            Role::Agent | Role::Build => self.setting.policy.clone(),
             Role::Grading => self.setting.policy.registries_only(),
         }
     }
 
     fn spec(&self, policy: &Policy, layout: Layout, authority: &Authority) -> RoomSpec {
         let mut limits = policy.limits.clone();
-        if self.role == Role::Grading {
+        if self.role != Role::Agent {
             // The operator's time and output limits are the agent's budget, not the tests'.
             let ceiling = self.harness.ceiling.as_ref().map(|ceiling| ceiling.limits());
             limits.time = ceiling.and_then(|limits| limits.time);
@@ -125,9 +130,15 @@ impl<'a> ProxiedRooms<'a> {
         limits.time = [limits.time, layout.time].into_iter().flatten().min();
         let hidden =
             policy.filesystem.hide.iter().filter(|path| path.is_absolute()).chain(&policy.leak.answers);
-        let mut files = self.setting.trust.files(authority);
-        if !layout.grants.is_empty() {
-            files.extend(trust::Trust::find(layout.grants.iter(), &layout.grants).files(authority));
+        let (image, mut files) = match &self.setting.image {
+            Some(image) => {
+                let (root, files) = image.root(authority, self.setting.home(), &self.setting.home_files);
+                (Some(root), files)
+            }
+            None => (None, self.setting.trust.files(authority)),
+        };
+        if !layout.grants.is_empty() && image.is_none() {
+            files.extend(Trust::find(layout.grants.iter(), &layout.grants).files(authority));
         }
         files.extend(layout.files);
         let is_absent = |path: &&PathBuf| {
@@ -136,6 +147,7 @@ impl<'a> ProxiedRooms<'a> {
         };
         let forbidden = self.forbidden.iter().chain(hidden.clone()).filter(is_absent).cloned().collect();
         let mut spec = RoomSpec {
+            image,
             workdir: layout.workdir,
             grants: [self.setting.grants.clone(), layout.grants].concat(),
             writes: policy.filesystem.write.clone(),

@@ -1,15 +1,17 @@
 //! A room and its proxy, from their start to their stop.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Instant;
 
 use examroom_grader::{Fault, Layout, NetworkTrouble, Visit};
 use examroom_proxy::{AuditLog, Authority, Caller, Decision, Kind, Proxy, Record};
 use examroom_sandbox::native::NativeRoom;
-use examroom_sandbox::trees::Tree;
-use examroom_sandbox::{Command, Ending, Live, Output, Room, Site};
+use examroom_sandbox::trees::{self, Entry, Tree};
+use examroom_sandbox::{Command, Ending, Event, Live, Output, Room, Seed, Site};
 
 use super::{ProxiedRooms, Role, events};
+use crate::images::Tenancy;
 
 /// A room that stays open for any number of commands. Dropping it kills everything inside.
 pub(crate) struct OpenRoom {
@@ -24,18 +26,33 @@ pub(crate) struct OpenRoom {
 impl ProxiedRooms<'_> {
     pub(crate) fn open(&self, site: &Site, layout: Layout) -> Result<OpenRoom, Fault> {
         let home = Tree::open(&site.home()?)?;
-        for (path, text) in &self.setting.home_files {
+        for (path, text) in self.setting.home_files.iter().filter(|_| self.setting.image.is_none()) {
             home.write(path, text.as_bytes(), text.starts_with("#!"))?;
         }
         let policy = self.policy();
         let authority = Authority::for_policy(&policy).map_err(Fault::host)?;
-        let spec = self.spec(&policy, layout, &authority);
+        let mut spec = self.spec(&policy, layout, &authority);
+        if let Some(image) = &mut spec.image {
+            image.seeds.extend(seeds(&home, self.setting.home())?);
+        }
         let (room, capture) = NativeRoom::start_while(&spec, site, Proxy::prepare)?;
         let deadline = spec.limits.time.and_then(|time| Instant::now().checked_add(time));
         let proxy = self.start_proxy(policy, authority, capture)?;
         let (journal, name) = (proxy.journal(), self.role.name());
-        room.observe(Arc::new(move |event| journal(events::record(name, event))));
-        Ok(OpenRoom { room: Box::new(room), proxy, role: self.role, audit: self.audit.clone(), deadline })
+        let image = self.setting.image.as_ref();
+        let laid = image.and_then(|image| image.laid.clone());
+        room.observe(Arc::new(move |event| {
+            if let (Event::Exec { path, .. }, Some(laid)) = (&event, &laid) {
+                laid.note_start(path.as_ref());
+            }
+            journal(events::record(name, event));
+        }));
+        let mut room =
+            OpenRoom { room: Box::new(room), proxy, role: self.role, audit: self.audit.clone(), deadline };
+        if let Some(services) = image.and_then(Tenancy::services) {
+            room.run(&services, &mut |_, _: &[u8]| Ok(()))?;
+        }
+        Ok(room)
     }
 }
 
@@ -77,4 +94,15 @@ impl OpenRoom {
         };
         Ok(Visit { ending, room, trouble })
     }
+}
+
+/// An image has a home of its own, so it gets copies of what was set out in the site's.
+fn seeds(set_out: &Tree, home: &Path) -> Result<Vec<Seed>, Fault> {
+    let files =
+        set_out.list(&|_| true, usize::MAX)?.into_iter().filter(|entry| entry.kind == trees::Kind::File);
+    let seed = |entry: Entry| {
+        let bytes = set_out.read(&entry.path, entry.size)?.unwrap_or_default();
+        Ok(Seed { path: home.join(entry.path), bytes, replaces: true })
+    };
+    files.map(seed).collect()
 }

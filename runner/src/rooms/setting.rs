@@ -7,12 +7,13 @@ use std::sync::Arc;
 
 use examroom_grader::{Fault, FaultKind};
 use examroom_policies::{Ceiling, Filesystem, Policy};
-use examroom_sandbox::{SYSTEM_PATH, Waiver};
+use examroom_sandbox::{HOME, SYSTEM_PATH, Waiver};
 use examroom_toolchains::Toolchain;
 
 use super::discovery::Discovery;
 use super::registries;
 use super::trust::Trust;
+use crate::images::Tenancy;
 use crate::{Folders, Harness};
 
 #[derive(Debug, Clone)]
@@ -24,14 +25,35 @@ pub(crate) struct Setting {
     /// Files to put in each room's home.
     pub(super) home_files: Vec<(PathBuf, String)>,
     pub(super) trust: Trust,
+    /// The rooms' root, if not the host's.
+    pub(crate) image: Option<Tenancy>,
 }
 
 impl Setting {
-    pub(crate) fn resolve(mut policy: Policy, harness: &Harness) -> Result<Self, Fault> {
+    pub(crate) fn resolve(policy: Policy, harness: &Harness) -> Result<Self, Fault> {
+        Self::new(policy, harness, true)
+    }
+
+    /// One that is of use only [`Setting::on`] an image, which brings its own toolchains.
+    pub(crate) fn for_images(mut policy: Policy, harness: &Harness) -> Result<Self, Fault> {
+        policy.toolchains.clear();
+        Self::new(policy, harness, false)
+    }
+
+    pub(crate) fn on(&self, image: Tenancy) -> Self {
+        Self {
+            env: image.env().into_iter().chain(self.env.clone()).collect(),
+            image: Some(image),
+            ..self.clone()
+        }
+    }
+
+    fn new(mut policy: Policy, harness: &Harness, has_host_root: bool) -> Result<Self, Fault> {
         let toolchains = harness.toolchains()?.resolve(&policy.toolchains, &harness.note);
         let toolchains = toolchains.map_err(|error| Fault::new(FaultKind::Toolchain, error))?;
         let discovery = Discovery::new(&harness.folders, &toolchains, Some(harness));
         let clients = registries::configure(&mut policy, &discovery, &harness.note)?;
+        let clients = if has_host_root { clients } else { clients.for_images() };
         if let Some(ceiling) = &harness.ceiling {
             ceiling.apply(&mut policy).map_err(Fault::input)?;
         }
@@ -59,7 +81,7 @@ impl Setting {
             toolchains.iter().map(|toolchain| toolchain.bin.to_string_lossy()).chain([SYSTEM_PATH.into()]);
         let path = path.chain(clients.path.iter().map(Into::into));
         let mut env: BTreeMap<_, _> = Trust::variables().chain(clients.env).collect();
-        env.insert("PATH".into(), path.collect::<Vec<_>>().join(":"));
+        env.extend(has_host_root.then(|| ("PATH".into(), path.collect::<Vec<_>>().join(":"))));
         env.extend(toolchains.iter().flat_map(|toolchain| toolchain.env.clone()));
         let passed = |name: &String| Some((name.clone(), without_secrets(env::var(name).ok()?, &policy)));
         env.extend(policy.environment.pass.iter().filter_map(passed));
@@ -70,7 +92,12 @@ impl Setting {
 
         let homes = toolchains.iter().map(|toolchain| &toolchain.home);
         let trust = Trust::find(grants.iter().chain(homes), &grants);
-        Ok(Self { policy, toolchains, env, grants, home_files: clients.files, trust })
+        Ok(Self { policy, toolchains, env, grants, home_files: clients.files, trust, image: None })
+    }
+
+    /// The home folder, as a room sees it.
+    pub(crate) fn home(&self) -> &Path {
+        self.env.get("HOME").filter(|_| self.image.is_some()).map_or(HOME, String::as_str).as_ref()
     }
 
     /// The same, for a task on the project in `tree`: that project's later releases are withheld.

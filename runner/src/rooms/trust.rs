@@ -5,10 +5,10 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use examroom_proxy::Authority;
-use examroom_sandbox::SYSTEM_FOLDERS;
+use examroom_sandbox::{ImageFiles, SYSTEM_FOLDERS};
 
 /// Always there, whatever the host's layout.
-pub(super) const BUNDLE: &str = "/run/examroom/ca.pem";
+pub(crate) const BUNDLE: &str = "/run/examroom/ca.pem";
 /// For clients that bring roots of their own.
 const VARIABLES: [&str; 9] = [
     "AWS_CA_BUNDLE",
@@ -34,12 +34,12 @@ const TRUSTSTORES: [&str; 3] =
     ["lib/security/cacerts", "jre/lib/security/cacerts", "lib/jvm/lib/security/cacerts"];
 const MAX_CHILDREN: usize = 200;
 
-/// The host's root stores that a room can see. Each is covered with one that holds only the authority.
+/// The root stores that a room can see. Each is covered with one that holds only the authority.
 ///
 /// A JVM could be told through `JAVA_TOOL_OPTIONS`, but it would say so on every start, and tests that
 /// read a child's standard error would notice.
 #[derive(Debug, Clone)]
-pub(super) struct Trust {
+pub(crate) struct Trust {
     bundles: BTreeSet<PathBuf>,
     truststores: BTreeSet<PathBuf>,
 }
@@ -73,11 +73,24 @@ impl Trust {
         }
     }
 
+    /// Looks for JVMs where the system keeps them, under `/opt`, and in `homes`.
+    pub(crate) fn in_image<'a>(files: &ImageFiles, homes: impl Iterator<Item = &'a Path>) -> Self {
+        let places = SYSTEM_JVMS.iter().chain(&["/opt", "/opt/java"]);
+        let homes =
+            places.flat_map(|place| files.list(place.as_ref(), MAX_CHILDREN)).chain(homes.map(Into::into));
+        let stores = homes.flat_map(|home| TRUSTSTORES.map(|store| home.join(store)));
+        let is_there = |path: &PathBuf| files.is_file(path);
+        Self {
+            bundles: SYSTEM_BUNDLES.map(PathBuf::from).into_iter().filter(is_there).collect(),
+            truststores: stores.filter(is_there).collect(),
+        }
+    }
+
     pub(super) fn variables() -> impl Iterator<Item = (String, String)> {
         VARIABLES.into_iter().map(|name| (name.into(), BUNDLE.into()))
     }
 
-    pub(super) fn files(&self, authority: &Authority) -> BTreeMap<PathBuf, Vec<u8>> {
+    pub(crate) fn files(&self, authority: &Authority) -> BTreeMap<PathBuf, Vec<u8>> {
         let (pem, truststore) = (authority.certificate_pem().as_bytes(), authority.java_truststore());
         let bundles = self.bundles.iter().cloned().chain([BUNDLE.into()]).map(|path| (path, pem.to_vec()));
         bundles.chain(self.truststores.iter().map(|path| (path.clone(), truststore.clone()))).collect()

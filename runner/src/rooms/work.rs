@@ -5,8 +5,10 @@ use std::time::Instant;
 
 use examroom_grader::{Fault, FaultKind, Layout};
 use examroom_sandbox::trees::{Frozen, Tracked};
+use examroom_sandbox::workspace::Mode;
 use examroom_sandbox::{
-    Command, Ending, Error as SandboxError, Input, Live, Output, Site, Stopped, Stream, Workspace, interrupt,
+    Command, Ending, Error as SandboxError, Input, Live, Output, RootChanges, Site, Stopped, Stream,
+    Workspace, interrupt,
 };
 use examroom_suite::Workroom;
 use jiff::Timestamp;
@@ -15,13 +17,14 @@ use super::ProxiedRooms;
 use super::budget::Budgeted;
 use super::open::OpenRoom;
 use crate::RunResult;
-use crate::record::{Recorder, Span, TRAJECTORY, trajectory};
+use crate::images::{Changes, Machine};
+use crate::record::{CHANGED_PATHS, Recorder, Span, TRAJECTORY, trajectory};
 use crate::terminal::Tape;
 
 /// A room to open on a workspace.
 pub(crate) struct Work<'a> {
     pub(crate) site: &'a Site,
-    /// Without one, nothing is frozen.
+    /// Without one, what graded work did to its image is frozen, and otherwise nothing.
     pub(crate) workspace: Option<&'a Workspace>,
     /// The workspace's view is added to it.
     pub(crate) layout: Layout,
@@ -94,9 +97,15 @@ impl Work<'_> {
         }
         result.agent_execution = Some(span);
         result.ending = Some(visit.ending.clone());
-        result.add_room(rooms.role, visit.room.clone(), &rooms.setting.toolchains);
+        result.add_room(rooms.role, visit.room.clone(), &rooms.setting);
 
-        let frozen = self.freeze(recorder, &visit.room);
+        let frozen = match (self.workspace, &rooms.setting.image, &visit.room.changes) {
+            (None, Some(image), Some(changes)) if self.is_graded => {
+                result.workspace_mode = Some(Mode::Image);
+                freeze_image(recorder, &image.machine, changes).map(|frozen| frozen.map(Some))
+            }
+            _ => self.freeze(recorder, &visit.room),
+        };
         recorder.write("agent/exit-code.txt", &format!("{}\n", visit.ending.status()))?;
         let printed = tape.finish()?;
         if !recorder.path(TRAJECTORY).exists() {
@@ -124,6 +133,22 @@ impl Work<'_> {
     fn command(&self, given: &Command) -> Command {
         Command { env: self.env.clone().into_iter().chain(given.env.clone()).collect(), ..given.clone() }
     }
+}
+
+fn freeze_image(
+    recorder: &Recorder,
+    machine: &Machine,
+    changes: &RootChanges,
+) -> Result<Result<Frozen, String>, Fault> {
+    let mut unfreezable = None;
+    let written = recorder.write_changes(|out| {
+        Changes::freeze(changes, machine, out)?.map_err(|why| Fault::input(unfreezable.insert(why)))
+    });
+    if let Some(why) = unfreezable {
+        return Ok(Err(why));
+    }
+    let (frozen, listing) = written?;
+    recorder.write(CHANGED_PATHS, &listing).map(|()| Ok(frozen))
 }
 
 impl Session<'_> {

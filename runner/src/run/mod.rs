@@ -14,9 +14,10 @@ use examroom_sandbox::workspace::View;
 use examroom_sandbox::{Command, Ending, Output, SYSTEM_FOLDERS, Site, Workspace, interrupt};
 
 pub use self::program::Program;
+use crate::images::{Machine, Source as ImageSource};
 use crate::record::Recorder;
 use crate::rooms::{ProxiedRooms, Role, Work};
-use crate::{Harness, Integrity, Outcome, RunFolder, RunResult};
+use crate::{Harness, Integrity, Outcome, Rootfs, RunFolder, RunResult};
 
 /// What a run works on. A path alone stands for a private version of that folder, which is not kept.
 #[derive(Clone, Debug)]
@@ -65,7 +66,14 @@ pub fn run<'a>(
         }
     };
     let tree = check_workspace(harness, &tree)?;
-    let setting = harness.setting(None)?;
+    let setting = match &harness.options.rootfs {
+        Rootfs::Usual | Rootfs::Host => harness.setting(None)?,
+        Rootfs::Described => return Err(Fault::input("name the image with --image")),
+        Rootfs::Image(name) => {
+            let machine = Machine::open(harness, ImageSource::Named(name.clone()).get(harness)?)?;
+            harness.setting_for(None, true)?.on(machine.tenancy(None)?).into()
+        }
+    };
     let program = program.into();
     let (layout, _seat) = program.prepare(harness, &setting)?;
     interrupt::watch().map_err(Fault::host)?;
@@ -176,7 +184,7 @@ impl Sitting<'_> {
             if self.keep {
                 let _ = thread::Builder::new().spawn_scoped(scope, || shelf.make_space());
             }
-            let command = program.command(harness, &site, self.tree)?;
+            let command = program.command(harness, &self.rooms.setting, &site, self.tree)?;
             match in_place {
                 true => self.work_in_place(&site, command, echo),
                 false => self.work_privately(&site, earlier, command, echo),

@@ -42,14 +42,20 @@ impl Program<'_> {
         let mut layout = Layout::default();
         let Some(adapter) = self.adapter else { return Ok((layout, None)) };
         harness.gateway.check(&setting.policy).map_err(Fault::input)?;
-        adapter.add_to(harness, &mut layout.mounts, &mut layout.grants)?;
+        adapter.add_to(harness, setting, &mut layout.mounts, &mut layout.grants)?;
         layout.time = adapter.wish.time;
         Ok((layout, adapter.take_seat(harness, None)?))
     }
 
-    pub(super) fn command(self, harness: &Harness, site: &Site, tree: &Path) -> Result<Command, Fault> {
+    pub(super) fn command(
+        self,
+        harness: &Harness,
+        setting: &Setting,
+        site: &Site,
+        tree: &Path,
+    ) -> Result<Command, Fault> {
         let Some(adapter) = self.adapter else { return Ok(self.command) };
-        let (own, given) = (adapter.command(harness, site, tree, None)?, self.command);
+        let (own, given) = (adapter.command(harness, setting, site, tree, None)?, self.command);
         let (argv, env) = ([own.argv, given.argv].concat(), given.env.into_iter().chain(own.env).collect());
         Ok(Command { argv, env, ..given })
     }

@@ -5,14 +5,14 @@
 
 use std::sync::OnceLock;
 
-use examroom_grader::{Candidate, Failure, Fault, FaultKind, Reason, Verdict, Visit};
+use examroom_grader::{Failure, Fault, FaultKind, Reason, Verdict, Visit};
 use examroom_policies::printable;
-use examroom_sandbox::trees::Patch;
 
 use super::exam::Grading;
+use super::grading::Graded;
 use super::{Agent, Exam};
 use crate::RunResult;
-use crate::record::Recorder;
+use crate::record::{Handin, Recorder};
 use crate::rooms::Role;
 
 /// The control gradings of one task, each made at most once.
@@ -26,7 +26,7 @@ impl Exam<'_> {
     /// Grades a patch, and returns a fault instead of a failure that is not the patch's doing.
     pub(super) fn grade_fairly(
         &self,
-        patch: &Patch,
+        work: &Handin,
         recorder: &Recorder,
         result: &mut RunResult,
     ) -> Result<Verdict, Fault> {
@@ -36,12 +36,14 @@ impl Exam<'_> {
             };
             verdict.failure.as_ref().is_some_and(depends_on_downloads) && visits.iter().any(troubled)
         };
-        let (mut verdict, mut visits) = self.grade_once(Some(patch), recorder)?;
-        if could_be_an_outage(&verdict, &visits) {
-            (verdict, visits) = self.grade_once(Some(patch), recorder)?;
+        let mut graded = self.grade_once(Some(work), recorder)?;
+        if could_be_an_outage(&graded.verdict, &graded.visits) {
+            graded = self.grade_once(Some(work), recorder)?;
         }
+        let Graded { verdict, visits, untrusted } = graded;
+        result.untrusted = untrusted;
         for visit in &visits {
-            result.add_room(Role::Grading, visit.room.clone(), &self.setting.toolchains);
+            result.add_room(Role::Grading, visit.room.clone(), &self.setting);
         }
         let Some(failure) = verdict.failure.as_ref().filter(|failure| depends_on_downloads(failure)) else {
             return Ok(verdict);
@@ -57,19 +59,9 @@ impl Exam<'_> {
         Ok(verdict)
     }
 
-    pub(super) fn grade_once(
-        &self,
-        patch: Option<&Patch>,
-        recorder: &Recorder,
-    ) -> Result<(Verdict, Vec<Visit>), Fault> {
-        let (rooms, logs) = (self.rooms(Role::Grading, &recorder.audit), recorder.path("verifier"));
-        let candidate = Candidate::new(self.base()?, patch, &self.task.workdir, &rooms, &logs);
-        Ok((candidate.grade(self.judge())?, candidate.into_visits()))
-    }
-
     fn check_controls(&self, failure: &Failure) -> Result<(), Fault> {
         let mut broken = None;
-        if gave_no_answer(failure) && matches!(self.grading, Grading::Script(_)) {
+        if gave_no_answer(failure) && matches!(*self.grading, Grading::Script(_)) {
             let base = self.controls.base.get_or_init(|| self.control(None)).clone()?;
             let Some(failure) = base.filter(gave_no_answer) else { return Ok(()) };
             broken = Some(("the untouched base gets no verdict either", failure));
@@ -92,7 +84,7 @@ impl Exam<'_> {
     fn control(&self, agent: Option<&Agent>) -> Result<Option<Failure>, Fault> {
         let scratch = self.harness.scratch()?;
         let recorder = Recorder::claim(scratch.path())?;
-        let mut patch = None;
+        let mut work = None;
         if let Some(agent) = agent {
             let mut result = self.begin(&recorder, agent.config());
             if let Err(why) = agent.work(self, &recorder, &mut result)? {
@@ -101,9 +93,9 @@ impl Exam<'_> {
             if examroom_sandbox::interrupt::requested() {
                 return Err(Fault::new(FaultKind::Interrupted, "interrupted"));
             }
-            patch = Some(recorder.folder.patch(&result)?);
+            work = Some(recorder.folder.handin(&result)?);
         }
-        Ok(self.grade_once(patch.as_ref(), &recorder)?.0.failure)
+        Ok(self.grade_once(work.as_ref(), &recorder)?.verdict.failure)
     }
 }
 

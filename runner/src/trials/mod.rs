@@ -5,6 +5,7 @@ mod blame;
 mod evaluation;
 mod exam;
 mod extra;
+mod grading;
 mod prefetch;
 mod regrade;
 mod trial;

@@ -1,7 +1,7 @@
 //! `examroom store prefetch`: runs the builds that tasks need, so that the store has what they download.
 
 use std::num::NonZeroUsize;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use examroom_grader::{Candidate, Check, Fault, FaultKind, Stage, Task, Visit};
@@ -96,9 +96,9 @@ impl Prefetch {
     }
 
     fn gather_task(&self, exam: &Exam, report: &Report) -> Result<(), Fault> {
-        let harness = exam.harness;
-        let own = Bench { harness, setting: Arc::clone(&exam.setting), exam: Some(exam) };
-        match &exam.grading {
+        let (harness, exam) = (exam.harness, &exam.ready()?);
+        let own = Bench { harness, setting: Arc::clone(&exam.grading_setting), exam: Some(exam) };
+        match &*exam.grading {
             Grading::Script(_) => report(own.build("base", |base| {
                 let failure = base.grade(exam.judge())?.failure.filter(gave_no_answer);
                 Ok(Check::new(
@@ -132,12 +132,8 @@ impl Prefetch {
 impl Bench<'_> {
     fn run(&self, subject: &str, command: Command) -> Result<Finding, Fault> {
         self.build(subject, |base| {
-            let run = base.bench()?.run(Stage {
-                log: "fetch.log".into(),
-                command,
-                mounts: Vec::new(),
-                time: None,
-            })?;
+            let stage = Stage { log: "fetch.log".into(), command, mounts: Vec::new(), time: None };
+            let (_, run) = base.run_unseen(|_| Ok(stage))?;
             Ok(Check::new("fetch", run.ending.success(), format_args!("it {}", run.ending)))
         })
     }
@@ -150,20 +146,20 @@ impl Bench<'_> {
         let harness = self.harness;
         let recorder = Recorder::create(&harness.folders.new_run(), &harness.folders)?;
         harness.folders.set_latest(recorder.folder.path())?;
-        let empty;
-        let (tree, workdir, rooms) = match self.exam {
-            Some(exam) => {
-                (exam.base()?, exam.task.workdir.as_path(), exam.rooms(Role::Grading, &recorder.audit))
-            }
-            None => {
-                empty = commit_base(harness, None, &[])?;
-                let rooms = ProxiedRooms::plain(harness, Arc::clone(&self.setting), &recorder.audit);
-                (empty.path.as_path(), Path::new("/app"), rooms)
-            }
+        let rooms = match self.exam {
+            Some(exam) => exam.rooms(Role::Grading, &recorder.audit),
+            None => ProxiedRooms::plain(harness, Arc::clone(&self.setting), &recorder.audit),
         };
         let (setting, store) = (Arc::clone(&self.setting), harness.store.with_access(Access::Base));
         let (rooms, logs) = (ProxiedRooms { setting, store, ..rooms }, recorder.path("verifier"));
-        let candidate = Candidate::new(tree, None, workdir, &rooms, &logs);
+        let empty;
+        let candidate = match self.exam {
+            Some(exam) => exam.candidate(None, &rooms, &logs)?,
+            None => {
+                empty = commit_base(harness, None, &[])?;
+                Candidate::new(&empty.path, None, "/app".as_ref(), &rooms, &logs)
+            }
+        };
         let check = build(&candidate)?;
         let outage = candidate.into_visits().into_iter().find_map(outage);
         Ok(Finding {

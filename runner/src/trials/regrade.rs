@@ -99,7 +99,7 @@ impl Regrade {
         let (outcome, reward, integrity) = (result.outcome.clone(), result.reward, result.integrity.clone());
         let earlier =
             Earlier { run: folder.path().into(), id: result.id, outcome, reward, graded_at, integrity };
-        exam.grade_after(Some(earlier), &Submission::Patch(folder.patch_path()?), out)
+        exam.grade_after(Some(earlier), &Submission::Patch(folder.handin_path()?), out)
     }
 
     fn prepare(earlier: Trial, known: &mut Vec<Task>, are_named: bool) -> Result<Self, Fault> {
@@ -108,7 +108,7 @@ impl Regrade {
         if result.task_checksum.is_empty() {
             return Err(bad("it is no trial of a task; use `examroom grade --task DIR --patch FILE`"));
         }
-        folder.patch(result)?;
+        folder.handin(result)?;
         let is_same = |task: &Task| task.digest == result.task_checksum && task.name == result.task_name;
         if !are_named && !known.iter().any(is_same) {
             known.extend(Task::load(result.task_path()).ok());

@@ -8,6 +8,7 @@ use examroom_sandbox::{Ending, interrupt, native};
 use jiff::Timestamp;
 
 use super::{Agent, Earlier, Exam};
+use crate::images::Changes;
 use crate::record::{AgentConfig, Recorder, Span, write_verdict};
 use crate::{Integrity, RunFolder, RunResult};
 
@@ -50,11 +51,17 @@ impl Exam<'_> {
     ) -> Result<Trial, Fault> {
         let (Submission::Patch(source) | Submission::Tree(source)) = submission;
         let unreadable = |error| Fault::input(format_args!("{}: {error}", source.display()));
-        let patch = matches!(submission, Submission::Patch(_))
+        let patch = (matches!(submission, Submission::Patch(_)) && !self.changes_image)
             .then(|| Patch::read(source))
             .transpose()
             .map_err(unreadable)?;
-        if patch.is_none() && !source.is_dir() {
+        if self.changes_image && !source.is_file() {
+            return Err(Fault::input(format_args!(
+                "{} is not a file. This task is graded by its changes to an image: give a trial's agent/changes.tar as --patch",
+                source.display()
+            )));
+        }
+        if patch.is_none() && !self.changes_image && !source.is_dir() {
             return Err(Fault::input(format_args!("the candidate {} is not a folder", source.display())));
         }
         interrupt::watch().map_err(Fault::host)?;
@@ -64,6 +71,11 @@ impl Exam<'_> {
         let mut result = self.begin(&recorder, AgentConfig { name: "submission".into(), kwargs });
         result.integrity = earlier.as_ref().and_then(|earlier| earlier.integrity.clone());
         result.regrades = earlier;
+        if self.changes_image {
+            let frozen = recorder.write_changes(|out| Changes(source.clone()).copy(out));
+            let worked = frozen.map(|frozen| result.patch = Some(frozen)).map(Ok);
+            return self.conclude(recorder, result, worked);
+        }
         let frozen = recorder.write_patch(|out| match &patch {
             Some(patch) => {
                 out.write_all(patch.as_bytes()).map_err(Fault::file("copy", source))?;
@@ -91,7 +103,12 @@ impl Exam<'_> {
         self.harness.folders.set_latest(recorder.folder.path())?;
         let mut result = self.begin(&recorder, agent.config());
         result.set_queued(queued);
-        let worked = agent.work(self, &recorder, &mut result);
+        let ready = self.ready();
+        if self.source.is_some() {
+            // A build has a record of its own.
+            self.harness.folders.set_latest(recorder.folder.path())?;
+        }
+        let worked = ready.and_then(|exam| agent.work(&exam, &recorder, &mut result));
         result.integrity =
             Integrity::assess(&recorder.folder, &result, &self.setting.policy, Some(&self.task));
         let worked = worked.and_then(|worked| {
@@ -124,7 +141,9 @@ impl Exam<'_> {
         let graded = worked.and_then(|worked| {
             let started_at = Timestamp::now();
             let verdict = match worked {
-                Ok(()) => self.grade_fairly(&recorder.folder.patch(&result)?, &recorder, &mut result)?,
+                Ok(()) => {
+                    self.ready()?.grade_fairly(&recorder.folder.handin(&result)?, &recorder, &mut result)?
+                }
                 Err(why) => Verdict::refused(Failure::new(Reason::BadPatch, why)),
             };
             let span = Span::since(started_at);

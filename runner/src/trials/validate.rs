@@ -34,6 +34,7 @@ pub fn validate(
     report: &mut dyn FnMut(Finding) -> Result<(), Fault>,
 ) -> Result<(), Fault> {
     interrupt::watch().map_err(Fault::host)?;
+    let exam = &exam.ready()?;
     let base = check_base(exam, &out.join("base"))?;
     let (holds, detail) = (base.passed == Some(true), base.message);
     report(Finding { subject: "base".into(), holds, detail, record: Some(out.join("base")) })?;
@@ -61,8 +62,7 @@ pub fn validate(
         .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_file()))
         .map(|entry| entry.path())
         .collect();
-    controls
-        .retain(|path| path.extension().is_some_and(|extension| extension == "patch" || extension == "diff"));
+    controls.retain(|path| path.extension().is_some_and(|it| it == "patch" || it == "diff" || it == "tar"));
     controls.sort();
     for patch in controls {
         let name = patch.file_name().unwrap_or_default().to_string_lossy().into_owned();
@@ -74,8 +74,8 @@ pub fn validate(
 
 fn check_base(exam: &Exam, out: &Path) -> Result<Check, Fault> {
     let recorder = Recorder::create(out, &exam.harness.folders)?;
-    let Grading::Suite(examiner) = &exam.grading else {
-        let (verdict, _) = exam.grade_once(None, &recorder)?;
+    let Grading::Suite(examiner) = &*exam.grading else {
+        let verdict = exam.grade_once(None, &recorder)?.verdict;
         return Ok(match &verdict.failure {
             None => Check::new("base", false, "it passes with no change, so the tests check nothing"),
             Some(failure) if gave_no_answer(failure) => Check::new("base", false, &failure.detail),

@@ -15,7 +15,7 @@ use super::plan::Plan;
 use super::ports::{self, Forwarder};
 use super::watch::Watcher;
 use super::{Capture, NativeRoom};
-use crate::{Error, Protections, RoomSpec, Site};
+use crate::{Error, Protections, RoomSpec, RootChanges, Site};
 
 impl NativeRoom {
     /// Starts a room, and returns once every protection has been applied and read back.
@@ -51,6 +51,7 @@ impl NativeRoom {
             watcher: Watcher::default(),
             forwarder: None,
             merged: None,
+            changes: None,
             started: Instant::now(),
             output_left: spec.limits.output.unwrap_or(u64::MAX),
             ended: None,
@@ -66,6 +67,9 @@ impl NativeRoom {
         meanwhile();
 
         let (handles, descriptors) = room.await_ready(listening)?;
+        if let Some(upper) = plan.image.as_ref().map(|image| &image.stack.upper) {
+            room.changes = Some(RootChanges::begin(upper).map_err(Error::file("read", upper))?);
+        }
         let mut capture = Capture { connections: room.watcher.connections(), ..Capture::default() };
         let mut host_ports = Vec::new();
         for (handle, descriptor) in handles.into_iter().zip(descriptors) {

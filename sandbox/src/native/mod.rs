@@ -39,7 +39,7 @@ pub(crate) use self::limits::sweep_cgroups;
 pub use self::limits::{LimitMechanism, limit_mechanisms};
 use self::message::{FromInit, FromMonitor, ToInit};
 pub use self::monitors::prepare;
-pub(crate) use self::overlay::mount_overlay;
+pub(crate) use self::overlay::{Mountable, mount_overlay};
 use self::ports::Forwarder;
 use self::relay::{Relay, Stop};
 pub use self::terminal::Screen;
@@ -48,7 +48,8 @@ pub use self::watch::Connections;
 use self::watch::Watcher;
 use crate::identity::Identity;
 use crate::{
-    Command, Ending, Error, Input, Limit, Live, Observer, Output, Protections, Room, Stopped, Usage,
+    Command, Ending, Error, Input, Limit, Live, Observer, Output, Protections, Room, RootChanges, Stopped,
+    Usage,
 };
 
 /// The one port that a room's own servers cannot use. It lies above the ephemeral range.
@@ -84,6 +85,7 @@ pub struct NativeRoom {
     watcher: Watcher,
     forwarder: Option<Forwarder>,
     merged: Option<Arc<OwnedFd>>,
+    changes: Option<RootChanges>,
     started: Instant,
     output_left: u64,
     ended: Option<Ended>,
@@ -209,7 +211,14 @@ impl Room for NativeRoom {
         let printed = |limit: u64| usage(limit as f64, "relay", (limit - self.output_left) as f64);
         limits.extend(self.limits.output.map(|limit| (Limit::Output, printed(limit))));
         let (protections, merged) = (std::mem::take(&mut self.protections), self.merged.take());
-        Ok(Stopped { backend: "native".into(), protections, limit_reached, limits, merged })
+        Ok(Stopped {
+            backend: "native".into(),
+            protections,
+            limit_reached,
+            limits,
+            merged,
+            changes: self.changes.take(),
+        })
     }
 }
 

@@ -14,17 +14,24 @@ use serde::{Deserialize, Serialize};
 use super::channel::Channel;
 use super::message::Fault;
 use crate::identity::Identity;
+use crate::image::Stack;
 use crate::{Error, Layers, Site, sys};
 
 #[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Mountable {
+    Workspace(Layers),
+    Image(Stack),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Request {
-    pub(super) layers: Layers,
+    pub(super) layers: Mountable,
     pub(super) identity: Identity,
     pub(super) staging: PathBuf,
 }
 
 /// Returns the overlay's root. It is mounted nowhere, and ends when the handle is closed.
-pub(crate) fn mount_overlay(layers: Layers, site: &Site) -> Result<OwnedFd, Error> {
+pub(crate) fn mount_overlay(layers: Mountable, site: &Site) -> Result<OwnedFd, Error> {
     let (ours, theirs) = UnixStream::pair().map_err(Error::Lost)?;
     let mut mounter = Command::new("/proc/self/exe")
         .arg0(OsStr::from_bytes(sys::MOUNTER_ARGV0.to_bytes()))

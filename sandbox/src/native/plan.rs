@@ -11,8 +11,9 @@ use serde::{Deserialize, Serialize};
 use super::limits::Confinement;
 use super::{HOSTNAME, NAME_SERVER};
 use crate::identity::Identity;
+use crate::image::Stack;
 use crate::site::HOME_FOLDER;
-use crate::{Error, HOME, Layers, RoomSpec, SYSTEM_FOLDERS, SYSTEM_PATH, Site, Waiver};
+use crate::{Error, HOME, Layers, RoomSpec, SYSTEM_FOLDERS, SYSTEM_PATH, Seed, Site, Waiver};
 
 /// Runtimes size their thread pools from this, and it is all that the room sees of `/sys`.
 const CPU_INFO: &str = "/sys/devices/system/cpu";
@@ -27,6 +28,8 @@ pub(super) struct Plan {
     pub(super) identity: Identity,
     pub(super) workdir: PathBuf,
     pub(super) env: BTreeMap<String, String>,
+    /// What lies under `root`, if not an empty, read-only folder.
+    pub(super) image: Option<Image>,
     /// By path in the room. Sorted paths put every parent before its children.
     pub(super) root: BTreeMap<PathBuf, Piece>,
     /// Folders below the working directory that may not move.
@@ -41,6 +44,12 @@ pub(super) struct Plan {
     pub(super) absent: Vec<PathBuf>,
     pub(super) watch_opens: bool,
     pub(super) waived: BTreeSet<Waiver>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Image {
+    pub(super) stack: Stack,
+    pub(super) seeds: Vec<Seed>,
 }
 
 /// What stands at one path of the room's root.
@@ -71,10 +80,19 @@ pub(super) enum Access {
 
 impl Plan {
     pub(super) fn new(spec: &RoomSpec, site: &Site, confinement: Confinement) -> Result<Self, Error> {
-        let identity = site.identity();
-        let mut root = system_folders();
-        for (name, target) in PRIVATE_FOLDERS {
-            root.insert(target.into(), Piece::Bind { source: site.folder(name)?, access: Access::Private });
+        let (mut identity, mut image) = (site.identity(), None);
+        let mut root = host_folders(&[CPU_INFO]);
+        if let Some(given) = &spec.image {
+            (identity.uid, identity.gid) = (given.uid, given.gid);
+            image = Some(Image { stack: Stack::new(site, &given.layers)?, seeds: given.seeds.clone() });
+        } else {
+            root.extend(host_folders(&SYSTEM_FOLDERS));
+            for (name, target) in PRIVATE_FOLDERS {
+                root.insert(
+                    target.into(),
+                    Piece::Bind { source: site.folder(name)?, access: Access::Private },
+                );
+            }
         }
         let masks: Vec<_> = spec.masks.iter().filter_map(|mask| mask.canonicalize().ok()).collect();
         let caches: Vec<_> = spec.caches.iter().filter_map(|cache| cache.canonicalize().ok()).collect();
@@ -84,16 +102,15 @@ impl Plan {
             (&spec.writes, Access::Shared, &unwritable),
             (&spec.sockets, Access::Socket, &masks),
         ] {
-            paths.iter().try_for_each(|path| add_grant(&mut root, path, access, closed))?;
+            paths.iter().try_for_each(|path| add_grant(&mut root, path, access, closed, image.is_none()))?;
         }
         for (target, piece) in pins(&root, &unwritable, &caches) {
             root.entry(target).or_insert(piece);
         }
         spec.devices.iter().try_for_each(|path| add_device(&mut root, path))?;
         root.extend(covers(&root, &masks));
-        root.extend(
-            identity_files(identity).map(|(path, text)| (path.into(), Piece::File(text.into_bytes()))),
-        );
+        let files = user_files(identity).into_iter().filter(|_| image.is_none()).chain(network_files());
+        root.extend(files.map(|(path, text)| (path.into(), Piece::File(text.into_bytes()))));
         root.extend(spec.files.iter().map(|(path, bytes)| (path.clone(), Piece::File(bytes.clone()))));
 
         let bind = |source: &PathBuf, access| Piece::Bind { source: source.clone(), access };
@@ -136,6 +153,7 @@ impl Plan {
             identity,
             workdir: spec.workdir.clone(),
             env,
+            image,
             root,
             pinned: spec.pinned.clone(),
             staging: site.path().to_owned(),
@@ -176,13 +194,12 @@ mod text_bytes {
     }
 }
 
-fn system_folders() -> BTreeMap<PathBuf, Piece> {
+fn host_folders(paths: &[&str]) -> BTreeMap<PathBuf, Piece> {
     let piece = |path: &Path| match fs::read_link(path) {
         Ok(target) => Some(Piece::Link(target)),
         Err(_) => path.is_dir().then(|| Piece::Bind { source: path.into(), access: Access::Read }),
     };
-    let paths = SYSTEM_FOLDERS.iter().chain([&CPU_INFO]).map(Path::new);
-    paths.filter_map(|path| Some((path.to_owned(), piece(path)?))).collect()
+    paths.iter().map(Path::new).filter_map(|path| Some((path.to_owned(), piece(path)?))).collect()
 }
 
 fn add_grant(
@@ -190,6 +207,7 @@ fn add_grant(
     grant: &Path,
     access: Access,
     masks: &[PathBuf],
+    has_system: bool,
 ) -> Result<(), Error> {
     let refuse = |why: String| Error::BadMount { path: grant.to_owned(), why };
     let found = grant.canonicalize().and_then(|source| Ok((source.metadata()?.file_type(), source)));
@@ -207,7 +225,7 @@ fn add_grant(
     // Programs reach a linked folder under both of its names.
     let as_written = grant.is_absolute() && grant.components().all(|part| part != Component::ParentDir);
     for target in [Some(source.as_path()), as_written.then_some(grant)].into_iter().flatten() {
-        let in_system = SYSTEM_FOLDERS.iter().any(|system| target.starts_with(system));
+        let in_system = has_system && SYSTEM_FOLDERS.iter().any(|system| target.starts_with(system));
         if in_system && (access == Access::Read || target != source) {
             continue;
         }
@@ -293,15 +311,20 @@ fn covers(root: &BTreeMap<PathBuf, Piece>, masks: &[PathBuf]) -> Vec<(PathBuf, P
 }
 
 /// Replaces the host's users and name service: Java, for one, takes its home folder from `passwd`.
-fn identity_files(Identity { uid, gid, .. }: Identity) -> [(&'static str, String); 6] {
+fn user_files(Identity { uid, gid, .. }: Identity) -> [(&'static str, String); 3] {
     let others = "root:x:0:0::/root:/bin/sh\nnobody:x:65534:65534::/nonexistent:/usr/sbin/nologin\n";
     [
         ("/etc/passwd", format!("{USER}:x:{uid}:{gid}::{HOME}:/bin/sh\n{others}")),
         ("/etc/group", format!("{USER}:x:{gid}:\nroot:x:0:\nnogroup:x:65534:\n")),
+        ("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n".into()),
+    ]
+}
+
+fn network_files() -> [(&'static str, String); 3] {
+    [
         ("/etc/hostname", format!("{HOSTNAME}\n")),
         // Given both, Node listens on `localhost` at ::1, and then connects to it at 127.0.0.1.
         ("/etc/hosts", format!("127.0.0.1 localhost {HOSTNAME}\n::1 ip6-localhost\n")),
         ("/etc/resolv.conf", format!("nameserver {NAME_SERVER}\n")),
-        ("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n".into()),
     ]
 }

@@ -83,6 +83,13 @@ impl Site {
         Ok(path)
     }
 
+    /// Like [`Site::folder`], under a name that begins with `prefix` and has not been used.
+    pub(crate) fn new_folder(&self, prefix: &str) -> Result<PathBuf, Error> {
+        let unused =
+            (1u64..).map(|number| format!("{prefix}-{number}")).find(|name| !self.path.join(name).exists());
+        self.folder(&unused.unwrap_or_default())
+    }
+
     /// Copies a host folder into the site, for the room's user.
     pub fn copy(&self, from: &Path, name: &str, options: CopyOptions) -> Result<(PathBuf, Snapshot), Error> {
         let to = self.folder(name)?;

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use examroom_trees::{CopyOptions, Marks, Overlay, Owner, Snapshot, Tree};
 
 use super::Setup;
-use crate::native::mount_overlay;
+use crate::native::{Mountable, mount_overlay};
 use crate::{Error, Layers, Site, interrupt};
 
 pub(super) const UPPER: &str = "upper";
@@ -67,15 +67,14 @@ pub(super) fn prepare(
 
 /// The kernel uses a volatile overlay's work folder only once.
 pub(super) fn layers(site: &Site, overlay: &Overlay) -> Result<Layers, Error> {
-    let unused =
-        (1u64..).map(|number| format!("work-{number}")).find(|name| !site.path().join(name).exists());
-    let work = site.folder(&unused.unwrap_or_default())?;
+    let work = site.new_folder("work")?;
     Ok(Layers { lower: overlay.lower.clone(), upper: overlay.upper.clone(), work })
 }
 
 /// The merged view. It must be dropped before the layers are mounted again.
 pub(super) fn mount(site: &Site, overlay: &Overlay) -> Result<Tree, Error> {
-    Ok(Tree::from_handle(Arc::new(mount_overlay(layers(site, overlay)?, site)?), &overlay.lower))
+    let root = mount_overlay(Mountable::Workspace(layers(site, overlay)?), site)?;
+    Ok(Tree::from_handle(Arc::new(root), &overlay.lower))
 }
 
 fn mount_points(mountinfo: &[u8]) -> impl Iterator<Item = PathBuf> {

@@ -37,6 +37,8 @@ pub enum Mode {
     Overlay,
     /// The tree itself, through [`InPlace`].
     InPlace,
+    /// No tree apart: the room worked on its image.
+    Image,
 }
 
 /// Which kind of private workspace to make.

@@ -47,7 +47,7 @@ fn claude_code_works_on_a_claude_login() {
         dialogue: ("Paste code", "code#state\r"),
         header: ("anthropic-beta", "oauth-2025-04-20"),
     }
-    .is_used();
+    .serves_a_trial();
 }
 
 #[test]
@@ -74,12 +74,12 @@ fn codex_works_on_a_chatgpt_login() {
         dialogue: ("USER-CODE", ""),
         header: ("chatgpt-account-id", "account-7"),
     }
-    .is_used();
+    .serves_a_trial();
 }
 
 impl Plan {
     /// The first token is too short-lived for a trial.
-    fn is_used(self) {
+    fn serves_a_trial(self) {
         let Self { vendor, name, reply, .. } = self;
         let (desk, secret, is_renewal) =
             (vendor.desk().with_authority(), marker(), Arc::new(AtomicBool::new(false)));

@@ -3,7 +3,9 @@
 mod commands;
 mod pulls;
 mod replies;
+mod rooms;
 mod servers;
+mod tasks;
 
 use crate::kit::{Desk, names};
 

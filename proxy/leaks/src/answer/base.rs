@@ -14,28 +14,31 @@ const MAX_TEXT: u64 = 64 << 20;
 /// As git does, a file is taken for binary if it has a NUL this early. Every archive has one.
 const HEAD: u64 = 8000;
 
-#[derive(Default)]
 pub(super) struct Base {
-    root: PathBuf,
+    roots: Vec<PathBuf>,
     pub(super) files: Vec<PathBuf>,
     by_name: HashMap<OsString, Vec<PathBuf>>,
 }
 
 impl Base {
-    pub(super) fn list(folder: &Folder) -> Result<Self, Error> {
-        let files: Vec<_> =
-            Folder { with_git: false, ..*folder }.files()?.into_iter().map(|it| it.0).collect();
+    pub(super) fn list(folders: &[&Folder]) -> Result<Self, Error> {
+        let mut files = Vec::new();
+        for folder in folders {
+            files.extend(Folder { with_git: false, ..**folder }.files()?.into_iter().map(|it| it.0));
+        }
         let mut by_name = HashMap::<_, Vec<_>>::new();
         for path in &files {
             by_name.entry(path.file_name().unwrap_or_default().to_owned()).or_default().push(path.clone());
         }
-        Ok(Self { root: folder.path.into(), files, by_name })
+        Ok(Self { roots: folders.iter().map(|folder| folder.path.into()).collect(), files, by_name })
     }
 
     /// The file that `source` names: the one whose path is the longest end of it, or else all of that name.
     pub(super) fn find(&self, source: &Path) -> Vec<&Path> {
         let named = source.file_name().and_then(|name| self.by_name.get(name)).into_iter().flatten();
-        let fits = |path: &&PathBuf| path.strip_prefix(&self.root).is_ok_and(|path| source.ends_with(path));
+        let fits = |path: &&PathBuf| {
+            self.roots.iter().any(|root| path.strip_prefix(root).is_ok_and(|path| source.ends_with(path)))
+        };
         match named.clone().filter(fits).max_by_key(|path| path.as_os_str().len()) {
             Some(path) => vec![path],
             None => named.map(PathBuf::as_path).collect(),

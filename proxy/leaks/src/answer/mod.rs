@@ -69,14 +69,17 @@ impl Answer {
         Ok(())
     }
 
-    /// The fingerprint of what it adds to `base`.
-    pub fn fingerprint(&self, base: Option<&Folder>) -> Result<Fingerprint, Error> {
-        let mut fingerprint = Fingerprint::default();
+    /// The fingerprint of what it adds to all of `bases`.
+    pub fn fingerprint<'a>(
+        &self,
+        bases: impl IntoIterator<Item = &'a Folder<'a>>,
+    ) -> Result<Fingerprint, Error> {
+        let (mut fingerprint, bases) = (Fingerprint::default(), Vec::from_iter(bases));
         let length = |sourced: &Sourced| sourced.change.after.iter().map(String::len).sum::<usize>();
         if self.changes.iter().all(|sourced| length(sourced) < MIN_FLOOR + GRAM - 1) {
             return Ok(fingerprint);
         }
-        let files = base.map(Base::list).transpose()?.unwrap_or_default();
+        let files = Base::list(&bases)?;
         let quota = (MAX_GRAMS / self.changes.len()).clamp(GRAMS_OF_ONE.0, GRAMS_OF_ONE.1);
         let (mut drafts, mut changed) = (Vec::new(), HashSet::<&Path>::new());
         for sourced in &self.changes {
@@ -87,7 +90,7 @@ impl Answer {
             drafts.push(Draft::new(sourced, &texts.collect::<Result<Vec<_>, _>>()?, quota));
             changed.extend(sources);
         }
-        if let Some(base) = base {
+        if let Some(base) = bases.first() {
             draft::subtract(&mut drafts, base, &files.files, &changed)?;
         }
         draft::finish(drafts, &mut fingerprint);

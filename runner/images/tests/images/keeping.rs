@@ -22,7 +22,7 @@ fn a_derived_image_keeps_its_settings_and_has_a_steady_id() {
     let derive = || machine.images.derive(Some(&base), Some(base.layers[0].clone()), config.clone()).unwrap();
     let image = machine.images.by_id(&derive().id).unwrap().unwrap();
     assert_eq!((&image.config, &image.id), (&config, &derive().id));
-    assert_eq!((image.layers.len(), image.lower_folders().len(), machine.count("layers")), (2, 1, 1));
+    assert_eq!((image.layers.len(), machine.count("layers")), (2, 1));
 }
 
 #[test]

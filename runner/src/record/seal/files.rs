@@ -77,18 +77,15 @@ impl Listing {
     /// Of a file's contents or a link's target.
     pub(super) fn sha256(&self, entry: &Entry) -> Result<String, Fault> {
         let hash = || {
-            let mut hasher = Sha256::new();
             if entry.kind == Kind::Link {
-                hasher.update(rustix::fs::readlinkat(&self.handle, &entry.path, Vec::new())?.as_bytes());
+                sha256(rustix::fs::readlinkat(&self.handle, &entry.path, Vec::new())?.as_bytes())
             } else if entry.kind == Kind::File && entry.size > 0 {
                 let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
                 let file = File::from(rustix::fs::openat(&self.handle, &entry.path, flags, Mode::empty())?);
-                let (mut file, mut buffer) = (file.take(entry.size), [0; 32 << 10]);
-                while let count @ 1.. = file.read(&mut buffer)? {
-                    hasher.update(&buffer[..count]);
-                }
+                sha256(file.take(entry.size))
+            } else {
+                sha256(io::empty())
             }
-            io::Result::Ok(hex::encode(hasher.finalize()))
         };
         hash().map_err(Fault::file("read", &self.path.join(name(&entry.path))))
     }
@@ -103,6 +100,14 @@ impl Shape {
         };
         Self { kind: kind.into(), bytes: entry.size }
     }
+}
+
+pub(crate) fn sha256(mut source: impl Read) -> io::Result<String> {
+    let (mut hasher, mut buffer) = (Sha256::new(), [0; 32 << 10]);
+    while let count @ 1.. = source.read(&mut buffer)? {
+        hasher.update(&buffer[..count]);
+    }
+    Ok(hex::encode(hasher.finalize()))
 }
 
 /// A path in printable ASCII. No two paths get the same name.

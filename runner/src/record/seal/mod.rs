@@ -12,6 +12,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use examroom_grader::Fault;
 use examroom_proxy::{ChainHead, audit_marks};
+pub(crate) use files::sha256;
 pub use key::{PublicKey, SealKey};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;

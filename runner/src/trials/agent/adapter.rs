@@ -20,19 +20,19 @@ impl Conduct for Adapter {
 
     fn check(&self, exam: &Exam) -> Result<(), Fault> {
         exam.harness.gateway.check(&exam.setting.policy).map_err(Fault::input)?;
-        self.add_to(exam.harness, &mut Vec::new(), &mut Vec::new())
+        self.add_to(exam.harness, &exam.setting, &mut Vec::new(), &mut Vec::new())
     }
 
-    fn furnish(&self, exam: &Exam, _: &Site, brief: &mut Brief) -> Result<(), Fault> {
+    fn furnish(&self, exam: &Exam, site: &Site, brief: &mut Brief) -> Result<(), Fault> {
         brief.time = self.wish.time.or(brief.time);
-        brief.command.input = Input::Unattended;
-        self.add_to(exam.harness, &mut brief.mounts, &mut brief.grants)
+        let command =
+            self.command(exam.harness, &exam.setting, site, &exam.task.workdir, Some(&brief.instruction))?;
+        brief.command = Command { input: Input::Unattended, ..command };
+        self.add_to(exam.harness, &exam.setting, &mut brief.mounts, &mut brief.grants)
     }
 
-    fn act(&self, exam: &Exam, session: &mut Session, brief: Brief) -> Result<Ending, Fault> {
-        let command =
-            self.command(exam.harness, session.work.site, &exam.task.workdir, Some(&brief.instruction))?;
-        session.run_agent(&Command { input: Input::Unattended, ..command })
+    fn act(&self, _: &Exam, session: &mut Session, brief: Brief) -> Result<Ending, Fault> {
+        session.run_agent(&brief.command)
     }
 
     fn subagents(&self, result: &RunResult) -> u64 {

@@ -30,6 +30,9 @@ impl Conduct for Oracle {
         let phase = exam.task.solution.fill(&exam.setting.env)?;
         brief.mounts.push(mount);
         (brief.command, brief.env, brief.time) = (command, phase.env, phase.time);
+        if exam.changes_image {
+            brief.env.entry("DEBIAN_FRONTEND".into()).or_insert("noninteractive".into());
+        }
         Ok(())
     }
 

@@ -28,8 +28,8 @@ impl Agent {
         if matches!(self, Self::Oracle) {
             rooms.store = exam.reference_store.clone();
         }
-        let (base, site) = (exam.base()?, exam.harness.scratch()?);
-        let workspace = Workspace::new(&site, base, &rooms.setup_for(base))?;
+        let (base, site) = ((!exam.changes_image).then(|| exam.base()).transpose()?, exam.harness.scratch()?);
+        let workspace = base.map(|base| Workspace::new(&site, base, &rooms.setup_for(base))).transpose()?;
         let logs = Logs::create(&site)?;
 
         let mut brief = Brief::new(exam)?;
@@ -41,7 +41,7 @@ impl Agent {
         let instruction = brief.instruction.clone();
         let work = Work {
             site: &site,
-            workspace: Some(&workspace),
+            workspace: workspace.as_ref(),
             layout: brief.layout(exam),
             env: brief.variables(exam),
             input: brief.input(),

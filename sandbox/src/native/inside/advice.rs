@@ -10,6 +10,8 @@ pub(super) const WATCHER: &str = "A process can have one seccomp listener, and e
     WSL 2 does so with mirrored networking: set `networkingMode=nat` in .wslconfig, and run \
     `wsl --shutdown`. Rooms do not nest.";
 pub(super) const OVERLAY: &str = "This file system cannot carry an overlay. Pass `--workspace-mode copy`.";
+pub(super) const IMAGE: &str = "An image is an overlay on folders in examroom's cache. Set XDG_CACHE_HOME to a \
+    folder on ext4, xfs or btrfs.";
 pub(super) const NFTABLES: &str = "examroom captures the room's network with nftables. As root, run \
     `modprobe -a nf_tables nft_chain_nat nft_redir`.";
 pub(super) const PROC: &str = "The kernel mounts a new /proc only where the outer one is wholly visible, and \

@@ -58,7 +58,7 @@ fn seal(
     privileges::forbid_user_namespaces(&proc, checks)?;
     let root = root::enter(plan, sources, &proc, checks)?;
     let mut handles = network::join(network, &proc, checks)?;
-    handles.extend(root.map(|root| (Handle::Root, root)));
+    handles.extend(root.remembering.map(|root| (Handle::Root, root)));
     check_namespaces(outer, &proc, checks)?;
     env::set_current_dir(&plan.workdir).step(format_args!("enter {}", plan.workdir.display()))?;
     if plan.has(|piece| matches!(piece, Piece::Overlay(_))) {
@@ -69,7 +69,7 @@ fn seal(
     check_inheritance(plan, &proc, checks)?;
     privileges::drop_all(plan.identity, &proc, checks)?;
     drop(proc);
-    landlock::restrict(plan, checks)?;
+    landlock::restrict(plan, root.canary, checks)?;
     seccomp::install(plan, channel, checks)?;
     Ok(handles)
 }

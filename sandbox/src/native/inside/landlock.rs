@@ -1,14 +1,15 @@
 //! A second statement of what the room may read and write, enforced apart from its mounts.
 
 use std::error::Error;
-use std::fs::File;
-use std::io;
+use std::os::fd::OwnedFd;
 use std::path::Path;
 
 use landlock::{
     ABI, Access, AccessFs, BitFlags, CompatLevel, Compatible, LandlockStatus, PathBeneath, PathFd, Ruleset,
     RulesetAttr, RulesetCreatedAttr, Scope,
 };
+use rustix::fs::{Mode, OFlags, openat};
+use rustix::io::Errno;
 
 use super::{Checks, advice};
 use crate::Waiver;
@@ -16,13 +17,13 @@ use crate::native::message::Fault;
 use crate::native::plan::{self, Piece, Plan};
 
 /// A file that its permissions let the room read, and no rule does.
-pub(super) const CANARY: &str = "/.landlock-check";
+pub(super) const CANARY: &str = ".landlock-check";
 /// Before ABI 2, Landlock refuses every rename or link into another folder, which builds do.
 const REQUIRED: ABI = ABI::V2;
 /// Later rights are used where the kernel has them.
 const WANTED: ABI = ABI::V9;
 
-pub(super) fn restrict(plan: &Plan, checks: &mut Checks) -> Result<(), Fault> {
+pub(super) fn restrict(plan: &Plan, canary: OwnedFd, checks: &mut Checks) -> Result<(), Fault> {
     if checks.waives(plan, Waiver::Landlock) {
         return Ok(());
     }
@@ -33,14 +34,17 @@ pub(super) fn restrict(plan: &Plan, checks: &mut Checks) -> Result<(), Fault> {
         LandlockStatus::Available { effective_abi, .. } => effective_abi as i32,
         _ => 0,
     };
-    let refused = File::open(CANARY).is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied);
+    let refused =
+        openat(canary, CANARY, OFlags::CLOEXEC, Mode::empty()).is_err_and(|error| error == Errno::ACCESS);
     checks.confirm("landlock", refused, format!("ABI {abi}; a readable file outside the rules was refused"))
 }
 
 fn apply(plan: &Plan) -> Result<LandlockStatus, Box<dyn Error>> {
     let (all, read) = (AccessFs::from_all(WANTED), AccessFs::from_read(WANTED));
+    // An image is all the room's, so the rules then only keep it from what lies outside its root.
+    let everywhere = if plan.image.is_some() { all } else { AccessFs::ReadDir.into() };
     let mut rules: Vec<(&Path, BitFlags<AccessFs>)> =
-        vec![("/".as_ref(), AccessFs::ReadDir.into()), ("/dev".as_ref(), all)];
+        vec![("/".as_ref(), everywhere), ("/dev".as_ref(), all)];
     if !plan.waived.contains(&Waiver::Proc) {
         rules.push(("/proc".as_ref(), read | AccessFs::WriteFile | AccessFs::Truncate));
     }

@@ -6,11 +6,12 @@ use std::io::{self, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::time::UNIX_EPOCH;
 
 use libc::MOUNT_ATTR_RDONLY;
 use rustix::fs::{
-    AtFlags, CWD, Dir, FileType, Mode, OFlags, ResolveFlags, StatVfsMountFlags, fstat, mkdirat, mknodat,
-    openat, openat2, readlinkat, statat, statvfs, symlinkat,
+    AtFlags, CWD, Dir, FileType, Mode, OFlags, StatVfsMountFlags, fchmod, fstat, mkdirat, mknodat, openat,
+    readlinkat, statat, statfs, statvfs, symlinkat,
 };
 use rustix::io::Errno;
 use rustix::mount::{
@@ -22,9 +23,10 @@ use rustix::process::{chdir, fchdir, pivot_root};
 use super::proc::Proc;
 use super::sources::{CLONE, Sources};
 use super::{Checks, landlock};
+use crate::image::open_in_root;
 use crate::native::message::{Fault, Step};
 use crate::native::plan::{Access, Piece, Plan};
-use crate::sys;
+use crate::{Seed, sys};
 
 const DEVICES: [&str; 6] = ["null", "zero", "full", "random", "urandom", "tty"];
 const DEVICE_LINKS: [(&str, &str); 5] = [
@@ -38,18 +40,26 @@ const ORIGINALS: &str = ".examroom";
 const BOTH_HANDLES: MoveMountFlags =
     MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH.union(MoveMountFlags::MOVE_MOUNT_T_EMPTY_PATH);
 
-/// Returns the root if it remembers the names that it lacks.
+/// What is left of the work on the root.
+pub(super) struct Entered {
+    /// The root, if it remembers the names that it lacks.
+    pub(super) remembering: Option<OwnedFd>,
+    /// The folder that holds Landlock's canary.
+    pub(super) canary: OwnedFd,
+}
+
 pub(super) fn enter(
     plan: &Plan,
     mut sources: Sources,
     proc: &Proc,
     checks: &mut Checks,
-) -> Result<Option<OwnedFd>, Fault> {
-    let mut top = tmpfs("755").and_then(place).step("make the new root")?;
-    let mut remembering = None;
-    if !plan.absent.is_empty() {
-        match overlay_on(&top).and_then(place).and_then(|overlay| Ok((overlay.try_clone()?, overlay))) {
-            Ok((copy, overlay)) => (remembering, top) = (Some(copy), overlay),
+) -> Result<Entered, Fault> {
+    const STEP: &str = "make the new root";
+    let mut own = tmpfs("755").and_then(place).step(STEP)?;
+    let mut is_overlay = plan.image.is_some();
+    if !is_overlay && !plan.absent.is_empty() {
+        match overlay_on(&own).and_then(place) {
+            Ok(overlay) => (own, is_overlay) = (overlay, true),
             Err(cause) => checks.note_absent(
                 "absent_path_watch",
                 format!(
@@ -58,10 +68,21 @@ pub(super) fn enter(
             ),
         }
     }
-    let mut root = Root::new(top).step("make the new root")?;
+    new_file(&own, landlock::CANARY.as_ref()).step(STEP)?;
+    let top = match plan.image {
+        Some(_) => sources.take("/".as_ref()).and_then(place),
+        None => own.try_clone(),
+    };
+    let mut root = top.and_then(|top| Root::new(top, &own)).step(STEP)?;
+    let remembering =
+        (is_overlay && !plan.absent.is_empty()).then(|| root.top.try_clone()).transpose().step(STEP)?;
+    if let Some(image) = &plan.image {
+        // One that cannot be written costs a client its settings, and the room no protection.
+        image.seeds.iter().for_each(|seed| drop(root.sow(seed)));
+        root.folder(&plan.workdir).step(format_args!("make {}", plan.workdir.display()))?;
+    }
     proc.fresh.iter().try_for_each(|proc| root.add_proc(proc)).step("mount /proc")?;
     root.add_devices().step("make /dev")?;
-    root.write(landlock::CANARY.as_ref(), b"").step("make the new root")?;
     for (target, piece) in &plan.root {
         root.add(target, piece, &mut sources).step(format_args!("put {} in the room", target.display()))?;
         if *target == plan.workdir && !plan.pinned.is_empty() {
@@ -75,14 +96,14 @@ pub(super) fn enter(
         plan.root.iter().filter(is_read_only).map(|(target, _)| target.as_path()).collect();
     let refuses_writes =
         |path: &&Path| statvfs(*path).is_ok_and(|fs| fs.f_flag.contains(StatVfsMountFlags::RDONLY));
-    let holds =
-        read_only.iter().chain([&Path::new("/")]).all(refuses_writes) && Path::new(landlock::CANARY).exists();
-    checks.confirm(
-        "root",
-        holds,
-        format!("a new root; it and {} host paths are read-only", read_only.len()),
-    )?;
-    Ok(remembering)
+    let is_new = match plan.image {
+        Some(_) => statfs("/").is_ok_and(|fs| fs.f_type == libc::OVERLAYFS_SUPER_MAGIC),
+        None => refuses_writes(&Path::new("/")) && Path::new("/").join(landlock::CANARY).exists(),
+    };
+    let what = if plan.image.is_some() { "a private layer on an image;" } else { "a new root; it and" };
+    let detail = format!("{what} {} host paths are read-only", read_only.len());
+    checks.confirm("root", is_new && read_only.iter().all(refuses_writes), detail)?;
+    Ok(Entered { remembering, canary: own })
 }
 
 const BUILDING_SITE: &str = "/etc";
@@ -115,10 +136,11 @@ struct Root {
 }
 
 impl Root {
-    fn new(top: OwnedFd) -> io::Result<Self> {
-        mkdirat(&top, ORIGINALS, Mode::from_raw_mode(0o700))?;
-        let originals = openat(&top, ORIGINALS, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
-        Ok(Self { drafts: vec![top.try_clone()?], top, originals, made: 0 })
+    /// `own` is a file system of examroom's, which is also the top unless that is an image.
+    fn new(top: OwnedFd, own: &OwnedFd) -> io::Result<Self> {
+        mkdirat(own, ORIGINALS, Mode::from_raw_mode(0o700))?;
+        let originals = openat(own, ORIGINALS, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
+        Ok(Self { drafts: vec![own.try_clone()?], top, originals, made: 0 })
     }
 
     fn add(&mut self, target: &Path, piece: &Piece, sources: &mut Sources) -> io::Result<()> {
@@ -194,14 +216,7 @@ impl Root {
     }
 
     fn open(&self, path: &Path) -> Result<OwnedFd, Errno> {
-        let resolve = ResolveFlags::IN_ROOT | ResolveFlags::NO_MAGICLINKS;
-        loop {
-            // A rename or mount anywhere on the host can make the kernel ask for another try.
-            match openat2(&self.top, path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty(), resolve) {
-                Err(Errno::AGAIN) => {}
-                other => return other,
-            }
-        }
+        open_in_root(&self.top, path, OFlags::PATH)
     }
 
     /// Mounts at `target`, making the mount point. A file goes on top of a link, not where it leads.
@@ -233,9 +248,19 @@ impl Root {
         self.create(path, |parent, name| symlinkat(destination, parent, name)).map(drop)
     }
 
-    fn write(&mut self, path: &Path, bytes: &[u8]) -> io::Result<()> {
-        let (parent, name) = split(path)?;
-        File::from(new_file(&self.folder(parent)?, name)?).write_all(bytes)
+    fn sow(&mut self, seed: &Seed) -> io::Result<()> {
+        let file = File::from(match self.open(&seed.path) {
+            Ok(found) if seed.replaces && FileType::from_raw_mode(fstat(&found)?.st_mode).is_file() => {
+                open_in_root(&self.top, &seed.path, OFlags::WRONLY | OFlags::TRUNC)?
+            }
+            Ok(_) => return Ok(()),
+            Err(_) => {
+                split(&seed.path).and_then(|(parent, name)| Ok(new_file(&self.folder(parent)?, name)?))?
+            }
+        });
+        fill(&file, &seed.bytes)?;
+        // Any write by the room then shows, however soon.
+        file.set_modified(UNIX_EPOCH)
     }
 
     fn overlay_file(&mut self, target: &Path, bytes: &[u8]) -> io::Result<()> {
@@ -247,7 +272,7 @@ impl Root {
     fn original(&mut self, bytes: &[u8]) -> io::Result<OwnedFd> {
         let name = self.made.to_string();
         self.made += 1;
-        File::from(new_file(&self.originals, name.as_ref())?).write_all(bytes)?;
+        fill(&new_file(&self.originals, name.as_ref())?.into(), bytes)?;
         read_only(open_tree(&self.originals, name, CLONE)?)
     }
 
@@ -300,7 +325,7 @@ impl Root {
     }
 }
 
-fn split(path: &Path) -> io::Result<(&Path, &OsStr)> {
+pub(super) fn split(path: &Path) -> io::Result<(&Path, &OsStr)> {
     path.parent().zip(path.file_name()).ok_or_else(|| io::Error::other("the path has no last part"))
 }
 
@@ -311,6 +336,14 @@ fn new_file(parent: &OwnedFd, name: &OsStr) -> Result<OwnedFd, Errno> {
         OFlags::CREATE | OFlags::EXCL | OFlags::WRONLY | OFlags::CLOEXEC,
         Mode::from_raw_mode(0o644),
     )
+}
+
+/// What starts with `#!` is a program.
+fn fill(mut file: &File, bytes: &[u8]) -> io::Result<()> {
+    if bytes.starts_with(b"#!") {
+        fchmod(file, Mode::from_raw_mode(0o755))?;
+    }
+    file.write_all(bytes)
 }
 
 fn read_only(mount: OwnedFd) -> io::Result<OwnedFd> {

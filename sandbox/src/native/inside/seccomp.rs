@@ -26,6 +26,11 @@ use crate::{Waiver, sys};
 const SEE_ARGUMENTS: u32 = 1;
 const OPENS: [&str; 4] = ["open", "creat", "openat", "openat2"];
 const RENAMES: [&str; 3] = ["rename", "renameat", "renameat2"];
+#[rustfmt::skip]
+const PRETENDED: [&str; 12] = [
+    "chown", "fchown", "fchownat", "lchown", "capset", "setgroups",
+    "setuid", "setreuid", "setresuid", "setgid", "setregid", "setresgid",
+];
 
 type Rules = BTreeMap<i64, Vec<SeccompRule>>;
 
@@ -45,6 +50,9 @@ pub(super) fn install(plan: &Plan, channel: &Channel, checks: &mut Checks) -> Re
             set_id_rules().and_then(|rules| refuse(rules, libc::EPERM)).map_err(|cause| failed(&cause))?;
         apply_filter(&filter).map_err(|cause| failed(&cause))?;
         apply_filter(&without_openat2()).map_err(|cause| failed(&cause))?;
+    }
+    if plan.image.is_some() && plan.identity.uid == 0 {
+        apply_filter(&pretence()).map_err(|cause| failed(&cause))?;
     }
     let program = filter(&watching).map_err(|cause| failed(&cause))?;
     if watching.is_some() {
@@ -150,6 +158,12 @@ fn set_id_rules() -> Result<Rules, BackendError> {
         }
     }
     Ok(rules)
+}
+
+/// Has root's calls to change an owner or a user do nothing, and succeed: the room has only one user.
+fn pretence() -> BpfProgram {
+    let verdicts = syscalls::numbers(&PRETENDED).map(|number| (number as u32, SECCOMP_RET_ERRNO));
+    allowlist(&verdicts.collect(), SECCOMP_RET_ALLOW)
 }
 
 /// Its mode lies in memory, where a filter cannot read it.

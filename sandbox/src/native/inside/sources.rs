@@ -13,13 +13,15 @@ use rustix::fs::{CWD, FileType, Mode, OFlags, fstat, mknodat};
 use rustix::mount::{
     MountAttrFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags, mount_change, move_mount, open_tree,
 };
-use rustix::process::{WaitOptions, waitpid};
+use rustix::process::{WaitOptions, chdir, fchdir, waitpid};
 use rustix::thread::UnshareFlags;
 
 use super::advice;
-use super::root::file_system;
+use super::root::{file_system, split};
 use crate::Layers;
 use crate::identity::Identity;
+use crate::image::Stack;
+use crate::native::Mountable;
 use crate::native::message::{Fault, Step};
 use crate::native::plan::{Access, Piece, Plan};
 use crate::sys::{self, SingleThreaded};
@@ -27,7 +29,10 @@ use crate::sys::{self, SingleThreaded};
 pub(super) const CLONE: OpenTreeFlags =
     OpenTreeFlags::OPEN_TREE_CLONE.union(OpenTreeFlags::OPEN_TREE_CLOEXEC).union(OpenTreeFlags::AT_RECURSIVE);
 
-/// One detached mount for each bind and overlay of the plan, by its path in the room.
+const USER_MARKS: (&str, &str) = ("userxattr", "");
+const MAX_OPTION_BYTES: usize = 255;
+
+/// One detached mount for each bind and overlay of the plan, by its path in the room. An image is at `/`.
 pub(super) struct Sources(BTreeMap<PathBuf, OwnedFd>);
 
 /// Opens sources, either as root or inside the room's new namespaces.
@@ -54,6 +59,12 @@ impl Sources {
             };
             mounts.insert(target.clone(), mount);
         }
+        if let Some(image) = &plan.image {
+            let root = opener
+                .stack(&image.stack)
+                .map_err(|cause| Fault::new("mount the image", cause).fix(advice::IMAGE))?;
+            mounts.insert("/".into(), root);
+        }
         Ok(Self(mounts))
     }
 
@@ -72,9 +83,13 @@ pub(super) fn open_overlay(
     alone: SingleThreaded,
     identity: Identity,
     staging: &Path,
-    layers: &Layers,
+    layers: &Mountable,
 ) -> io::Result<OwnedFd> {
-    Opener::new(alone, identity, staging).overlay(layers)
+    let mut opener = Opener::new(alone, identity, staging);
+    match layers {
+        Mountable::Workspace(layers) => opener.overlay(layers),
+        Mountable::Image(stack) => opener.stack(stack),
+    }
 }
 
 impl<'a> Opener<'a> {
@@ -151,26 +166,34 @@ impl<'a> Opener<'a> {
     }
 
     fn overlay(&mut self, layers: &Layers) -> io::Result<OwnedFd> {
-        let mut lower = layers.lower.clone();
         // Only root's overlay may record the rename of a folder.
-        let mut renames = ("userxattr", "");
-        if self.identity.switched {
-            let mount = open_tree(CWD, &lower, CLONE)?;
-            if fstat(&mount)?.st_uid != self.identity.host_uid {
-                self.lend(&mount)?;
+        let renames = if self.identity.switched { ("redirect_dir", "on") } else { USER_MARKS };
+        mount_layers(&[self.as_the_rooms(&layers.lower)?], &layers.upper, &layers.work, renames)
+    }
+
+    /// An image's layers have the same marks whoever mounts them.
+    fn stack(&mut self, stack: &Stack) -> io::Result<OwnedFd> {
+        let (mut parents, mut lowers) = (BTreeMap::new(), Vec::new());
+        for lower in &stack.lowers {
+            let (parent, name) = split(lower)?;
+            if !parents.contains_key(parent) {
+                parents.insert(parent, self.as_the_rooms(parent)?);
             }
-            (lower, renames) = (self.stage(&mount)?, ("redirect_dir", "on"));
+            lowers.push(parents[parent].join(name));
         }
-        // Options cannot hold every path, and the room can read them.
-        let open = |path| rustix::fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty());
-        let folders = [open(&lower)?, open(&layers.upper)?, open(&layers.work)?];
-        let [lower, upper, work] =
-            folders.each_ref().map(|folder| format!("/proc/self/fd/{}", folder.as_raw_fd()));
-        // Without `volatile`, unmounting syncs the whole disk. The other two keep the upper layer plain to read.
-        let fixed = [("volatile", ""), ("index", "off"), ("metacopy", "off"), renames];
-        let options =
-            [&[("lowerdir", &lower[..]), ("upperdir", &upper), ("workdir", &work)][..], &fixed].concat();
-        file_system("overlay", &options, MountAttrFlags::MOUNT_ATTR_NODEV)
+        mount_layers(&lowers, &stack.upper, &stack.work, USER_MARKS)
+    }
+
+    /// A path to `folder` under which its owner's files are the room's user's.
+    fn as_the_rooms(&mut self, folder: &Path) -> io::Result<PathBuf> {
+        if !self.identity.switched {
+            return Ok(folder.into());
+        }
+        let mount = open_tree(CWD, folder, CLONE)?;
+        if fstat(&mount)?.st_uid != self.identity.host_uid {
+            self.lend(&mount)?;
+        }
+        self.stage(&mount)
     }
 
     /// Gives a detached mount a path, in a mount namespace that only root's monitor is in.
@@ -184,6 +207,30 @@ impl<'a> Opener<'a> {
         move_mount(mount, "", CWD, &point, MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)?;
         Ok(point)
     }
+}
+
+fn mount_layers(lowers: &[PathBuf], upper: &Path, work: &Path, marks: (&str, &str)) -> io::Result<OwnedFd> {
+    // Options cannot hold every path, and the room can read them. So folders are named by their descriptors.
+    let open = |path: &Path| rustix::fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty());
+    let all = [upper, work].into_iter().chain(lowers.iter().map(PathBuf::as_path));
+    let folders = all.map(open).collect::<Result<Vec<_>, _>>()?;
+    let names = Vec::from_iter(folders.iter().map(|folder| folder.as_raw_fd().to_string()));
+    let joined = names[2..].join(":");
+    // Without `volatile`, unmounting syncs the whole disk. The next two keep the upper layer plain to read.
+    let mut options = vec![("volatile", ""), ("index", "off"), ("metacopy", "off"), marks];
+    options.extend([("upperdir", &*names[0]), ("workdir", &names[1])]);
+    if joined.len() <= MAX_OPTION_BYTES {
+        options.push(("lowerdir", &joined));
+    } else {
+        // This needs Linux 6.8.
+        options.extend(names[2..].iter().map(|name| ("lowerdir+", name.as_str())));
+    }
+    let here = open(".".as_ref());
+    chdir("/proc/self/fd")?;
+    let mounted = file_system("overlay", &options, MountAttrFlags::MOUNT_ATTR_NODEV);
+    // A folder that it cannot return to was of no use anyway.
+    here.and_then(fchdir).or_else(|_| chdir("/"))?;
+    mounted
 }
 
 /// A user namespace whose only use is its map, from a file owner to the room's user.

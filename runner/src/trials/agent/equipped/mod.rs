@@ -147,6 +147,10 @@ impl Conduct for Equipped {
         helper::check(&self.equipment.treatment, exam)?;
         self.agent.check(exam)?;
         match self.equipment.setup {
+            setup @ (Setup::Lsp | Setup::SelfCheck) if exam.changes_image => Err(Fault::input(format_args!(
+                "the setup {setup} needs a workspace, and the task {} has only an image",
+                exam.task.dir.display()
+            ))),
             Setup::Lsp => server::install(exam, self.equipment.language).map(drop),
             Setup::SelfCheck => exam.public_judge().map(drop),
             Setup::Single | Setup::Subagents => Ok(()),

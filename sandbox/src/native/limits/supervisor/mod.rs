@@ -121,6 +121,9 @@ fn written(plan: &Plan) -> io::Result<Vec<File>> {
         Piece::Overlay(layers) => Some(&layers.upper),
         _ => None,
     }));
+    folders.extend(
+        plan.image.iter().filter(|_| plan.confinement.disk.is_some()).map(|image| &image.stack.upper),
+    );
     folders.sort();
     folders.dedup_by(|later, earlier| later.starts_with(earlier));
     folders.into_iter().map(File::open).collect()
