@@ -74,7 +74,7 @@ pub(crate) enum Action {
     /// Fill the package store, carry it across an air gap, or shrink it
     #[command(subcommand)]
     Store(StoreAction),
-    /// Pull, load, save and remove container images, with no daemon
+    /// Pull, build, load, save and remove container images, with no daemon
     #[command(subcommand)]
     Image(ImageAction),
     /// Check that a task's base is green, its reference passes and its controls fail

@@ -11,11 +11,14 @@ use indicatif::HumanBytes;
 use serde_json::json;
 
 use super::DONE;
+use super::build::{BuildFlags, build};
 use crate::SUITES;
 use crate::terminal::{count, note, say, table};
 
 #[derive(Subcommand)]
 pub(crate) enum ImageAction {
+    /// Build an image from a Dockerfile, with each command in a room
+    Build(Box<BuildFlags>),
     /// Get images from their registries, with your Docker or Podman login if one is needed
     Pull {
         /// [REGISTRY/]NAME[:TAG] or [REGISTRY/]NAME@sha256:DIGEST
@@ -73,6 +76,7 @@ pub(crate) enum ImageAction {
 
 pub(super) fn image(action: ImageAction) -> Result<u8, Fault> {
     match action {
+        ImageAction::Build(flags) => build(*flags),
         ImageAction::Pull { names, policy, offline, store } => {
             let images = open(Options { policies: policy, offline, store, ..Options::default() })?;
             names.iter().try_for_each(|name| {

@@ -2,6 +2,7 @@
 
 mod agents;
 mod audit;
+mod build;
 mod demo;
 mod doctor;
 mod equipment;

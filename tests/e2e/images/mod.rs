@@ -1,5 +1,6 @@
 //! `examroom image`. Every registry here is on loopback, or behind a proxy that leads only there.
 
+mod builds;
 mod commands;
 mod pulls;
 mod replies;
