@@ -18,7 +18,7 @@ use crate::{Error, HOME, Layers, RoomSpec, SYSTEM_FOLDERS, SYSTEM_PATH, Seed, Si
 /// Runtimes size their thread pools from this, and it is all that the room sees of `/sys`.
 const CPU_INFO: &str = "/sys/devices/system/cpu";
 /// The room makes its own.
-const KERNEL_FOLDERS: [&str; 2] = ["/proc", "/dev"];
+pub(super) const KERNEL_FOLDERS: [&str; 2] = ["/proc", "/dev"];
 /// Site folders that every room has, and where they appear.
 const PRIVATE_FOLDERS: [(&str, &str); 3] = [(HOME_FOLDER, HOME), ("tmp", "/tmp"), ("var-tmp", "/var/tmp")];
 const USER: &str = "agent";

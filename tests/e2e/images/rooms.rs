@@ -74,3 +74,17 @@ fn an_image_must_be_named_and_be_there() {
         .exits(125)
         .complains("images.test/absent:1");
 }
+
+#[test]
+fn an_image_cannot_lead_a_mount_away_from_its_covers() {
+    let desk = Desk::new();
+    let root = crate::kit::tool("roots").join("busybox.tar");
+    for (change, status) in [("true", 0), ("mv proc elsewhere; ln -s elsewhere proc", 125)] {
+        let pack =
+            format!("mkdir ../{status}; cd ../{status}; tar xf {root:?}; {change}; tar cf ../root.tar .");
+        desk.host(&pack).ok();
+        desk.examroom(&["image", "load", "../root.tar", "--name", "images.test/bent"]).ok();
+        let ran = desk.room(&["--image", "images.test/bent"], "true").exits(status);
+        assert_eq!(ran.stderr.contains("a link on that path"), status != 0, "{}", ran.stderr);
+    }
+}

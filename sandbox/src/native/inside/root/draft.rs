@@ -1,4 +1,4 @@
-//! Builds the room's root out of a plan and moves into it.
+//! Mounts, files and covers in a root that has not been entered yet.
 
 use std::ffi::OsStr;
 use std::fs::File;
@@ -10,8 +10,8 @@ use std::time::UNIX_EPOCH;
 
 use libc::MOUNT_ATTR_RDONLY;
 use rustix::fs::{
-    AtFlags, CWD, Dir, FileType, Mode, OFlags, StatVfsMountFlags, fchmod, fstat, mkdirat, mknodat, openat,
-    readlinkat, statat, statfs, statvfs, symlinkat,
+    AtFlags, CWD, Dir, FileType, Mode, OFlags, fchmod, fstat, mkdirat, mknodat, openat, readlinkat, statat,
+    symlinkat,
 };
 use rustix::io::Errno;
 use rustix::mount::{
@@ -20,12 +20,9 @@ use rustix::mount::{
 };
 use rustix::process::{chdir, fchdir, pivot_root};
 
-use super::proc::Proc;
-use super::sources::{CLONE, Sources};
-use super::{Checks, landlock};
 use crate::image::open_in_root;
-use crate::native::message::{Fault, Step};
-use crate::native::plan::{Access, Piece, Plan};
+use crate::native::inside::sources::{CLONE, Sources};
+use crate::native::plan::Piece;
 use crate::{Seed, sys};
 
 const DEVICES: [&str; 6] = ["null", "zero", "full", "random", "urandom", "tty"];
@@ -40,94 +37,9 @@ const ORIGINALS: &str = ".examroom";
 const BOTH_HANDLES: MoveMountFlags =
     MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH.union(MoveMountFlags::MOVE_MOUNT_T_EMPTY_PATH);
 
-/// What is left of the work on the root.
-pub(super) struct Entered {
-    /// The root, if it remembers the names that it lacks.
-    pub(super) remembering: Option<OwnedFd>,
-    /// The folder that holds Landlock's canary.
-    pub(super) canary: OwnedFd,
-}
-
-pub(super) fn enter(
-    plan: &Plan,
-    mut sources: Sources,
-    proc: &Proc,
-    checks: &mut Checks,
-) -> Result<Entered, Fault> {
-    const STEP: &str = "make the new root";
-    let mut own = tmpfs("755").and_then(place).step(STEP)?;
-    let mut is_overlay = plan.image.is_some();
-    if !is_overlay && !plan.absent.is_empty() {
-        match overlay_on(&own).and_then(place) {
-            Ok(overlay) => (own, is_overlay) = (overlay, true),
-            Err(cause) => checks.note_absent(
-                "absent_path_watch",
-                format!(
-                    "only looks that name a path in a program's arguments are logged: overlayfs: {cause}"
-                ),
-            ),
-        }
-    }
-    new_file(&own, landlock::CANARY.as_ref()).step(STEP)?;
-    let top = match plan.image {
-        Some(_) => sources.take("/".as_ref()).and_then(place),
-        None => own.try_clone(),
-    };
-    let mut root = top.and_then(|top| Root::new(top, &own)).step(STEP)?;
-    let remembering =
-        (is_overlay && !plan.absent.is_empty()).then(|| root.top.try_clone()).transpose().step(STEP)?;
-    if let Some(image) = &plan.image {
-        // One that cannot be written costs a client its settings, and the room no protection.
-        image.seeds.iter().for_each(|seed| drop(root.sow(seed)));
-        root.folder(&plan.workdir).step(format_args!("make {}", plan.workdir.display()))?;
-    }
-    proc.fresh.iter().try_for_each(|proc| root.add_proc(proc)).step("mount /proc")?;
-    root.add_devices().step("make /dev")?;
-    for (target, piece) in &plan.root {
-        root.add(target, piece, &mut sources).step(format_args!("put {} in the room", target.display()))?;
-        if *target == plan.workdir && !plan.pinned.is_empty() {
-            root.pin(target, &plan.pinned).step("pin the workspace's folders")?;
-        }
-    }
-    root.switch().step("switch to the new root")?;
-
-    let is_read_only = |(_, piece): &(_, &Piece)| matches!(piece, Piece::Bind { access: Access::Read, .. });
-    let read_only: Vec<_> =
-        plan.root.iter().filter(is_read_only).map(|(target, _)| target.as_path()).collect();
-    let refuses_writes =
-        |path: &&Path| statvfs(*path).is_ok_and(|fs| fs.f_flag.contains(StatVfsMountFlags::RDONLY));
-    let is_new = match plan.image {
-        Some(_) => statfs("/").is_ok_and(|fs| fs.f_type == libc::OVERLAYFS_SUPER_MAGIC),
-        None => refuses_writes(&Path::new("/")) && Path::new("/").join(landlock::CANARY).exists(),
-    };
-    let what = if plan.image.is_some() { "a private layer on an image;" } else { "a new root; it and" };
-    let detail = format!("{what} {} host paths are read-only", read_only.len());
-    checks.confirm("root", is_new && read_only.iter().all(refuses_writes), detail)?;
-    Ok(Entered { remembering, canary: own })
-}
-
-const BUILDING_SITE: &str = "/etc";
-
-/// Any folder will do: the sources are open already, and only this namespace sees it.
-fn place(top: OwnedFd) -> io::Result<OwnedFd> {
-    move_mount(&top, "", CWD, BUILDING_SITE, MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)?;
-    Ok(top)
-}
-
-/// An empty overlay whose layers are in `store`, which was placed last.
-fn overlay_on(store: &OwnedFd) -> io::Result<OwnedFd> {
-    let layer = |key| -> io::Result<_> {
-        mkdirat(store, format!(".{key}"), Mode::from_raw_mode(0o755))?;
-        Ok((key, format!("{BUILDING_SITE}/.{key}")))
-    };
-    let layers = [layer("lowerdir")?, layer("upperdir")?, layer("workdir")?];
-    let options = layers.iter().map(|(key, path)| (*key, path.as_str())).chain([("userxattr", "")]);
-    file_system("overlay", &Vec::from_iter(options), MountAttrFlags::MOUNT_ATTR_NODEV)
-}
-
 /// The new root while it is being built. Every path is resolved as if it were already the root.
-struct Root {
-    top: OwnedFd,
+pub(super) struct Root {
+    pub(super) top: OwnedFd,
     /// File systems that stay writable until the switch.
     drafts: Vec<OwnedFd>,
     /// A folder for the files that are mounted over others, and how many it holds.
@@ -137,13 +49,13 @@ struct Root {
 
 impl Root {
     /// `own` is a file system of examroom's, which is also the top unless that is an image.
-    fn new(top: OwnedFd, own: &OwnedFd) -> io::Result<Self> {
+    pub(super) fn new(top: OwnedFd, own: &OwnedFd) -> io::Result<Self> {
         mkdirat(own, ORIGINALS, Mode::from_raw_mode(0o700))?;
         let originals = openat(own, ORIGINALS, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
         Ok(Self { drafts: vec![own.try_clone()?], top, originals, made: 0 })
     }
 
-    fn add(&mut self, target: &Path, piece: &Piece, sources: &mut Sources) -> io::Result<()> {
+    pub(super) fn add(&mut self, target: &Path, piece: &Piece, sources: &mut Sources) -> io::Result<()> {
         match piece {
             Piece::Bind { .. } | Piece::Overlay(_) => self.attach(&sources.take(target)?, target),
             Piece::Link(destination) => self.link(target, destination),
@@ -154,7 +66,7 @@ impl Root {
 
     /// A folder cannot be moved while it is a mount point anywhere in the namespace. These mounts lie under
     /// a second mount of `top`, so files can still be renamed into and out of the folders.
-    fn pin(&mut self, top: &Path, folders: &[PathBuf]) -> io::Result<()> {
+    pub(super) fn pin(&mut self, top: &Path, folders: &[PathBuf]) -> io::Result<()> {
         let clone = |folder| open_tree(folder, "", CLONE | OpenTreeFlags::AT_EMPTY_PATH);
         let second = clone(self.open(top)?)?;
         // Inner folders go first, since a mount hides them.
@@ -177,14 +89,14 @@ impl Root {
         Ok(())
     }
 
-    fn add_proc(&mut self, proc: &OwnedFd) -> io::Result<()> {
+    pub(super) fn add_proc(&mut self, proc: &OwnedFd) -> io::Result<()> {
         self.attach(proc, "/proc".as_ref())?;
         self.attach(&read_only(open_tree(proc, "sys", CLONE)?)?, "/proc/sys".as_ref())?;
         // Keyrings have no namespace, and this lists the operator's.
         self.mask("/proc/keys".as_ref())
     }
 
-    fn add_devices(&mut self) -> io::Result<()> {
+    pub(super) fn add_devices(&mut self) -> io::Result<()> {
         // An overlay would take their mount points for deletions.
         let folder = tmpfs("755")?;
         self.attach(&folder, "/dev".as_ref())?;
@@ -204,7 +116,7 @@ impl Root {
         self.attach(&tmpfs("1777")?, "/dev/shm".as_ref())
     }
 
-    fn switch(self) -> io::Result<()> {
+    pub(super) fn switch(self) -> io::Result<()> {
         for draft in &self.drafts {
             sys::set_mount_flags(draft.as_fd(), MOUNT_ATTR_RDONLY, false)?;
         }
@@ -234,7 +146,7 @@ impl Root {
         Ok(move_mount(mount, "", parent, name, MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)?)
     }
 
-    fn folder(&mut self, path: &Path) -> io::Result<OwnedFd> {
+    pub(super) fn folder(&mut self, path: &Path) -> io::Result<OwnedFd> {
         match self.open(path) {
             Err(Errno::NOENT) => {
                 self.create(path, |parent, name| mkdirat(parent, name, Mode::from_raw_mode(0o755)))?
@@ -248,7 +160,7 @@ impl Root {
         self.create(path, |parent, name| symlinkat(destination, parent, name)).map(drop)
     }
 
-    fn sow(&mut self, seed: &Seed) -> io::Result<()> {
+    pub(super) fn sow(&mut self, seed: &Seed) -> io::Result<()> {
         let file = File::from(match self.open(&seed.path) {
             Ok(found) if seed.replaces && FileType::from_raw_mode(fstat(&found)?.st_mode).is_file() => {
                 open_in_root(&self.top, &seed.path, OFlags::WRONLY | OFlags::TRUNC)?
@@ -325,11 +237,11 @@ impl Root {
     }
 }
 
-pub(super) fn split(path: &Path) -> io::Result<(&Path, &OsStr)> {
+pub(crate) fn split(path: &Path) -> io::Result<(&Path, &OsStr)> {
     path.parent().zip(path.file_name()).ok_or_else(|| io::Error::other("the path has no last part"))
 }
 
-fn new_file(parent: &OwnedFd, name: &OsStr) -> Result<OwnedFd, Errno> {
+pub(super) fn new_file(parent: &OwnedFd, name: &OsStr) -> Result<OwnedFd, Errno> {
     openat(
         parent,
         name,
@@ -350,11 +262,11 @@ fn read_only(mount: OwnedFd) -> io::Result<OwnedFd> {
     sys::set_mount_flags(mount.as_fd(), MOUNT_ATTR_RDONLY, true).map(|()| mount)
 }
 
-fn tmpfs(mode: &str) -> io::Result<OwnedFd> {
+pub(super) fn tmpfs(mode: &str) -> io::Result<OwnedFd> {
     file_system("tmpfs", &[("mode", mode)], MountAttrFlags::MOUNT_ATTR_NODEV)
 }
 
-pub(super) fn file_system(
+pub(crate) fn file_system(
     kind: &str,
     options: &[(&str, &str)],
     flags: MountAttrFlags,
