@@ -82,7 +82,7 @@ pub(crate) struct PrefetchFlags {
     #[arg(long = "agent", value_name = "NAME", group = "wanted")]
     agents: Vec<String>,
     /// Add an image that its registry gives to anyone
-    #[arg(long = "image", value_name = "NAME", group = "wanted")]
+    #[arg(long = "pull", value_name = "IMAGE", group = "wanted")]
     images: Vec<String>,
     /// Add a language server for `--setup s1-lsp`: pylsp or jdtls
     #[arg(long = "language-server", value_name = "NAME", group = "wanted")]

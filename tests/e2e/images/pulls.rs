@@ -98,12 +98,12 @@ fn a_prefetched_image_crosses_the_air_gap_unless_it_took_a_credential() {
     let (public, private) = (open.name(":1"), closed.name(":2"));
     near.write("home/.docker/config.json", login(&closed.address, PASSWORD));
     near.examroom(&["image", "pull", &public]).ok();
-    near.examroom(&["store", "prefetch", "--image", &private]).exits(1).complains("with your credential");
+    near.examroom(&["store", "prefetch", "--pull", &private]).exits(1).complains("with your credential");
     assert_lacks(&near.examroom(&["store", "status", "--list"]).ok().stdout, "image");
 
     // It is here already, and the user has a login that the registry does not ask for.
     near.write("home/.docker/config.json", login(&open.address, PASSWORD));
-    near.examroom(&["store", "prefetch", "--image", &public]).ok();
+    near.examroom(&["store", "prefetch", "--pull", &public]).ok();
     near.examroom(&["store", "pack", "--output", &far.path("pack")]).ok();
     drop((open, closed));
 
