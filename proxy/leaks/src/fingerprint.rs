@@ -19,7 +19,7 @@ const MIN_NEW_IN_MANIFEST: usize = 64;
 pub struct Fingerprint {
     /// The group of each gram.
     grams: GramMap<u32>,
-    /// A bit for each gram. Nearly all that is scanned stops here, in the processor's cache.
+    /// Three bits for each gram. Nearly all that is scanned stops here, in the processor's cache.
     filter: Vec<u64>,
     pub(crate) groups: Vec<Group>,
     pub(crate) parts: Vec<Part>,
@@ -72,8 +72,8 @@ impl Fingerprint {
 
     #[inline]
     pub(crate) fn group(&self, gram: u64) -> Option<u32> {
-        let (word, bit) = self.place(gram);
-        (self.filter.get(word)? & bit != 0).then(|| self.grams.get(&gram).copied())?
+        let (word, bits) = self.place(gram);
+        (self.filter.get(word)? & bits == bits).then(|| self.grams.get(&gram).copied())?
     }
 
     /// Adds a part, unless it is too small for even a whole copy to count.
@@ -96,15 +96,16 @@ impl Fingerprint {
 
     /// Call it after the last part.
     pub(crate) fn build_filter(&mut self) {
-        self.filter = vec![0; self.grams.len().next_power_of_two().clamp(1 << 10, 1 << 20)];
+        self.filter = vec![0; (self.grams.len() / 4).next_power_of_two().clamp(1 << 10, 1 << 20)];
         for gram in self.grams.keys() {
-            let (word, bit) = self.place(*gram);
-            self.filter[word] |= bit;
+            let (word, bits) = self.place(*gram);
+            self.filter[word] |= bits;
         }
     }
 
     fn place(&self, gram: u64) -> (usize, u64) {
-        ((gram >> 32) as usize & self.filter.len().wrapping_sub(1), 1 << (gram >> 26 & 63))
+        let bits = 1 << (gram >> 26 & 63) | 1 << (gram >> 20 & 63) | 1 << (gram >> 14 & 63);
+        ((gram >> 32) as usize & self.filter.len().wrapping_sub(1), bits)
     }
 }
 

@@ -8,6 +8,9 @@ pub(super) const PIECE: usize = 4000;
 const LANE: usize = 4096;
 const HUNK: &[u8] = b"@@ -";
 const MAX_ENTITY: usize = 7;
+/// A diff, which is slow to read, has ended when this many lines since its last change fit in no hunk.
+const MAX_STRAY_LINES: u8 = 8;
+const BLOCK: usize = 16;
 
 const KEPT: u8 = 1;
 const SPECIAL: u8 = 2;
@@ -40,6 +43,7 @@ struct Diff {
     mark: Option<u8>,
     /// Whether its lines end in `\n` spelt out, as in a JSON string.
     is_quoted: Option<bool>,
+    stray_lines: u8,
 }
 
 impl Reducer {
@@ -88,7 +92,7 @@ impl Reducer {
                 self.held.push(byte);
                 if self.held == HUNK {
                     self.held.clear();
-                    self.diff = Some(Diff { mark: Some(b'@'), is_quoted: None });
+                    self.diff = Some(Diff { mark: Some(b'@'), is_quoted: None, stray_lines: 0 });
                 }
             }
             _ => {
@@ -114,11 +118,18 @@ impl Reducer {
 
     fn end_line(&mut self, is_quoted: bool) {
         self.held.clear();
-        if let Some(diff) = &mut self.diff
-            && *diff.is_quoted.get_or_insert(is_quoted) == is_quoted
-        {
-            diff.mark = None;
+        let Some(diff) = &mut self.diff else { return };
+        if *diff.is_quoted.get_or_insert(is_quoted) == is_quoted {
+            match diff.mark.take() {
+                Some(b'+' | b'-' | b'@') => diff.stray_lines = 0,
+                None | Some(b' ' | b'\r') => {}
+                Some(_) => diff.stray_lines += 1,
+            }
+        } else {
+            // No JSON string goes on past a real line end.
+            diff.stray_lines += u8::from(!is_quoted);
         }
+        self.diff.take_if(|diff| diff.stray_lines == MAX_STRAY_LINES);
     }
 
     fn emit(&mut self, byte: u8) {
@@ -188,6 +199,19 @@ impl Lane {
     /// Returns the rest. Most of a scan's time is spent here, so a byte is kept or dropped without a branch.
     fn keep_until_special<'a>(&mut self, text: &'a [u8]) -> &'a [u8] {
         let (mut length, mut rest) = (self.length, text);
+        while let Some((block, tail)) = rest.split_first_chunk::<BLOCK>() {
+            let (start, mut kept, mut classes) = (length % LANE, 0, 0);
+            let Some(room) = self.bytes[start..].first_chunk_mut::<{ 2 * BLOCK }>() else { break };
+            for byte in block {
+                let class = CLASSES[usize::from(*byte)];
+                room[kept % (2 * BLOCK)] = *byte;
+                (kept, classes) = (kept + usize::from(class), classes | class);
+            }
+            if classes & SPECIAL != 0 {
+                break;
+            }
+            (length, rest) = (length + kept, tail);
+        }
         while let [byte, tail @ ..] = rest {
             let class = CLASSES[usize::from(*byte)];
             if class == SPECIAL {
