@@ -1,4 +1,4 @@
-//! Measures the scan for the answer on one core: `tests/run bench_leaks`. See docs/leakage.md.
+//! Measures the scan for the answer on one core: `tests/run bench_leaks`. See docs/performance.md.
 
 // A benchmark that cannot be set up should stop with the cause.
 #![allow(clippy::unwrap_used)]
