@@ -10,9 +10,9 @@ use examroom_sandbox::Waiver;
 use examroom_suite::Suite;
 
 use crate::commands::{
-    AccountFlags, AdapterFlags, AgentsAction, AuditFlags, BAD_INPUT, DoctorFlags, ImageAction, LoginAction,
-    ModelFlags, NativeFlags, PolicyAction, ProxyFlags, REFUSED, RegradeFlags, ReplayFlags, SelftestFlags,
-    StoreAction,
+    AccountFlags, AdapterFlags, AgentsAction, AuditFlags, BAD_INPUT, DoctorFlags, ExportFlags, ImageAction,
+    LoginAction, ModelFlags, NativeFlags, PolicyAction, ProxyFlags, REFUSED, RegradeFlags, ReplayFlags,
+    SelftestFlags, StoreAction,
 };
 
 /// Run an untrusted coding agent in a sealed room, record what it tried, and grade only its frozen patch.
@@ -71,6 +71,8 @@ pub(crate) enum Action {
     Grade(GradeFlags),
     /// Grade finished trials again, and keep their earlier verdicts
     Regrade(RegradeFlags),
+    /// Write finished trials in another tool's format
+    Export(ExportFlags),
     /// Fill the package store, carry it across an air gap, or shrink it
     #[command(subcommand)]
     Store(StoreAction),

@@ -7,6 +7,7 @@
 
 mod adapters;
 mod apply;
+mod export;
 mod folders;
 mod harness;
 mod images;
@@ -21,6 +22,7 @@ mod trials;
 
 pub use adapters::{Adapter, AdapterWish, Billing, Logins};
 pub use apply::apply;
+pub use export::{Export, export_harbor_job};
 pub use folders::Folders;
 pub use harness::{Harness, Options, Rootfs, image_fault};
 pub use images::Untrusted;

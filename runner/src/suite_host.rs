@@ -2,13 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use examroom_grader::{Fault, Rooms};
+use examroom_grader::{Fault, FaultKind, Rooms};
+use examroom_policies::printable;
 use examroom_sandbox::Site;
 use examroom_suite::{Base, Host};
 
-use crate::Harness;
 use crate::record::Recorder;
 use crate::rooms::{ProxiedRooms, commit_base};
+use crate::{Exam, Finding, Harness};
 
 /// Lends rooms to a suite, and keeps their logs and audit in a run folder.
 pub struct SuiteHost<'a> {
@@ -34,6 +35,19 @@ impl Host for SuiteHost<'_> {
 
     fn base(&self, tree: &Path) -> Result<Base, Fault> {
         commit_base(self.harness, Some(tree), &[])
+    }
+
+    fn validate(&self, task: &Path) -> Result<(), Fault> {
+        let (exam, out) = (Exam::open(self.harness, task)?, self.harness.folders.new_run());
+        crate::validate(&exam, &out, &mut |Finding { subject, holds, detail, record }| {
+            let finding = printable(&format!("{subject}: {detail}")).into_owned();
+            if holds {
+                self.note(&finding);
+                return Ok(());
+            }
+            let logs = record.as_deref().unwrap_or(&out).display();
+            Err(Fault::new(FaultKind::BrokenTask, format_args!("{finding} (see {logs})")))
+        })
     }
 
     fn scratch(&self) -> Result<Site, Fault> {

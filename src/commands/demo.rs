@@ -17,9 +17,10 @@ macro_rules! task_files {
     ($($path:literal),*) => { [$(($path, include_str!(concat!("../demo/task/", $path)))),*] };
 }
 
-const TASK: [(&str, &str); 6] = task_files![
+const TASK: [(&str, &str); 7] = task_files![
     "task.toml",
     "instruction.md",
+    "environment/Dockerfile",
     "environment/workspace/median.sh",
     "environment/workspace/README.md",
     "solution/solve.sh",

@@ -7,6 +7,7 @@ mod demo;
 mod doctor;
 mod equipment;
 mod eval;
+mod export;
 mod grade;
 mod image;
 mod init;
@@ -31,6 +32,7 @@ pub(crate) use self::agents::{AdapterFlags, AgentsAction};
 pub(crate) use self::audit::AuditFlags;
 pub(crate) use self::doctor::DoctorFlags;
 pub(crate) use self::equipment::EquipmentFlags;
+pub(crate) use self::export::ExportFlags;
 pub(crate) use self::image::ImageAction;
 pub(crate) use self::login::{AccountFlags, LoginAction};
 pub(crate) use self::model::{ModelFlags, NativeFlags};
@@ -69,6 +71,7 @@ pub(crate) fn dispatch(invocation: Invocation) -> Result<u8, Fault> {
         Invocation::Core(Action::Logout(account)) => login::logout(&account),
         Invocation::Core(Action::Grade(flags)) => grade::grade(flags),
         Invocation::Core(Action::Regrade(flags)) => regrade::regrade(&flags),
+        Invocation::Core(Action::Export(flags)) => export::export(&flags),
         Invocation::Core(Action::Image(action)) => image::image(action),
         Invocation::Core(Action::Store(action)) => store::store(action),
         Invocation::Core(Action::Validate(flags)) => grade::validate(&flags),

@@ -58,11 +58,9 @@ impl<'a> Exam<'a> {
         let examiner = match &task.suite {
             Some(name) => {
                 let suite = harness.suites.iter().find(|suite| suite.name() == name);
-                Some(
-                    suite
-                        .ok_or_else(|| bad(format!("this examroom has no suite `{}`", printable(name))))?
-                        .examiner(&task)?,
-                )
+                suite
+                    .ok_or_else(|| bad(format!("this examroom has no suite `{}`", printable(name))))?
+                    .examiner(&task)?
             }
             None => None,
         };

@@ -5,10 +5,12 @@
 
 #![forbid(unsafe_code)]
 
+mod author;
 mod tool;
 
 use std::path::{Path, PathBuf};
 
+pub use author::{Draft, Revisions, Template};
 pub use clap;
 pub use examroom_grader::{
     Bench, Candidate, Check, Failure, Fault, FaultKind, Judge, Reason, Rooms, Stage, StageRun, Task, Verdict,
@@ -29,8 +31,8 @@ pub trait Suite: Sync {
     /// Runs that subcommand.
     fn run(&self, arguments: &clap::ArgMatches, host: &dyn Host) -> Result<(), Fault>;
 
-    /// Reads what it needs to grade one of its tasks.
-    fn examiner(&self, task: &Task) -> Result<Box<dyn Examiner>, Fault>;
+    /// Reads what it needs to grade one of its tasks. With `None`, the task's own `test.sh` grades the patch.
+    fn examiner(&self, task: &Task) -> Result<Option<Box<dyn Examiner>>, Fault>;
 }
 
 /// A suite's view of one task.
@@ -60,6 +62,9 @@ pub trait Host {
 
     /// Copies a tree and gives it one fresh commit, as a task's workspace gets.
     fn base(&self, tree: &Path) -> Result<Base, Fault>;
+
+    /// Fails unless the task in this folder is valid, as by `examroom validate`.
+    fn validate(&self, task: &Path) -> Result<(), Fault>;
 
     /// A private folder that is removed when dropped.
     fn scratch(&self) -> Result<Site, Fault>;

@@ -50,9 +50,9 @@ impl Suite for JavaMigration {
         }
     }
 
-    fn examiner(&self, task: &Task) -> Result<Box<dyn Examiner>, Fault> {
+    fn examiner(&self, task: &Task) -> Result<Option<Box<dyn Examiner>>, Fault> {
         let requirements = requirements::Requirements::read(task)?;
-        Ok(Box::new(judge::MigrationJudge { requirements, time: task.verifier.time }))
+        Ok(Some(Box::new(judge::MigrationJudge { requirements, time: task.verifier.time })))
     }
 }
 

@@ -2,6 +2,7 @@
 
 use super::{FORGE, SKIP_TESTS, after_the_reference, desk, write_task};
 use crate::air_gap::with_no_link;
+use crate::harbor::harbor_reads;
 use crate::kit::{Desk, assert_has, names};
 
 const POM: &str = "<project>
@@ -61,6 +62,7 @@ fn c8_the_verdict_names_each_fault_and_sees_through_a_forgery_that_fools_a_scrip
     let desk = desk();
     write_project(&desk);
     let task = write_task(&desk, &format!("{RETARGET}; {DROP_JAXB}"), 3);
+    assert_eq!(harbor_reads(&desk, "tasks", &[&task])[0], "javamigration/project");
 
     let bend_the_test =
         format!("{RETARGET}; {DROP_JAXB}; {BREAK}; sed -i s/FF/ff/ hex/src/test/java/HexTest.java");

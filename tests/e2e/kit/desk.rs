@@ -28,7 +28,7 @@ const MIRROR_SETTINGS: [&str; 6] = [
     ".cargo/config.toml",
     ".config/go/env",
 ];
-const ROOM_COMMANDS: [&str; 7] = ["demo", "run", "eval", "grade", "regrade", "validate", "java"];
+const ROOM_COMMANDS: [&str; 8] = ["demo", "run", "eval", "grade", "regrade", "validate", "java", "task"];
 
 pub(crate) struct Desk {
     root: PathBuf,

@@ -7,8 +7,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use examroom_suite::trees::Tree;
-use examroom_suite::{Fault, FaultKind, Host, printable};
+use crate::trees::Tree;
+use crate::{Fault, FaultKind, Host, printable};
 
 const MAX_FILE_BYTES: u64 = 1 << 30;
 

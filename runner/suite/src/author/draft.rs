@@ -1,0 +1,92 @@
+//! Writes a task's folder, whole or not at all.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::Revisions;
+use crate::Fault;
+use crate::trees::{CopyOptions, Tree, copy_tree, remove_tree};
+
+/// A file's path in the task, and its text, in which `{{key}}` stands for a value. Scripts become executable.
+pub type Template = (&'static str, &'static str);
+
+/// A task's folder under another name, which is removed unless it is finished.
+#[derive(Debug)]
+pub struct Draft {
+    tree: Tree,
+    out: PathBuf,
+    origin: [(&'static str, String); 4],
+}
+
+impl Draft {
+    /// Refuses a folder that is in use, so that no work is done for it.
+    pub fn check(out: &Path) -> Result<(), Fault> {
+        if out.symlink_metadata().is_ok() && !fs::read_dir(out).is_ok_and(|mut it| it.next().is_none()) {
+            let out = out.display();
+            return Err(Fault::input(format_args!("{out} is not an empty folder; choose another --out")));
+        }
+        Ok(())
+    }
+
+    /// Starts the task that will be `out`, with the base as its workspace.
+    pub fn begin(out: &Path, revisions: &Revisions) -> Result<Self, Fault> {
+        let out = std::path::absolute(out).map_err(Fault::file("create", out))?;
+        let path = out.with_file_name(format!(".examroom-task-{}", std::process::id()));
+        fs::create_dir_all(path.join("environment")).map_err(Fault::file("create", &path))?;
+        let origin = [
+            ("name", revisions.name.clone()),
+            ("base_commit", revisions.base_commit.clone()),
+            ("golden_commit", revisions.golden_commit.clone()),
+            ("short_commit", revisions.golden_commit.chars().take(7).collect()),
+        ];
+        let draft = Self { tree: Tree::open(&path)?, out, origin };
+        let options = CopyOptions { skip_git: true, ..CopyOptions::default() };
+        copy_tree(&revisions.base, &path.join("environment/workspace"), &options)?;
+        Ok(draft)
+    }
+
+    /// Its files.
+    pub fn tree(&self) -> &Tree {
+        &self.tree
+    }
+
+    /// Writes templates. Beside `values` they may use `name`, `base_commit`, `golden_commit` and its `short_commit`.
+    pub fn fill(&self, templates: &[Template], values: &[(&str, String)]) -> Result<(), Fault> {
+        let values = [&self.origin, values].concat();
+        templates.iter().try_for_each(|(path, template)| {
+            Ok(self.tree.write(path.as_ref(), expand(template, &values).as_bytes(), path.ends_with(".sh"))?)
+        })
+    }
+
+    /// Gives it its name.
+    pub fn finish(self) -> Result<(), Fault> {
+        fs::rename(self.tree.path(), &self.out).map_err(Fault::file("create", &self.out))
+    }
+}
+
+impl Drop for Draft {
+    fn drop(&mut self) {
+        let _ = remove_tree(self.tree.path());
+    }
+}
+
+/// In one pass, since a value may look like a key.
+fn expand(template: &str, values: &[(&str, String)]) -> String {
+    let mut pieces = template.split("{{");
+    let start = pieces.next().unwrap_or_default().to_owned();
+    pieces.fold(start, |text, piece| {
+        let known = |(key, value): &(&str, String)| {
+            Some(format!("{value}{}", piece.strip_prefix(key)?.strip_prefix("}}")?))
+        };
+        text + &values.iter().find_map(known).unwrap_or_else(|| format!("{{{{{piece}"))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn values_and_unknown_keys_stay_as_they_are() {
+        let values = [("a", "{{b}}".to_owned()), ("b", "x".to_owned())];
+        assert_eq!(super::expand("{{a}} {{b}} {{c}} {{", &values), "{{b}} x {{c}} {{");
+    }
+}

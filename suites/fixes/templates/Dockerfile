@@ -1,0 +1,4 @@
+FROM {{base_image}}
+WORKDIR /app
+COPY workspace/ ./
+{{setup}}
