@@ -10,9 +10,9 @@ use examroom_sandbox::Waiver;
 use examroom_suite::Suite;
 
 use crate::commands::{
-    AccountFlags, AdapterFlags, AgentsAction, AuditFlags, BAD_INPUT, DoctorFlags, ExportFlags, ImageAction,
-    LoginAction, ModelFlags, NativeFlags, PolicyAction, ProxyFlags, REFUSED, RegradeFlags, ReplayFlags,
-    SelftestFlags, StoreAction,
+    AccountFlags, AdapterFlags, AgentsAction, AuditFlags, BAD_INPUT, BackendFlags, DoctorFlags, ExportFlags,
+    ImageAction, LoginAction, ModelFlags, NativeFlags, PolicyAction, ProxyFlags, REFUSED, RegradeFlags,
+    ReplayFlags, SelftestFlags, StoreAction,
 };
 
 /// Run an untrusted coding agent in a sealed room, record what it tried, and grade only its frozen patch.
@@ -109,9 +109,8 @@ pub(crate) struct RoomFlags {
     /// Allow HOST, HOST:PORT, *.HOST or a URL, optionally after methods: 'GET https://example.test/docs/**'
     #[arg(long, value_name = "RULE", global = true)]
     pub(crate) allow: Vec<String>,
-    /// What makes the room
-    #[arg(long, value_enum, default_value = "native", global = true)]
-    pub(crate) backend: Backend,
+    #[command(flatten)]
+    pub(crate) backend: BackendFlags,
     /// Whose programs the room sees [default: host, but image for a task that describes one and is of no suite]
     #[arg(long, value_enum, global = true)]
     pub(crate) rootfs: Option<Rootfs>,
@@ -133,15 +132,6 @@ pub(crate) struct RoomFlags {
     /// How a room gets its private tree: auto copies a small one and puts an overlay on a large one
     #[arg(long, value_enum, value_name = "MODE", default_value = "auto", global = true)]
     pub(crate) workspace_mode: WorkspaceMode,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub(crate) enum Backend {
-    Native,
-    #[value(hide = true)]
-    Docker,
-    #[value(hide = true)]
-    Podman,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]

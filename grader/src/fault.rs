@@ -72,7 +72,9 @@ impl From<SandboxError> for Fault {
                 FaultKind::BadInput
             }
             SandboxError::Tree(error) if error.blames_content() => FaultKind::BadInput,
-            SandboxError::Unsealed { .. } | SandboxError::Lost(_) => FaultKind::Sandbox,
+            SandboxError::Unsealed { .. } | SandboxError::Engine { .. } | SandboxError::Lost(_) => {
+                FaultKind::Sandbox
+            }
             SandboxError::File { .. } | SandboxError::Output(_) | SandboxError::Tree(_) => FaultKind::Host,
             SandboxError::Interrupted => FaultKind::Interrupted,
         };

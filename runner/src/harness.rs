@@ -9,12 +9,14 @@ use examroom_grader::{Fault, FaultKind};
 use examroom_images::Images;
 use examroom_policies::{Ceiling, Network, Policy};
 use examroom_proxy::GatewayConfig;
+use examroom_sandbox::container::{Engine, EngineKind};
 use examroom_sandbox::workspace::Choice;
 use examroom_sandbox::{Site, Waiver, interrupt};
 use examroom_store::{Access, Store};
 use examroom_suite::Suite;
 use examroom_toolchains::Toolchains;
 
+use crate::images::{EngineImages, OciLayers};
 use crate::rooms::Setting;
 use crate::{Folders, SealKey};
 
@@ -31,6 +33,10 @@ pub struct Options {
     pub data_folder: Option<PathBuf>,
     /// Whether to use the store alone.
     pub offline: bool,
+    /// The engine that makes rooms, unless they are native.
+    pub engine: Option<EngineKind>,
+    /// Its runtime, if not its default.
+    pub runtime: Option<String>,
     /// Whose programs rooms see.
     pub rootfs: Rootfs,
     /// Whether to log every open, whatever the policy says.
@@ -65,6 +71,7 @@ pub struct Harness {
     pub(crate) policy: Policy,
     /// The administrator's cap on it, which each [`Setting`] is held to.
     pub(crate) ceiling: Option<Ceiling>,
+    pub(crate) engine: Option<Engine>,
     /// Opened before any room starts, so that no run ends with nothing to seal it.
     pub(crate) key: SealKey,
     /// As an agent sees it.
@@ -98,7 +105,7 @@ impl Harness {
     /// Takes a policy that is already read, in place of those that `options` names.
     pub fn with_policy(
         mut policy: Policy,
-        options: Options,
+        mut options: Options,
         suites: &'static [&'static dyn Suite],
         note: fn(&str),
     ) -> Result<Self, Fault> {
@@ -106,6 +113,7 @@ impl Harness {
         policy.audit.opens |= options.watch_opens;
         let ceiling = Ceiling::system().map_err(Fault::input)?;
         ceiling.iter().try_for_each(|ceiling| check_waivers(ceiling, &options.without))?;
+        let engine = connect(&mut options)?;
         let folders = options.data_folder.as_deref().map_or_else(Folders::find, Folders::within)?;
         // A room covers only the folders that exist when it starts.
         folders.shelf().create()?;
@@ -116,9 +124,14 @@ impl Harness {
         }
         let store = Store::open(&store_path).map_err(Fault::host)?;
         let store_path = store_path.canonicalize().unwrap_or(store_path);
+        let mut images = Images::new(folders.images(), options.offline).with_interrupt(interrupt::flag());
+        if let Some(engine) = &engine {
+            images = images.with_elsewhere(Arc::new(EngineImages(engine.clone())));
+        }
         Ok(Self {
             key: SealKey::open(&folders)?,
-            images: Images::new(folders.images(), options.offline).with_interrupt(interrupt::flag()),
+            images,
+            engine,
             folders,
             options,
             policy,
@@ -142,7 +155,8 @@ impl Harness {
 
     /// A private folder that is removed when dropped.
     pub fn scratch(&self) -> Result<Site, Fault> {
-        Ok(Site::create(&self.folders.rooms())?)
+        let create = if self.engine.is_some() { Site::for_containers } else { Site::create };
+        Ok(create(&self.folders.rooms())?)
     }
 
     /// Finds or installs toolchains, by the way that the operator's and the system's policies allow.
@@ -200,6 +214,7 @@ impl Harness {
     pub(crate) fn secret(&self) -> Vec<PathBuf> {
         let mut folders = self.folders.secret();
         folders.push(self.store_path.clone());
+        folders.extend(self.engine.as_ref().map(|engine| engine.socket().into()));
         folders
     }
 }
@@ -214,6 +229,20 @@ pub fn image_fault(error: examroom_images::Error) -> Fault {
         _ => FaultKind::Host,
     };
     Fault::new(kind, error)
+}
+
+/// The engine that `options` name, whose containers get copies for workspaces.
+fn connect(options: &mut Options) -> Result<Option<Engine>, Fault> {
+    let Some(kind) = options.engine else {
+        return options
+            .runtime
+            .as_ref()
+            .map_or(Ok(None), |_| Err(Fault::input("--runtime needs `--backend docker`")));
+    };
+    if std::mem::replace(&mut options.workspace_mode, Choice::Copy) == Choice::Overlay {
+        return Err(Fault::input("a container cannot have an overlay; leave out `--workspace-mode overlay`"));
+    }
+    Ok(Some(Engine::connect(kind, options.runtime.as_deref(), &OciLayers)?))
 }
 
 fn check_waivers(ceiling: &Ceiling, without: &BTreeSet<Waiver>) -> Result<(), Fault> {

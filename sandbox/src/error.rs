@@ -34,6 +34,16 @@ pub enum Error {
         /// The cause.
         why: String,
     },
+    /// A container engine is missing, has died, or refuses a room.
+    #[error("{engine}: {cause}{}", advice(Some(fix.as_str()).filter(|fix| !fix.is_empty()), None))]
+    Engine {
+        /// Its name.
+        engine: &'static str,
+        /// What happened. The text is safe to print.
+        cause: String,
+        /// What the operator can do about it, if that is known.
+        fix: String,
+    },
     /// Git failed in a room of examroom's own. The text is safe to print.
     #[error("{0}")]
     Git(String),

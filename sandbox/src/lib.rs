@@ -4,6 +4,7 @@
 //! turns the two into a [`Room`], and stopping that yields the [`Stopped`] value that
 //! [`Workspace::freeze`] demands.
 
+pub mod container;
 mod error;
 mod event;
 mod identity;

@@ -9,12 +9,19 @@ use std::{fmt, io};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, RootChanges};
+use crate::container::Sidecar;
+use crate::{Error, Observer, RootChanges};
 
 /// A running room. Dropping it kills everything inside.
 pub trait Room: Send {
     /// Runs one command to its end. Processes that it leaves behind live until the room stops.
     fn run(&mut self, command: &Command, output: &mut dyn Output) -> Result<Ending, Error>;
+
+    /// Sends what the room does from now on to `observer`.
+    fn observe(&self, observer: Observer);
+
+    /// Starts a service in the room's network, and waits until it is healthy. It ends with the room.
+    fn add_sidecar(&mut self, sidecar: &Sidecar) -> Result<(), Error>;
 
     /// A way to read its workspace while it runs.
     fn live(&self) -> Live;
@@ -67,7 +74,7 @@ pub enum Input {
 }
 
 /// One of a command's two output streams.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Stream {
     /// Standard output.
     Out,

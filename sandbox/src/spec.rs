@@ -35,6 +35,8 @@ pub struct RoomSpec {
     pub devices: Vec<PathBuf>,
     /// Ports that cross between the room's loopback and the host's.
     pub ports: Ports,
+    /// More names for its loopback, where its sidecars listen.
+    pub neighbours: Vec<String>,
     /// Host paths that are readable under another name, as pairs of source and target. They are not masked.
     pub borrowed: Vec<(PathBuf, PathBuf)>,
     /// An overlay on a host folder, shown at the working directory.

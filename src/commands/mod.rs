@@ -2,6 +2,7 @@
 
 mod agents;
 mod audit;
+mod backend;
 mod build;
 mod demo;
 mod doctor;
@@ -30,6 +31,7 @@ use examroom_sandbox::workspace::Choice;
 
 pub(crate) use self::agents::{AdapterFlags, AgentsAction};
 pub(crate) use self::audit::AuditFlags;
+pub(crate) use self::backend::BackendFlags;
 pub(crate) use self::doctor::DoctorFlags;
 pub(crate) use self::equipment::EquipmentFlags;
 pub(crate) use self::export::ExportFlags;
@@ -42,7 +44,7 @@ pub(crate) use self::regrade::RegradeFlags;
 pub(crate) use self::replay::ReplayFlags;
 pub(crate) use self::selftest::SelftestFlags;
 pub(crate) use self::store::StoreAction;
-use crate::cli::{Action, Backend, Invocation, RoomFlags, Rootfs, WorkspaceMode};
+use crate::cli::{Action, Invocation, RoomFlags, Rootfs, WorkspaceMode};
 use crate::{SUITES, terminal};
 
 const DONE: u8 = 0;
@@ -94,9 +96,6 @@ pub(crate) fn status_of(fault: FaultKind, is_run: bool) -> u8 {
 }
 
 fn harness(flags: &RoomFlags) -> Result<Harness, Fault> {
-    if flags.backend != Backend::Native {
-        return Err(Fault::input("this version has no container back end; use `--backend native`"));
-    }
     let rootfs = match (flags.rootfs, flags.image.clone()) {
         (Some(Rootfs::Host), Some(_)) => {
             return Err(Fault::input("--image does not go with `--rootfs host`"));
@@ -112,6 +111,8 @@ fn harness(flags: &RoomFlags) -> Result<Harness, Fault> {
         store: flags.store.clone(),
         data_folder: None,
         offline: flags.offline,
+        engine: flags.backend.engine(),
+        runtime: flags.backend.runtime.clone(),
         rootfs,
         watch_opens: flags.watch_opens,
         without: flags.without.iter().copied().collect(),

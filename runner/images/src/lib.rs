@@ -10,6 +10,7 @@
 mod archive;
 mod cache;
 mod digest;
+mod elsewhere;
 mod error;
 mod image;
 mod layer;
@@ -19,6 +20,7 @@ mod pull;
 
 use std::io::Read;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use examroom_policies::Network;
@@ -29,10 +31,11 @@ pub use crate::archive::Loaded;
 use crate::cache::{Cache, Origin, Staging};
 pub use crate::cache::{Listed, Pruned};
 use crate::digest::Digest;
+pub use crate::elsewhere::Elsewhere;
 pub use crate::error::Error;
 use crate::image::Description;
 pub use crate::image::{Config, Image, Layer};
-pub use crate::layer::{Change, LayerLimits, Packed, pack_layer, unpack_layer};
+pub use crate::layer::{Change, LayerLimits, Packed, pack_layer, pack_tree, unpack_layer};
 use crate::name::Name;
 
 /// The images of this machine. Many processes can share them, and any may be killed at any moment.
@@ -43,6 +46,7 @@ pub struct Images {
     route: Route,
     store: Option<Store>,
     gathers: bool,
+    elsewhere: Option<Arc<dyn Elsewhere>>,
     limits: LayerLimits,
     interrupt: &'static AtomicBool,
 }
@@ -56,6 +60,7 @@ impl Images {
             route: Route::default(),
             store: None,
             gathers: false,
+            elsewhere: None,
             limits: LayerLimits::default(),
             interrupt: &layer::NEVER,
         }
@@ -72,6 +77,12 @@ impl Images {
     #[must_use]
     pub fn with_store(self, store: Store, gathers: bool) -> Self {
         Self { store: Some(store), gathers, ..self }
+    }
+
+    /// Looks there for an image before pulling it.
+    #[must_use]
+    pub fn with_elsewhere(self, elsewhere: Arc<dyn Elsewhere>) -> Self {
+        Self { elsewhere: Some(elsewhere), ..self }
     }
 
     /// Holds the new layers of each image, together, to `limits`.
@@ -100,7 +111,12 @@ impl Images {
             Some(_) if gathers => self.pull(name, note),
             Some((image, _)) => Ok(image),
             None if name::as_id(name).is_some() => Err(Error::NotHere { name: name.into() }),
-            None => pull::pull(self, &Name::parse(name)?, false, note),
+            None => {
+                let (parsed, elsewhere) =
+                    (Name::parse(name)?, self.elsewhere.as_deref().filter(|_| !gathers));
+                let borrowed = elsewhere.map(|other| self.borrow(other, name, note)).transpose()?;
+                borrowed.flatten().map_or_else(|| pull::pull(self, &parsed, false, note), Ok)
+            }
         }
     }
 

@@ -42,6 +42,9 @@ impl Changes {
         machine: &Machine,
         out: &mut dyn Write,
     ) -> Result<Result<(Frozen, String), String>, Fault> {
+        if let Some(why) = changes.loss() {
+            return Ok(Err(format!("the image's changes cannot be frozen: {why}")));
+        }
         let mut skip = changes.untouched().map_err(Fault::file("read", changes.upper()))?;
         skip.extend(RESERVED.map(PathBuf::from));
         let packed = match blame(pack_layer(changes.upper(), &skip, &LayerLimits::default(), out))? {

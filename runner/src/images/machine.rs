@@ -111,7 +111,8 @@ impl Tenancy {
         let mut layers = layers(image);
         layers.extend(self.laid.as_ref().map(|laid| laid.folder.clone()));
         let seeds = stores.chain(settings).collect();
-        (ImageRoot { layers, uid: self.user.uid, gid: self.user.gid, seeds }, mounted)
+        let (passing, keeps_changes) = (layers.len() - image.layers.len(), self.has_services);
+        (ImageRoot { layers, passing, keeps_changes, uid: self.user.uid, gid: self.user.gid, seeds }, mounted)
     }
 
     /// Starts the entry point in the background, with the arguments that Harbor gives it.

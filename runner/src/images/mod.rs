@@ -1,6 +1,7 @@
 //! Rooms on images: where an image comes from, what examroom adds to it, and what a room changed in it.
 
 mod changes;
+mod engine;
 mod machine;
 mod source;
 mod suspects;
@@ -10,6 +11,7 @@ mod workshop;
 use examroom_grader::{Fault, FaultKind};
 
 pub(crate) use self::changes::{Changes, Laid};
+pub(crate) use self::engine::{EngineImages, OciLayers};
 pub(crate) use self::machine::{Machine, Tenancy};
 pub(crate) use self::source::Source;
 pub use self::suspects::Untrusted;

@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use examroom_grader::{Fault, Layout, NetworkTrouble, Visit};
 use examroom_proxy::{AuditLog, Authority, Caller, Decision, Kind, Proxy, Record};
+use examroom_sandbox::container::ContainerRoom;
 use examroom_sandbox::native::NativeRoom;
 use examroom_sandbox::trees::{self, Entry, Tree};
 use examroom_sandbox::{Command, Ending, Event, Live, Output, Room, Seed, Site};
@@ -34,8 +35,16 @@ impl ProxiedRooms<'_> {
         let mut spec = self.spec(&policy, layout, &authority);
         if let Some(image) = &mut spec.image {
             image.seeds.extend(seeds(&home, self.setting.home())?);
+            image.keeps_changes &= self.role == Role::Agent;
         }
-        let (room, capture) = NativeRoom::start_while(&spec, site, Proxy::prepare)?;
+        // An engine would need a copy of the image for each step of a build.
+        let (room, capture): (Box<dyn Room>, _) =
+            match self.harness.engine.as_ref().filter(|_| self.role != Role::Build) {
+                Some(engine) => ContainerRoom::start(engine, &spec, site)
+                    .map(|(room, capture)| (Box::new(room) as _, capture)),
+                None => NativeRoom::start_while(&spec, site, Proxy::prepare)
+                    .map(|(room, capture)| (Box::new(room) as _, capture)),
+            }?;
         let deadline = spec.limits.time.and_then(|time| Instant::now().checked_add(time));
         let proxy = self.start_proxy(policy, authority, capture)?;
         let (journal, name) = (proxy.journal(), self.role.name());
@@ -47,8 +56,7 @@ impl ProxiedRooms<'_> {
             }
             journal(events::record(name, event));
         }));
-        let mut room =
-            OpenRoom { room: Box::new(room), proxy, role: self.role, audit: self.audit.clone(), deadline };
+        let mut room = OpenRoom { room, proxy, role: self.role, audit: self.audit.clone(), deadline };
         if let Some(services) = image.and_then(Tenancy::services) {
             room.run(&services, &mut |_, _: &[u8]| Ok(()))?;
         }

@@ -16,6 +16,8 @@ pub struct RootChanges {
     upper: PathBuf,
     /// What was in it before the first command, parents first. All but folders have a stamp.
     scaffold: Vec<(PathBuf, Option<Stamp>)>,
+    /// Why the room's changes are not in the folder, which is its own doing.
+    loss: Option<String>,
 }
 
 /// The inode, the size and the time of the last write.
@@ -33,7 +35,21 @@ impl RootChanges {
                 scaffold.push((path, (!meta.is_dir()).then(|| (meta.ino(), meta.size(), meta.mtime()))));
             }
         }
-        Ok(Self { upper: upper.into(), scaffold })
+        Ok(Self { upper: upper.into(), scaffold, loss: None })
+    }
+
+    /// For changes that were fetched from a container, in which examroom made or changed these folders.
+    pub(crate) fn around(upper: PathBuf, folders: BTreeSet<PathBuf>) -> Self {
+        Self { upper, scaffold: folders.into_iter().map(|folder| (folder, None)).collect(), loss: None }
+    }
+
+    pub(crate) fn lost(upper: PathBuf, why: String) -> Self {
+        Self { upper, scaffold: Vec::new(), loss: Some(why) }
+    }
+
+    /// Why the changes could not be had, if the room made that impossible.
+    pub fn loss(&self) -> Option<&str> {
+        self.loss.as_deref()
     }
 
     /// The folder on the host. All that is in it is hostile.

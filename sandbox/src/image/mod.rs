@@ -17,6 +17,10 @@ use crate::{Error, Site};
 pub struct ImageRoot {
     /// Folders of the operator's, lowest first, in the form of an overlay with `userxattr`. They are never written.
     pub layers: Vec<PathBuf>,
+    /// How many of the last layers are for this room alone. The others' folders are named by their content.
+    pub passing: usize,
+    /// Whether its changes are wanted when it stops. A container's take time to fetch.
+    pub keeps_changes: bool,
     /// The room's user. Root has no capabilities, and its changes of owner or user only seem to succeed.
     pub uid: u32,
     /// Its group.

@@ -6,10 +6,10 @@ use std::net::Shutdown;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
-use rustix::io::retry_on_intr;
+use rustix::io::{Errno, retry_on_intr};
 use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage,
-    SendFlags, recvmsg, send, sendmsg,
+    SendFlags, recv, recvmsg, send, sendmsg,
 };
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -19,16 +19,15 @@ const MAX_DESCRIPTORS: usize = 250;
 
 /// One end of a socket pair. A message is its length, then JSON.
 #[derive(Debug)]
-pub(super) struct Channel(UnixStream);
+pub(crate) struct Channel(UnixStream);
 
 impl Channel {
-    pub(super) fn new(socket: UnixStream) -> Self {
+    pub(crate) fn new(socket: UnixStream) -> Self {
         Self(socket)
     }
 
-    pub(super) fn send(&self, message: &impl Serialize, descriptors: &[OwnedFd]) -> io::Result<()> {
-        let body = serde_json::to_vec(message)?;
-        let frame = [&(body.len() as u32).to_ne_bytes()[..], &body].concat();
+    pub(crate) fn send(&self, message: &impl Serialize, descriptors: &[OwnedFd]) -> io::Result<()> {
+        let frame = frame(message)?;
         let descriptors: Vec<_> = descriptors.iter().map(AsFd::as_fd).collect();
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_DESCRIPTORS))];
         let mut control = SendAncillaryBuffer::new(&mut space);
@@ -44,7 +43,7 @@ impl Channel {
     }
 
     /// The next message, or `None` once the other end has closed.
-    pub(super) fn receive<T: DeserializeOwned>(&self) -> io::Result<Option<(T, Vec<OwnedFd>)>> {
+    pub(crate) fn receive<T: DeserializeOwned>(&self) -> io::Result<Option<(T, Vec<OwnedFd>)>> {
         let mut length = [0; 4];
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_DESCRIPTORS))];
         let mut control = RecvAncillaryBuffer::new(&mut space);
@@ -61,20 +60,39 @@ impl Channel {
                 descriptors.extend(received);
             }
         }
-        (&self.0).read_exact(&mut length[got..])?;
-        let length = u32::from_ne_bytes(length) as usize;
-        if length > MAX_MESSAGE_BYTES {
-            return Err(io::Error::other("oversized message"));
-        }
-        let mut body = vec![0; length];
-        (&self.0).read_exact(&mut body)?;
-        Ok(Some((serde_json::from_slice(&body)?, descriptors)))
+        Ok(Some((read_frame(&mut length[..got].chain(&self.0))?, descriptors)))
+    }
+
+    pub(crate) fn try_clone(&self) -> io::Result<Self> {
+        self.0.try_clone().map(Self)
+    }
+
+    /// Whether the other end has spoken or closed.
+    pub(crate) fn has_news(&self) -> bool {
+        recv(&self.0, &mut [0], RecvFlags::PEEK | RecvFlags::DONTWAIT) != Err(Errno::AGAIN)
     }
 
     /// Gives the other end an end of file, and keeps its replies readable.
-    pub(super) fn hang_up(&self) {
+    pub(crate) fn hang_up(&self) {
         let _ = self.0.shutdown(Shutdown::Write);
     }
+}
+
+pub(crate) fn frame(message: &impl Serialize) -> io::Result<Vec<u8>> {
+    let body = serde_json::to_vec(message)?;
+    Ok([&(body.len() as u32).to_ne_bytes()[..], &body].concat())
+}
+
+pub(crate) fn read_frame<T: DeserializeOwned>(from: &mut impl Read) -> io::Result<T> {
+    let mut length = [0; 4];
+    from.read_exact(&mut length)?;
+    let length = u32::from_ne_bytes(length) as usize;
+    if length > MAX_MESSAGE_BYTES {
+        return Err(io::Error::other("oversized message"));
+    }
+    let mut body = vec![0; length];
+    from.read_exact(&mut body)?;
+    Ok(serde_json::from_slice(&body)?)
 }
 
 impl AsFd for Channel {

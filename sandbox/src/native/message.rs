@@ -5,10 +5,10 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Command, Ending, Error, Limit, Protections, Waiver};
+use crate::{Command, Ending, Error, Limit, Protections, Stream, Waiver};
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) enum ToInit {
+pub(crate) enum ToInit {
     /// Its three standard descriptors are attached.
     Run(Command),
     /// Asks for a terminal for the next command.
@@ -18,9 +18,11 @@ pub(super) enum ToInit {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) enum FromInit {
+pub(crate) enum FromInit {
     /// The seccomp listener is attached. Init's own checks wait on it.
     Listening,
+    /// Where a container's seeds are, with no links on the way.
+    Sown(Vec<PathBuf>),
     /// The room is sealed. One descriptor is attached for each of `handles`.
     Ready {
         protections: Protections,
@@ -34,9 +36,26 @@ pub(super) enum FromInit {
     Finished(Ending),
 }
 
+/// From whoever made a room's network. A socket is attached for each handle, and then one more descriptor.
+pub(crate) type Made = Result<(Protections, Vec<Handle>), Fault>;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum ToCourier {
+    /// With the command's feed.
+    Run(Command, #[serde(with = "text_bytes")] Vec<u8>),
+    /// More of examroom's input, or none at its end.
+    Input(#[serde(with = "text_bytes")] Vec<u8>),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum FromCourier {
+    Init(FromInit),
+    Printed(Stream, #[serde(with = "text_bytes")] Vec<u8>),
+}
+
 /// What a descriptor from init is.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) enum Handle {
+pub(crate) enum Handle {
     Tcp,
     Dns,
     UdpTap,
@@ -51,20 +70,20 @@ pub(super) enum Handle {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) enum FromMonitor {
+pub(crate) enum FromMonitor {
     /// The last word, sent once every process in the room is gone.
     Ended(Option<Limit>),
 }
 
 /// Asks the monitor for a TCP socket in the room's network. The reply has it attached.
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) struct NewSocket {
-    pub(super) ipv6: bool,
+pub(crate) struct NewSocket {
+    pub(crate) ipv6: bool,
 }
 
 /// A set-up step that failed.
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Fault {
+pub(crate) struct Fault {
     step: String,
     cause: String,
     fix: Option<String>,
@@ -72,15 +91,15 @@ pub(super) struct Fault {
 }
 
 impl Fault {
-    pub(super) fn new(step: impl Display, cause: impl Display) -> Self {
+    pub(crate) fn new(step: impl Display, cause: impl Display) -> Self {
         Self { step: step.to_string(), cause: cause.to_string(), fix: None, waiver: None }
     }
 
-    pub(super) fn fix(self, fix: impl Display) -> Self {
+    pub(crate) fn fix(self, fix: impl Display) -> Self {
         Self { fix: Some(fix.to_string()), ..self }
     }
 
-    pub(super) fn unless(self, waiver: Waiver) -> Self {
+    pub(crate) fn unless(self, waiver: Waiver) -> Self {
         Self { waiver: Some(waiver), ..self }
     }
 }
@@ -92,12 +111,25 @@ impl From<Fault> for Error {
 }
 
 /// Names the step that a result belongs to.
-pub(super) trait Step<T> {
+pub(crate) trait Step<T> {
     fn step(self, step: impl Display) -> Result<T, Fault>;
 }
 
 impl<T, E: Display> Step<T> for Result<T, E> {
     fn step(self, step: impl Display) -> Result<T, Fault> {
         self.map_err(|cause| Fault::new(step, cause))
+    }
+}
+
+/// JSON would spell each byte as a number, which makes the plan slow to write and to read.
+pub(super) mod text_bytes {
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    pub(crate) fn serialize<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&bytes.iter().copied().map(char::from).collect::<String>())
+    }
+
+    pub(crate) fn deserialize<'a, D: Deserializer<'a>>(deserializer: D) -> Result<Vec<u8>, D::Error> {
+        Ok(String::deserialize(deserializer)?.chars().map(|character| character as u8).collect())
     }
 }

@@ -5,15 +5,16 @@
 //! monitor forks the room's *init*, PID 1, which builds the root, seals itself and then starts commands.
 //! When init dies the kernel kills the rest, and the monitor kills init as soon as examroom is gone.
 
-mod channel;
+mod adopt;
+pub(crate) mod channel;
 mod examine;
 mod inside;
 mod launch;
 mod limits;
-mod message;
+pub(crate) mod message;
 mod monitors;
 mod overlay;
-mod plan;
+pub(crate) mod plan;
 mod ports;
 mod relay;
 mod syscalls;
@@ -31,13 +32,16 @@ use std::time::Instant;
 
 use examroom_policies::Limits;
 
+pub(crate) use self::adopt::{Guest, Network};
 use self::channel::Channel;
 pub use self::examine::{Check, CheckState, examine};
-pub(crate) use self::inside::{monitor_main, mounter_main};
+pub(crate) use self::inside::{
+    CANARY, courier_main, gate_main, guest_main, link_in_image, monitor_main, mounter_main,
+};
 use self::limits::Limiter;
-pub(crate) use self::limits::sweep_cgroups;
 pub use self::limits::{LimitMechanism, limit_mechanisms};
-use self::message::{FromInit, FromMonitor, ToInit};
+pub(crate) use self::limits::{mount_points, sweep_cgroups};
+use self::message::{Fault, FromInit, FromMonitor, Handle, ToInit};
 pub use self::monitors::prepare;
 pub(crate) use self::overlay::{Mountable, mount_overlay};
 use self::ports::Forwarder;
@@ -46,6 +50,7 @@ pub use self::terminal::Screen;
 use self::terminal::Terminal;
 pub use self::watch::Connections;
 use self::watch::Watcher;
+use crate::container::Sidecar;
 use crate::identity::Identity;
 use crate::{
     Command, Ending, Error, Input, Limit, Live, Observer, Output, Protections, Room, RootChanges, Stopped,
@@ -58,7 +63,10 @@ pub const CAPTURE_PORT: u16 = 61999;
 const ROOM_ADDRESS: Ipv4Addr = Ipv4Addr::new(198, 18, 0, 1);
 /// The name server in the room's `resolv.conf`. Any other address would be answered as well.
 const NAME_SERVER: Ipv4Addr = Ipv4Addr::new(198, 18, 0, 2);
-const HOSTNAME: &str = "examroom";
+pub(crate) const HOSTNAME: &str = "examroom";
+/// The folder of a container that holds examroom, and the socket in it that leads out.
+pub(crate) const ENTRANCE: &str = "/run/examroom/.entrance";
+pub(crate) const ENTRANCE_SOCKET: &str = "socket";
 
 /// The sockets, made inside the room's network namespace, at which all of its traffic arrives.
 #[derive(Debug, Default)]
@@ -71,6 +79,19 @@ pub struct Capture {
     pub udp_taps: Vec<OwnedFd>,
     /// Which process made which connection.
     pub connections: Connections,
+}
+
+impl Capture {
+    /// Gives back what is none of its sockets.
+    pub(crate) fn take(&mut self, handle: Handle, descriptor: OwnedFd) -> Option<(Handle, OwnedFd)> {
+        match handle {
+            Handle::Tcp => self.tcp.push(descriptor.into()),
+            Handle::Dns => self.dns.push(descriptor.into()),
+            Handle::UdpTap => self.udp_taps.push(descriptor),
+            other => return Some((other, descriptor)),
+        }
+        None
+    }
 }
 
 /// A running native room.
@@ -97,11 +118,6 @@ struct Ended {
 }
 
 impl NativeRoom {
-    /// Sends what the room does from now on to `observer`.
-    pub fn observe(&self, observer: Observer) {
-        self.watcher.events().connect(observer);
-    }
-
     /// Has the monitor kill the room, if it has not already, and waits until the last process is gone.
     fn end(&mut self) -> Result<&mut Ended, Error> {
         let ended = match self.ended.take() {
@@ -193,6 +209,16 @@ impl Room for NativeRoom {
         }
         let limit = *self.end()?.limit.get_or_insert(Limit::Output);
         Ok(Ending::Limit { limit })
+    }
+
+    fn observe(&self, observer: Observer) {
+        self.watcher.events().connect(observer);
+    }
+
+    fn add_sidecar(&mut self, _: &Sidecar) -> Result<(), Error> {
+        Err(Fault::new("start a sidecar", "a native room has none")
+            .fix("Pass `--backend docker` or `--backend podman`.")
+            .into())
     }
 
     fn live(&self) -> Live {

@@ -6,9 +6,14 @@ use std::os::unix::fs::FileTypeExt;
 use std::path::{Component, Path, PathBuf};
 use std::time::Duration;
 
+use examroom_trees::Owner;
+use rustix::fs::{FileType, Stat};
+use rustix::process::Pid;
 use serde::{Deserialize, Serialize};
 
+use super::inside::namespace_ids;
 use super::limits::Confinement;
+use super::message::text_bytes;
 use super::{HOSTNAME, NAME_SERVER};
 use crate::identity::Identity;
 use crate::image::Stack;
@@ -16,45 +21,64 @@ use crate::site::HOME_FOLDER;
 use crate::{Error, HOME, Layers, RoomSpec, SYSTEM_FOLDERS, SYSTEM_PATH, Seed, Site, Waiver};
 
 /// Runtimes size their thread pools from this, and it is all that the room sees of `/sys`.
-const CPU_INFO: &str = "/sys/devices/system/cpu";
+pub(crate) const CPU_INFO: &str = "/sys/devices/system/cpu";
 /// The room makes its own.
-pub(super) const KERNEL_FOLDERS: [&str; 2] = ["/proc", "/dev"];
+pub(crate) const KERNEL_FOLDERS: [&str; 2] = ["/proc", "/dev"];
 /// Site folders that every room has, and where they appear.
 const PRIVATE_FOLDERS: [(&str, &str); 3] = [(HOME_FOLDER, HOME), ("tmp", "/tmp"), ("var-tmp", "/var/tmp")];
 const USER: &str = "agent";
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Plan {
-    pub(super) identity: Identity,
-    pub(super) workdir: PathBuf,
-    pub(super) env: BTreeMap<String, String>,
+pub(crate) struct Plan {
+    pub(crate) identity: Identity,
+    pub(crate) workdir: PathBuf,
+    pub(crate) env: BTreeMap<String, String>,
     /// What lies under `root`, if not an empty, read-only folder.
-    pub(super) image: Option<Image>,
+    pub(crate) image: Option<Image>,
     /// By path in the room. Sorted paths put every parent before its children.
-    pub(super) root: BTreeMap<PathBuf, Piece>,
+    pub(crate) root: BTreeMap<PathBuf, Piece>,
     /// Folders below the working directory that may not move.
-    pub(super) pinned: Vec<PathBuf>,
+    pub(crate) pinned: Vec<PathBuf>,
     /// The site, where root mounts what it prepares, unseen by the host.
-    pub(super) staging: PathBuf,
+    pub(crate) staging: PathBuf,
     /// Ports of the room, each with the port of the host that it leads to.
-    pub(super) host_ports: Vec<(u16, u16)>,
-    pub(super) time: Option<Duration>,
+    pub(crate) host_ports: Vec<(u16, u16)>,
+    pub(crate) time: Option<Duration>,
     pub(super) confinement: Confinement,
     /// Paths directly in the root that it lacks, and that a look for is logged.
-    pub(super) absent: Vec<PathBuf>,
-    pub(super) watch_opens: bool,
-    pub(super) waived: BTreeSet<Waiver>,
+    pub(crate) absent: Vec<PathBuf>,
+    pub(crate) watch_opens: bool,
+    pub(crate) waived: BTreeSet<Waiver>,
+    container: InEngine,
+}
+
+/// What differs when an engine makes the room.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) struct InEngine {
+    /// The ids of the host's namespaces.
+    pub(crate) outer: Vec<u64>,
+    /// The room's user and group, as the engine counts them.
+    ids: (u32, u32),
+    pub(crate) has_own_kernel: bool,
+    /// The id of its init on the host, once there is one.
+    pub(crate) init: Option<i32>,
+}
+
+impl InEngine {
+    pub(crate) fn owner(&self) -> Owner {
+        Owner { uid: self.ids.0, gid: self.ids.1 }
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Image {
-    pub(super) stack: Stack,
-    pub(super) seeds: Vec<Seed>,
+pub(crate) struct Image {
+    pub(crate) stack: Stack,
+    pub(crate) seeds: Vec<Seed>,
 }
 
 /// What stands at one path of the room's root.
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) enum Piece {
+pub(crate) enum Piece {
     Bind {
         source: PathBuf,
         access: Access,
@@ -68,7 +92,7 @@ pub(super) enum Piece {
 
 /// What the room may do with a bound path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) enum Access {
+pub(crate) enum Access {
     Read,
     /// Write to a folder of the site.
     Private,
@@ -78,7 +102,52 @@ pub(super) enum Access {
     Device,
 }
 
+impl Access {
+    /// Root's rooms run as a stranger, to whom such a grant would be of no use. A folder that all may read
+    /// keeps its private files private.
+    pub(crate) fn is_closed(self, stat: &Stat, identity: Identity) -> bool {
+        let others_may = |bits| stat.st_mode & bits == bits;
+        stat.st_uid != identity.host_uid
+            && match self {
+                Self::Read => {
+                    !others_may(if FileType::from_raw_mode(stat.st_mode).is_dir() { 0o005 } else { 0o004 })
+                }
+                Self::Socket => !others_may(0o002),
+                Self::Shared => true,
+                Self::Private | Self::Device => false,
+            }
+    }
+}
+
 impl Plan {
+    pub(crate) fn in_container(
+        spec: &RoomSpec,
+        site: &Site,
+        is_rootless: bool,
+        has_own_kernel: bool,
+    ) -> Result<Self, Error> {
+        let mut plan = Self::new(spec, site, Confinement::default())?;
+        let Identity { host_uid, host_gid, uid, .. } = plan.identity;
+        // A rootless engine calls its own user root.
+        let ids = if is_rootless { (0, 0) } else { (host_uid, host_gid) };
+        plan.container = InEngine { outer: namespace_ids()?, ids, has_own_kernel, init: None };
+        if let Some(Piece::File(users)) =
+            plan.root.get_mut(Path::new("/etc/passwd")).filter(|_| uid != host_uid)
+        {
+            // Where it can have no user namespace, the room keeps these ids.
+            users.extend(format!("{USER}:x:{host_uid}:{host_gid}::{HOME}:/bin/sh\n").bytes());
+        }
+        Ok(plan)
+    }
+
+    pub(crate) fn in_engine(&self) -> &InEngine {
+        &self.container
+    }
+
+    pub(super) fn adopt(&mut self, init: Pid, confinement: Confinement) {
+        (self.container.init, self.confinement) = (Some(init.as_raw_pid()), confinement);
+    }
+
     pub(super) fn new(spec: &RoomSpec, site: &Site, confinement: Confinement) -> Result<Self, Error> {
         let (mut identity, mut image) = (site.identity(), None);
         let mut root = host_folders(&[CPU_INFO]);
@@ -109,7 +178,10 @@ impl Plan {
         }
         spec.devices.iter().try_for_each(|path| add_device(&mut root, path))?;
         root.extend(covers(&root, &masks));
-        let files = user_files(identity).into_iter().filter(|_| image.is_none()).chain(network_files());
+        let files = user_files(identity)
+            .into_iter()
+            .filter(|_| image.is_none())
+            .chain(network_files(&spec.neighbours));
         root.extend(files.map(|(path, text)| (path.into(), Piece::File(text.into_bytes()))));
         root.extend(spec.files.iter().map(|(path, bytes)| (path.clone(), Piece::File(bytes.clone()))));
 
@@ -168,29 +240,17 @@ impl Plan {
                 .collect(),
             watch_opens: spec.watch_opens && spec.is_watched(),
             waived,
+            container: InEngine::default(),
         })
     }
 
     /// The paths in the room that are covered.
-    pub(super) fn masked(&self) -> impl Iterator<Item = &Path> {
+    pub(crate) fn masked(&self) -> impl Iterator<Item = &Path> {
         self.root.iter().filter(|(_, piece)| matches!(piece, Piece::Mask)).map(|(path, _)| path.as_path())
     }
 
-    pub(super) fn has(&self, wanted: impl Fn(&Piece) -> bool) -> bool {
+    pub(crate) fn has(&self, wanted: impl Fn(&Piece) -> bool) -> bool {
         self.root.values().any(wanted)
-    }
-}
-
-/// JSON would spell each byte as a number, which makes the plan slow to write and to read.
-mod text_bytes {
-    use serde::{Deserialize, Deserializer, Serializer};
-
-    pub(super) fn serialize<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(&bytes.iter().copied().map(char::from).collect::<String>())
-    }
-
-    pub(super) fn deserialize<'a, D: Deserializer<'a>>(deserializer: D) -> Result<Vec<u8>, D::Error> {
-        Ok(String::deserialize(deserializer)?.chars().map(|character| character as u8).collect())
     }
 }
 
@@ -320,11 +380,12 @@ fn user_files(Identity { uid, gid, .. }: Identity) -> [(&'static str, String); 3
     ]
 }
 
-fn network_files() -> [(&'static str, String); 3] {
+fn network_files(neighbours: &[String]) -> [(&'static str, String); 3] {
+    let neighbours: String = neighbours.iter().map(|name| format!(" {name}")).collect();
     [
         ("/etc/hostname", format!("{HOSTNAME}\n")),
         // Given both, Node listens on `localhost` at ::1, and then connects to it at 127.0.0.1.
-        ("/etc/hosts", format!("127.0.0.1 localhost {HOSTNAME}\n::1 ip6-localhost\n")),
+        ("/etc/hosts", format!("127.0.0.1 localhost {HOSTNAME}{neighbours}\n::1 ip6-localhost\n")),
         ("/etc/resolv.conf", format!("nameserver {NAME_SERVER}\n")),
     ]
 }

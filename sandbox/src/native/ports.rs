@@ -19,7 +19,7 @@ use crate::{Error, Event};
 const MAX_CONNECTIONS: usize = 256;
 
 /// A listener, and the port on the other side that it leads to.
-type Crossing = (TcpListener, u16);
+pub(super) type Crossing = (TcpListener, u16);
 
 /// Dropping it closes its listeners and every connection.
 pub(super) struct Forwarder {

@@ -37,6 +37,11 @@ impl Site {
         Self::create_for(parent, Identity::choose(random()? as u32)?)
     }
 
+    /// Like [`Site::create`], always for the same user: an engine needs a copy of an image for each.
+    pub fn for_containers(parent: &Path) -> Result<Self, Error> {
+        Self::create_for(parent, Identity::choose(0)?)
+    }
+
     /// Another site for the same user, who can thus use this one's folders.
     pub(crate) fn sibling(&self) -> Result<Self, Error> {
         Self::create_for(self.path.parent().unwrap_or(&self.path), self.identity)

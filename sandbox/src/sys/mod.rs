@@ -1,6 +1,7 @@
 //! The system calls that have no safe wrapper. All of the project's `unsafe` is here.
 
 pub(crate) mod attempts;
+mod guest;
 pub(crate) mod ipc;
 pub(crate) mod notify;
 
@@ -14,12 +15,18 @@ use rustix::process::Pid;
 use rustix::thread::UnshareFlags;
 use seccompiler::sock_filter;
 
+pub(crate) use self::guest::{clear_environment, ignore_broken_pipes, peer_process, shared_objects};
+
 /// The `argv[0]` under which examroom starts itself to become a room's monitor.
 pub(crate) const ROOM_ARGV0: &CStr = c"examroom-room";
 /// Likewise, to mount an overlay.
 pub(crate) const MOUNTER_ARGV0: &CStr = c"examroom-mounter";
 /// Likewise, to remove a site.
 pub(crate) const SWEEPER_ARGV0: &CStr = c"examroom-sweeper";
+/// The paths under which an engine starts it: as a gate, as a room's init, and as that of a room with its own kernel.
+pub(crate) const GATE_ARGV0: &CStr = c"/run/examroom/.entrance/gate";
+pub(crate) const GUEST_ARGV0: &CStr = c"/run/examroom/.entrance/init";
+pub(crate) const COURIER_ARGV0: &CStr = c"/run/examroom/.entrance/courier";
 
 /// Proof that this process has one thread. Only [`enter`] makes one, before `main` could start another,
 /// and the code that it calls starts none.
@@ -45,6 +52,12 @@ extern "C" fn enter() {
         crate::native::mounter_main(SingleThreaded(()));
     } else if name == Some(SWEEPER_ARGV0) {
         crate::site::sweeper_main(SingleThreaded(()));
+    } else if name == Some(GATE_ARGV0) {
+        crate::native::gate_main(SingleThreaded(()));
+    } else if name == Some(GUEST_ARGV0) {
+        crate::native::guest_main(SingleThreaded(()));
+    } else if name == Some(COURIER_ARGV0) {
+        crate::native::courier_main(SingleThreaded(()));
     }
 }
 

@@ -17,8 +17,9 @@ use super::{
     Asked, Invoke, Model, Origin, Ran, Record, Reply, Task, Turn, marker, shared_cache, tool, write,
 };
 
-/// What examroom needs of the tester's environment to reach registries.
-const KEPT: [&str; 3] = ["SSL_CERT_FILE", "SSL_CERT_DIR", "CONDA_CHANNEL_ALIAS"];
+/// What examroom needs of the tester's environment to reach registries and engines.
+const KEPT: [&str; 5] =
+    ["SSL_CERT_FILE", "SSL_CERT_DIR", "CONDA_CHANNEL_ALIAS", "DOCKER_HOST", "CONTAINER_HOST"];
 /// The tester's files that name mirrors.
 const MIRROR_SETTINGS: [&str; 6] = [
     ".m2/settings.xml",
@@ -34,6 +35,7 @@ pub(crate) struct Desk {
     root: PathBuf,
     /// Given to every command that starts a room.
     room_flags: Vec<String>,
+    backend: Vec<String>,
     /// The start of `PATH`, for the tools.
     bins: String,
     authority: Option<Authority>,
@@ -50,7 +52,14 @@ impl Desk {
         for folder in ["home/.cache/examroom", "project"] {
             fs::create_dir_all(root.join(folder)).unwrap();
         }
-        Self { root, room_flags: Vec::new(), bins: String::new(), authority: None, _scratch: scratch }
+        Self {
+            root,
+            room_flags: backend_flags(),
+            backend: backend_flags(),
+            bins: String::new(),
+            authority: None,
+            _scratch: scratch,
+        }
     }
 
     /// Uses the toolchains that all tests share, and the tester's mirrors.
@@ -225,9 +234,16 @@ impl Desk {
         let mut all = args.to_vec();
         if args.first().is_some_and(|name| ROOM_COMMANDS.contains(name)) {
             all.splice(1..1, self.room_flags.iter().map(String::as_str));
+        } else if args.first() == Some(&"selftest") && !args.contains(&"--") {
+            all.splice(1..1, self.backend.iter().map(String::as_str));
         } else if args.starts_with(&["store", "prefetch"]) {
             all.splice(2..2, self.room_flags.iter().map(String::as_str));
         }
         all
     }
+}
+
+/// The same tests run on every back end.
+fn backend_flags() -> Vec<String> {
+    env::var("EXAMROOM_TEST_BACKEND").map_or(Vec::new(), |name| vec!["--backend".into(), name])
 }

@@ -46,7 +46,7 @@ impl Images {
             .map_err(|cause| cause.within(format_args!("cannot load {}", archive.display())))
     }
 
-    fn load_file(&self, file: File, name: Option<Name>) -> Result<Vec<Loaded>, Error> {
+    pub(crate) fn load_file(&self, file: File, name: Option<Name>) -> Result<Vec<Loaded>, Error> {
         let mut staging = Staging::new(self)?;
         let members =
             Members::list(self.plain(file, &mut staging)?, Budget::new(self.limits), self.interrupt)?;

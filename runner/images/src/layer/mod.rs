@@ -7,7 +7,7 @@ mod unpack;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-pub use self::pack::{Change, Packed, pack_layer};
+pub use self::pack::{Change, Packed, pack_layer, pack_tree};
 pub(crate) use self::stream::{Meter, copy, decompress, is_compressed};
 pub use self::unpack::unpack_layer;
 pub(crate) use self::unpack::{normal, unpack};

@@ -5,7 +5,7 @@ use std::io::{self, BufWriter, Read, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use examroom_trees::{Tree, Visited};
+use examroom_trees::{Owner, Tree, Visited};
 use rustix::fs::FileType;
 use tar::{EntryType, Header};
 
@@ -46,6 +46,7 @@ pub enum Change {
 
 struct Packer<'a> {
     out: BufWriter<Hashing<&'a mut dyn Write>>,
+    owner: Owner,
     budget: Budget,
     /// The first path of each file that has several.
     linked: HashMap<u64, Vec<u8>>,
@@ -60,11 +61,22 @@ pub fn pack_layer(
     out: &mut dyn Write,
 ) -> Result<Packed, Error> {
     let skip: HashSet<&Path> = skip.iter().map(|path| path.strip_prefix("/").unwrap_or(path)).collect();
+    pack_tree(&Tree::open(upper)?, &|path, _| !skip.contains(path), Owner { uid: 0, gid: 0 }, limits, out)
+}
+
+/// Like [`pack_layer`], for any owner. `keeps` is given each path and the time of its last write.
+pub fn pack_tree(
+    tree: &Tree,
+    keeps: &dyn Fn(&Path, i64) -> bool,
+    owner: Owner,
+    limits: &LayerLimits,
+    out: &mut dyn Write,
+) -> Result<Packed, Error> {
     let out = BufWriter::with_capacity(128 << 10, Hashing::new(out));
-    let mut packer = Packer { out, budget: Budget::new(*limits), linked: HashMap::new() };
+    let mut packer = Packer { out, owner, budget: Budget::new(*limits), linked: HashMap::new() };
     let (mut changes, mut left_out) = (Vec::new(), Vec::new());
-    Tree::open(upper)?.visit(limits.entries, &mut |entry| {
-        if skip.contains(entry.path) {
+    tree.visit(limits.entries, &mut |entry| {
+        if !keeps(entry.path, entry.stat.st_mtime) {
             return Ok::<_, Error>(false);
         }
         let change = packer.add(entry)?;
@@ -161,6 +173,8 @@ impl Packer<'_> {
             }
             field.iter_mut().zip(text).for_each(|(to, from)| *to = *from);
         }
+        own.set_uid(self.owner.uid.into());
+        own.set_gid(self.owner.gid.into());
         own.set_size(size);
         own.set_cksum();
         let padding = size.next_multiple_of(BLOCK) - size;
@@ -178,8 +192,6 @@ fn header(kind: EntryType, mode: u32, time: u64) -> Header {
     header.set_entry_type(kind);
     header.set_mode(mode);
     header.set_mtime(time);
-    header.set_uid(0);
-    header.set_gid(0);
     header
 }
 

@@ -29,7 +29,18 @@ pub(super) struct Start {
 
 pub(super) fn init_main(Start { plan, sources, network, outer }: Start, channel: &Channel) -> ! {
     let mut checks = Checks::default();
-    let served = match seal(&plan, sources, network, &outer, channel, &mut checks) {
+    let sealed = seal(&plan, sources, network, &outer, channel, &mut checks);
+    serve(&plan, sealed, checks, channel)
+}
+
+/// Reports how the sealing went, and starts commands until examroom is done.
+pub(super) fn serve(
+    plan: &Plan,
+    sealed: Result<Vec<(Handle, OwnedFd)>, Fault>,
+    checks: Checks,
+    channel: &Channel,
+) -> ! {
+    let served = match sealed {
         Ok(handles) => {
             let (handles, descriptors): (_, Vec<_>) = handles.into_iter().unzip();
             let sent = channel.send(&FromInit::Ready { protections: checks.0, handles }, &descriptors);
@@ -52,30 +63,39 @@ fn seal(
     checks: &mut Checks,
 ) -> Result<Vec<(Handle, OwnedFd)>, Fault> {
     rustix::process::setsid().step("leave the operator's session")?;
-    umask(Mode::from_raw_mode(0o022));
-    forbid_core_dumps()?;
+    set_defaults()?;
     let proc = Proc::new(plan, checks)?;
     privileges::forbid_user_namespaces(&proc, checks)?;
     let root = root::enter(plan, sources, &proc, checks)?;
     let mut handles = network::join(network, &proc, checks)?;
     handles.extend(root.remembering.map(|root| (Handle::Root, root)));
     check_namespaces(outer, &proc, checks)?;
+    enter_workdir(plan, &proc, &mut handles, checks)?;
+    privileges::drop_all(Some(plan.identity), &proc, checks)?;
+    drop(proc);
+    landlock::restrict(plan, Some(root.canary), checks)?;
+    seccomp::install(plan, channel, checks)?;
+    Ok(handles)
+}
+
+pub(super) fn enter_workdir(
+    plan: &Plan,
+    proc: &Proc,
+    handles: &mut Vec<(Handle, OwnedFd)>,
+    checks: &mut Checks,
+) -> Result<(), Fault> {
     env::set_current_dir(&plan.workdir).step(format_args!("enter {}", plan.workdir.display()))?;
     if plan.has(|piece| matches!(piece, Piece::Overlay(_))) {
         let merged = rustix::fs::open(".", OFlags::PATH | OFlags::CLOEXEC, Mode::empty());
         handles.push((Handle::Merged, merged.step("open the workspace")?));
     }
     handles.extend(watch_hidden(plan, checks));
-    check_inheritance(plan, &proc, checks)?;
-    privileges::drop_all(plan.identity, &proc, checks)?;
-    drop(proc);
-    landlock::restrict(plan, root.canary, checks)?;
-    seccomp::install(plan, channel, checks)?;
-    Ok(handles)
+    check_inheritance(plan, proc, checks)
 }
 
-/// A limit of one byte, unlike zero, also keeps the kernel from piping a dump to a helper on the host.
-fn forbid_core_dumps() -> Result<(), Fault> {
+pub(super) fn set_defaults() -> Result<(), Fault> {
+    umask(Mode::from_raw_mode(0o022));
+    // A limit of one byte, unlike zero, also keeps the kernel from piping a dump to a helper on the host.
     let bytes = Some(getrlimit(Resource::Core).maximum.unwrap_or(1).min(1));
     setrlimit(Resource::Core, Rlimit { current: bytes, maximum: bytes }).step("switch off core dumps")
 }

@@ -17,13 +17,13 @@ use crate::native::message::Fault;
 use crate::native::plan::{self, Piece, Plan};
 
 /// A file that its permissions let the room read, and no rule does.
-pub(super) const CANARY: &str = ".landlock-check";
+pub(crate) const CANARY: &str = ".landlock-check";
 /// Before ABI 2, Landlock refuses every rename or link into another folder, which builds do.
 const REQUIRED: ABI = ABI::V2;
 /// Later rights are used where the kernel has them.
 const WANTED: ABI = ABI::V9;
 
-pub(super) fn restrict(plan: &Plan, canary: OwnedFd, checks: &mut Checks) -> Result<(), Fault> {
+pub(super) fn restrict(plan: &Plan, canary: Option<OwnedFd>, checks: &mut Checks) -> Result<(), Fault> {
     if checks.waives(plan, Waiver::Landlock) {
         return Ok(());
     }
@@ -34,8 +34,9 @@ pub(super) fn restrict(plan: &Plan, canary: OwnedFd, checks: &mut Checks) -> Res
         LandlockStatus::Available { effective_abi, .. } => effective_abi as i32,
         _ => 0,
     };
-    let refused =
-        openat(canary, CANARY, OFlags::CLOEXEC, Mode::empty()).is_err_and(|error| error == Errno::ACCESS);
+    let refused = canary.is_some_and(|folder| {
+        openat(folder, CANARY, OFlags::CLOEXEC, Mode::empty()).is_err_and(|error| error == Errno::ACCESS)
+    });
     checks.confirm("landlock", refused, format!("ABI {abi}; a readable file outside the rules was refused"))
 }
 

@@ -1,10 +1,14 @@
-//! The code that runs in a room's monitor and init. It starts no thread.
+//! The code that runs in a room's monitor and init, and in containers. It starts no thread before it is sealed.
 
 mod advice;
 mod bpf;
+mod courier;
+mod gate;
+mod guest;
 mod init;
 mod jobs;
 mod landlock;
+mod link;
 mod monitor;
 mod mounter;
 mod netlink;
@@ -16,8 +20,14 @@ mod root;
 mod seccomp;
 mod sources;
 
+pub(crate) use self::landlock::CANARY;
+pub(crate) use courier::courier_main;
+pub(crate) use gate::gate_main;
+pub(crate) use guest::guest_main;
 pub(crate) use monitor::monitor_main;
+pub(super) use monitor::namespace_ids;
 pub(crate) use mounter::mounter_main;
+pub(crate) use root::link_in_image;
 
 use super::message::Fault;
 use super::plan::Plan;

@@ -12,8 +12,8 @@ use rustix::fs::{Mode, OFlags, open};
 use rustix::io::{Errno, retry_on_intr};
 use rustix::net::{AddressFamily, SocketType, socket};
 use rustix::process::{
-    DumpableBehavior, Pid, PidfdFlags, Signal, WaitOptions, kill_process, pidfd_open, set_dumpable_behavior,
-    waitpid,
+    DumpableBehavior, Pid, PidfdFlags, Signal, WaitOptions, pidfd_open, pidfd_send_signal,
+    set_dumpable_behavior, waitpid,
 };
 use rustix::stdio;
 use rustix::thread::UnshareFlags;
@@ -50,9 +50,9 @@ pub(crate) fn monitor_main(alone: SingleThreaded) -> ! {
             drop(lifeline);
             init::init_main(*start, &channel)
         }
-        Ok(Role::Monitor { init, time, dialler, supervisor }) => {
+        Ok(Role::Monitor { init, adopted, time, dialler, supervisor }) => {
             drop(channel);
-            supervise(init, &lifeline, dialler, supervisor, time)
+            supervise(init, adopted, &lifeline, dialler, supervisor, time)
         }
         Err(fault) => {
             let _ = channel.send(&FromInit::Failed(fault), &[]);
@@ -66,6 +66,8 @@ pub(crate) fn monitor_main(alone: SingleThreaded) -> ! {
 enum Role {
     Monitor {
         init: Pid,
+        /// A handle on an init that is an engine's child.
+        adopted: Option<OwnedFd>,
         time: Option<Duration>,
         dialler: Option<Channel>,
         supervisor: Option<Box<Supervisor>>,
@@ -85,6 +87,10 @@ fn take_channels() -> io::Result<(Channel, Channel)> {
 fn launch(alone: SingleThreaded, channel: &Channel) -> Result<Role, Fault> {
     let received = channel.receive::<Plan>().step("read the plan")?;
     let (plan, mut attached) = received.ok_or("examroom hung up").step("read the plan")?;
+    if let Some(init) = plan.in_engine().init.and_then(Pid::from_raw) {
+        let (adopted, supervisor) = (attached.pop(), Supervisor::open(&plan, attached)?.map(Box::new));
+        return Ok(Role::Monitor { init, adopted, time: plan.time, dialler: None, supervisor });
+    }
     let dialler = attached.pop().map(|socket| Channel::new(socket.into()));
     let (supervisor, entry) =
         (Supervisor::open(&plan, attached)?.map(Box::new), Entry::open(&plan.confinement)?);
@@ -111,7 +117,7 @@ fn launch(alone: SingleThreaded, channel: &Channel) -> Result<Role, Fault> {
     if let Some(init) = sys::fork(alone).step("start the room's init")? {
         drop((network, sources));
         network::make(alone, &plan, &own, &Channel::new(to_init));
-        return Ok(Role::Monitor { init, time: plan.time, dialler, supervisor });
+        return Ok(Role::Monitor { init, adopted: None, time: plan.time, dialler, supervisor });
     }
     // Should the monitor die before this, init ends when examroom closes the channel.
     rustix::process::set_parent_process_death_signal(Some(Signal::KILL)).step("tie init to the monitor")?;
@@ -121,7 +127,7 @@ fn launch(alone: SingleThreaded, channel: &Channel) -> Result<Role, Fault> {
     Ok(Role::Init(Box::new(init::Start { plan, sources, network: Channel::new(network), outer })))
 }
 
-fn namespace_ids() -> Result<Vec<u64>, Fault> {
+pub(in super::super) fn namespace_ids() -> Result<Vec<u64>, Fault> {
     let id = |file| fs::metadata(format!("/proc/self/ns/{file}")).map(|meta| meta.ino());
     NAMESPACES
         .iter()
@@ -146,27 +152,35 @@ pub(super) fn map_user(identity: Identity) -> Result<(), Fault> {
         ("uid_map", format!("{} {} 1", identity.uid, identity.host_uid)),
         ("gid_map", format!("{} {} 1", identity.gid, identity.host_gid)),
     ] {
-        fs::write(format!("/proc/self/{file}"), text).step(format_args!("write {file}"))?;
+        let path = format!("/proc/self/{file}");
+        // gVisor has no such switch.
+        if file != "setgroups" || fs::exists(&path).unwrap_or(true) {
+            fs::write(path, text).step(format_args!("write {file}"))?;
+        }
     }
     Ok(())
 }
 
 fn supervise(
     init: Pid,
+    adopted: Option<OwnedFd>,
     lifeline: &Channel,
     dialler: Option<Channel>,
     mut supervisor: Option<Box<Supervisor>>,
     time: Option<Duration>,
 ) -> Option<Limit> {
     let deadline = time.and_then(|time| Instant::now().checked_add(time));
-    let limit = pidfd_open(init, PidfdFlags::empty())
-        .ok()
-        .and_then(|exited| watch(init, &exited, lifeline, dialler, supervisor.as_deref_mut(), deadline));
-    let _ = kill_process(init, Signal::KILL);
-    // The kernel lets init be reaped only after every other process of its namespace is gone.
-    if retry_on_intr(|| waitpid(Some(init), WaitOptions::empty())).is_err() {
+    // If the monitor exits, its own init dies with it.
+    let Ok(exited) = adopted.map_or_else(|| pidfd_open(init, PidfdFlags::empty()), Ok) else { sys::exit(1) };
+    let limit = watch(init, &exited, lifeline, dialler, supervisor.as_deref_mut(), deadline);
+    let killed = pidfd_send_signal(&exited, Signal::KILL)
+        .or_else(|error| if error == Errno::SRCH { Ok(()) } else { Err(error) });
+    // The kernel lets init exit only after every other process of its namespace is gone.
+    if killed.and_then(|()| retry_on_intr(|| poll(&mut [PollFd::new(&exited, PollFlags::IN)], None))).is_err()
+    {
         sys::exit(1);
     }
+    let _ = waitpid(Some(init), WaitOptions::NOHANG);
     if let Some(supervisor) = supervisor {
         supervisor.finish();
     }
@@ -207,7 +221,7 @@ fn watch(
 }
 
 /// Returns whether more may be asked for.
-fn make_socket(dialler: &Channel) -> bool {
+pub(super) fn make_socket(dialler: &Channel) -> bool {
     let Ok(Some((NewSocket { ipv6 }, _))) = dialler.receive() else { return false };
     let made =
         socket(if ipv6 { AddressFamily::INET6 } else { AddressFamily::INET }, SocketType::STREAM, None);

@@ -13,20 +13,17 @@ use super::bpf::{answer, if_equal, load_byte, load_word};
 use super::netlink::{Batch, attribute};
 use super::proc::Proc;
 use super::{Checks, advice, redirect};
+use crate::Waiver;
 use crate::native::channel::Channel;
-use crate::native::message::{Fault, Handle, Step};
+use crate::native::message::{Fault, Handle, Made, Step};
 use crate::native::plan::Plan;
 use crate::native::{CAPTURE_PORT, NAME_SERVER, ROOM_ADDRESS};
 use crate::sys::{self, SingleThreaded};
-use crate::{Protections, Waiver};
 
 /// Loopback is the first interface of every namespace.
 const LOOPBACK: [u8; 4] = 1u32.to_ne_bytes();
 /// A tap keeps this much of a datagram: its headers.
 const TAP_BYTES: u32 = 128;
-
-/// What the monitor tells init. A socket is attached for each handle, and then the namespace.
-type Made = Result<(Protections, Vec<Handle>), Fault>;
 
 /// Moves the monitor into a new network, and hands that to init. `own` is the monitor's `/proc/self/ns`.
 pub(super) fn make(alone: SingleThreaded, plan: &Plan, own: &OwnedFd, init: &Channel) {
@@ -62,7 +59,7 @@ pub(super) fn join(
     Ok(handles.into_iter().zip(descriptors).collect())
 }
 
-fn set_up(plan: &Plan, checks: &mut Checks) -> Result<Vec<(Handle, OwnedFd)>, Fault> {
+pub(super) fn set_up(plan: &Plan, checks: &mut Checks) -> Result<Vec<(Handle, OwnedFd)>, Fault> {
     let captures = !checks.waives(plan, Waiver::Capture);
     route_ipv4(captures).step("set up the room's addresses")?;
     let mut sockets = if captures { capture(checks)? } else { Vec::new() };
@@ -76,9 +73,7 @@ fn set_up(plan: &Plan, checks: &mut Checks) -> Result<Vec<(Handle, OwnedFd)>, Fa
 }
 
 fn capture(checks: &mut Checks) -> Result<Vec<(Handle, OwnedFd)>, Fault> {
-    let uncaptured =
-        |cause| Fault::new("capture the network", cause).fix(advice::NFTABLES).unless(Waiver::Capture);
-    redirect::install().map_err(uncaptured)?;
+    redirect::install(libc::NF_INET_LOCAL_OUT).map_err(uncaptured)?;
 
     let (listener, dns) = listen(Ipv4Addr::LOCALHOST.into()).step("open the capture port")?;
     let captured = is_captured(&listener).map_err(uncaptured)?;
@@ -98,11 +93,19 @@ fn capture(checks: &mut Checks) -> Result<Vec<(Handle, OwnedFd)>, Fault> {
     Ok(sockets)
 }
 
-fn route_ipv4(captures: bool) -> io::Result<()> {
-    let mut batch = Batch::default();
+pub(super) fn uncaptured(cause: io::Error) -> Fault {
+    Fault::new("capture the network", cause).fix(advice::NFTABLES).unless(Waiver::Capture)
+}
+
+pub(super) fn raise_loopback(batch: &mut Batch) {
     // struct ifinfomsg: family and type, index, flags, the flags to change.
     let up = (libc::IFF_UP as u32).to_ne_bytes();
     batch.request(libc::RTM_NEWLINK, 0, &[[[0; 4], LOOPBACK, up, up].concat()]);
+}
+
+fn route_ipv4(captures: bool) -> io::Result<()> {
+    let mut batch = Batch::default();
+    raise_loopback(&mut batch);
     // With loopback's address alone, getaddrinfo(AI_ADDRCONFIG) finds no IPv4.
     // struct ifaddrmsg: family, prefix length, flags, scope, index.
     let address = [[AF_INET as u8, 32, 0, libc::RT_SCOPE_UNIVERSE], LOOPBACK].concat();
@@ -126,7 +129,7 @@ fn route_ipv6() -> io::Result<()> {
 
 /// `ip route add local default dev lo table main`. The kernel's own local table stays as it is, so
 /// programs still cannot bind to addresses that the room does not have.
-fn everything_is_local(family: i32) -> Vec<u8> {
+pub(super) fn everything_is_local(family: i32) -> Vec<u8> {
     // struct rtmsg: family, two prefix lengths, TOS, table, protocol, scope, type, flags.
     let route = [
         family as u8,
@@ -141,19 +144,19 @@ fn everything_is_local(family: i32) -> Vec<u8> {
     [&route[..], &[0; 4], &attribute(libc::RTA_OIF, &LOOPBACK)].concat()
 }
 
-fn listen(address: IpAddr) -> io::Result<(TcpListener, UdpSocket)> {
+pub(super) fn listen(address: IpAddr) -> io::Result<(TcpListener, UdpSocket)> {
     let listener = TcpListener::bind((address, CAPTURE_PORT))?;
     rustix::net::listen(&listener, libc::SOMAXCONN)?;
     Ok((listener, UdpSocket::bind((address, CAPTURE_PORT))?))
 }
 
-fn is_captured(listener: &TcpListener) -> io::Result<bool> {
+pub(super) fn is_captured(listener: &TcpListener) -> io::Result<bool> {
     let elsewhere = SocketAddrV4::new(NAME_SERVER, 9);
     let _client = TcpStream::connect(elsewhere)?;
     Ok(sockopt::ip_original_dst(listener.accept()?.0)? == elsewhere)
 }
 
-fn tap_ipv4() -> io::Result<OwnedFd> {
+pub(super) fn tap_ipv4() -> io::Result<OwnedFd> {
     let socket = socket_with(AddressFamily::INET, SocketType::RAW, SocketFlags::CLOEXEC, Some(ipproto::UDP))?;
     let destination = 16;
     let not_own = [

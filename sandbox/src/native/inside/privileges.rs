@@ -1,8 +1,11 @@
 //! Giving up root, capabilities and the ways to regain them.
 
-use caps::CapSet;
 use rustix::process::{Gid, Uid, getgroups};
-use rustix::thread::{set_no_new_privs, set_thread_groups, set_thread_res_gid, set_thread_res_uid};
+use rustix::thread::{
+    CapabilitySet, CapabilitySets, capability_is_in_bounding_set as is_in_bounding_set, no_new_privs,
+    remove_capability_from_bounding_set, set_capabilities, set_no_new_privs, set_thread_groups,
+    set_thread_res_gid, set_thread_res_uid,
+};
 
 use super::Checks;
 use super::proc::Proc;
@@ -33,24 +36,33 @@ pub(super) fn forbid_user_namespaces(proc: &Proc, checks: &mut Checks) -> Result
     )
 }
 
-pub(super) fn drop_all(identity: Identity, proc: &Proc, checks: &mut Checks) -> Result<(), Fault> {
+/// `identity` is the map of its user namespace, if it has one.
+pub(super) fn drop_all(identity: Option<Identity>, proc: &Proc, checks: &mut Checks) -> Result<(), Fault> {
     set_no_new_privs(true).step("set no_new_privs")?;
-    // Emptying the bounding set takes a capability, so it goes first. The crate drops only those that it
-    // knows by name; the check below would catch a newer one.
-    for set in [CapSet::Bounding, CapSet::Ambient, CapSet::Inheritable, CapSet::Permitted] {
-        caps::clear(None, set).step("drop capabilities")?;
+    // Emptying the bounding set takes a capability, so it goes first. The ambient set follows the others.
+    let each = (0..64).map(|number| CapabilitySet::from_bits_retain(1 << number));
+    for (capability, _) in
+        each.map_while(|it| Some((it, is_in_bounding_set(it).ok()?))).filter(|(_, is_in)| *is_in)
+    {
+        remove_capability_from_bounding_set(capability).step("drop capabilities")?;
     }
+    drop_capabilities().step("drop capabilities")?;
 
     let status = proc.read("self/status")?;
-    let field =
-        |name: &str| status.lines().find_map(|line| Some(line.strip_prefix(name)?.strip_prefix(':')?.trim()));
-    let empty = |name: &&str| field(name).is_some_and(|bits| bits.bytes().all(|digit| digit == b'0'));
-    let none = ["CapInh", "CapPrm", "CapEff", "CapBnd", "CapAmb"].iter().all(empty);
-    checks.confirm("no_capabilities", none, "all five capability sets are empty")?;
-    checks.confirm("no_new_privileges", field("NoNewPrivs") == Some("1"), "NoNewPrivs is 1")?;
+    let sets = Vec::from_iter(status.lines().filter_map(|line| line.strip_prefix("Cap")?.split_once(':')));
+    // gVisor has no ambient set.
+    let none = sets.len() >= 4 && sets.iter().all(|(_, bits)| bits.trim().bytes().all(|digit| digit == b'0'));
+    checks.confirm("no_capabilities", none, "every capability set is empty")?;
+    checks.confirm("no_new_privileges", no_new_privs() == Ok(true), "NoNewPrivs is 1")?;
 
+    let Some(identity) = identity else { return Ok(()) };
     let map = proc.read("self/uid_map")?;
     let expected = [identity.uid, identity.host_uid, 1].map(|number| number.to_string());
     let detail = format!("uid {} in the room, {} outside", identity.uid, identity.host_uid);
     checks.confirm("unprivileged_user", map.split_whitespace().eq(expected.iter()), detail)
+}
+
+pub(super) fn drop_capabilities() -> rustix::io::Result<()> {
+    let none = CapabilitySet::empty();
+    set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none })
 }

@@ -25,7 +25,7 @@ pub(super) struct Proc {
 
 impl Proc {
     pub(super) fn new(plan: &Plan, checks: &mut Checks) -> Result<Self, Fault> {
-        let outer = openat(CWD, "/proc", OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).step("open /proc")?;
+        let outer = open_proc()?;
         if checks.waives(plan, Waiver::Proc) {
             return Ok(Self::over(None, outer));
         }
@@ -34,6 +34,11 @@ impl Proc {
         let fresh =
             fresh.map_err(|cause| Fault::new("mount /proc", cause).fix(advice::PROC).unless(Waiver::Proc))?;
         Ok(Self::over(Some(fresh), outer))
+    }
+
+    /// The one that an engine mounted.
+    pub(super) fn given() -> Result<Self, Fault> {
+        Ok(Self::over(None, open_proc()?))
     }
 
     fn over(fresh: Option<OwnedFd>, outer: OwnedFd) -> Self {
@@ -81,4 +86,8 @@ impl Proc {
         Ok(openat(self.fresh.as_ref().unwrap_or(&self.outer), path, flags | OFlags::CLOEXEC, Mode::empty())?
             .into())
     }
+}
+
+fn open_proc() -> Result<OwnedFd, Fault> {
+    openat(CWD, "/proc", OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).step("open /proc")
 }

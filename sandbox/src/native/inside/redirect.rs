@@ -32,7 +32,8 @@ const CHAIN: &str = "capture";
 /// Expressions, each an element of a rule's list.
 type Expressions = Vec<u8>;
 
-pub(super) fn install() -> io::Result<()> {
+/// `hook` is where the traffic first shows: on its way out, or on its way in over a link.
+pub(super) fn install(hook: i32) -> io::Result<()> {
     let to_ipv4 = |prefix: &[u8]| {
         [meta_is(NFT_META_NFPROTO, libc::NFPROTO_IPV4), payload_is(NFT_PAYLOAD_NETWORK_HEADER, 16, prefix)]
     };
@@ -60,7 +61,7 @@ pub(super) fn install() -> io::Result<()> {
     // TABLE_NAME
     batch.request(kind(libc::NFT_MSG_NEWTABLE), NLM_F_CREATE, &[inet(), text(1, TABLE)]);
     // CHAIN_TABLE, CHAIN_NAME, CHAIN_HOOK { HOOK_HOOKNUM, HOOK_PRIORITY }, CHAIN_TYPE
-    let hook = nested(4, &[number(1, libc::NF_INET_LOCAL_OUT), number(2, libc::NF_IP_PRI_NAT_DST)]);
+    let hook = nested(4, &[number(1, hook), number(2, libc::NF_IP_PRI_NAT_DST)]);
     batch.request(
         kind(libc::NFT_MSG_NEWCHAIN),
         NLM_F_CREATE,

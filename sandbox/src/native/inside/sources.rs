@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, btree_map};
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::{MetadataExt, chown};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
@@ -14,13 +14,13 @@ use rustix::mount::{
     MountAttrFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags, mount_change, move_mount, open_tree,
 };
 use rustix::process::{WaitOptions, chdir, fchdir, waitpid};
-use rustix::thread::UnshareFlags;
+use rustix::thread::{LinkNameSpaceType, UnshareFlags, move_into_link_name_space};
 
 use super::advice;
 use super::root::{file_system, split};
 use crate::Layers;
 use crate::identity::Identity;
-use crate::image::Stack;
+use crate::image::{Stack, open_in_root};
 use crate::native::Mountable;
 use crate::native::message::{Fault, Step};
 use crate::native::plan::{Access, Piece, Plan};
@@ -92,6 +92,30 @@ pub(super) fn open_overlay(
     }
 }
 
+/// Puts `binds` over what is at their paths in another mount namespace, which this process stays in.
+pub(super) fn graft(
+    alone: SingleThreaded,
+    identity: Identity,
+    staging: &Path,
+    binds: &BTreeMap<PathBuf, Piece>,
+    namespace: BorrowedFd,
+) -> Result<(), Fault> {
+    let (mut opener, mut mounts) = (Opener::new(alone, identity, staging), Vec::new());
+    for (target, piece) in binds {
+        if let Piece::Bind { source, access } = piece {
+            mounts.push((target, opener.bind(source, *access)?));
+        }
+    }
+    move_into_link_name_space(namespace, Some(LinkNameSpaceType::Mount)).step("enter the container")?;
+    let root = File::open("/").step("enter the container")?.into();
+    let flags = MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_EMPTY_PATH;
+    mounts.into_iter().try_for_each(|(target, mount)| {
+        open_in_root(&root, target, OFlags::PATH)
+            .and_then(|point| move_mount(mount, "", point, "", flags))
+            .step(format_args!("put {} in the room", target.display()))
+    })
+}
+
 impl<'a> Opener<'a> {
     fn new(alone: SingleThreaded, identity: Identity, staging: &'a Path) -> Self {
         Self { alone, identity, staging, mappings: BTreeMap::new(), staged: 0 }
@@ -111,7 +135,7 @@ impl<'a> Opener<'a> {
             Access::Device => MOUNT_ATTR_RDONLY,
         };
         sys::set_mount_flags(mount.as_fd(), flags | MOUNT_ATTR_NOSUID, true).step(&step)?;
-        if as_root && self.is_closed_to_strangers(&mount, access).step(&step)? {
+        if as_root && access.is_closed(&fstat(&mount).step(&step)?, self.identity) {
             self.lend(&mount).map_err(|cause| {
                 let fix = "Root's rooms run as another user, and this file system cannot map its owner to that user. \
                            Move it to one that can, such as ext4 or tmpfs, or run examroom as its owner.";
@@ -119,22 +143,6 @@ impl<'a> Opener<'a> {
             })?;
         }
         Ok(mount)
-    }
-
-    /// Root's rooms run as a stranger, to whom such a grant would be of no use. A folder that all may read
-    /// keeps its private files private.
-    fn is_closed_to_strangers(&self, mount: &OwnedFd, access: Access) -> io::Result<bool> {
-        let stat = fstat(mount)?;
-        let others_may = |bits| stat.st_mode & bits == bits;
-        Ok(stat.st_uid != self.identity.host_uid
-            && match access {
-                Access::Read => {
-                    !others_may(if FileType::from_raw_mode(stat.st_mode).is_dir() { 0o005 } else { 0o004 })
-                }
-                Access::Socket => !others_may(0o002),
-                Access::Shared => true,
-                Access::Private | Access::Device => false,
-            })
     }
 
     /// Shows the files of the mount's owner as the room's user's.

@@ -1,6 +1,6 @@
 //! Which mechanism enforces each limit on this host.
 
-use super::cgroup::{self, Version};
+use super::cgroup::{self, Place, Version};
 use crate::Limit;
 
 /// How one limit is enforced on this host.
@@ -22,19 +22,29 @@ pub fn limit_mechanisms() -> Vec<LimitMechanism> {
     [Limit::Memory, Limit::Processes, Limit::Cpus, Limit::Disk, Limit::Output, Limit::Time].map(choose).into()
 }
 
-pub(super) fn choose(limit: Limit) -> LimitMechanism {
-    let with = |mechanism| LimitMechanism { limit, mechanism, fix: None };
-    let (controller, fallback, lack) = match limit {
-        Limit::Time => return with("monitor"),
-        Limit::Output | Limit::Budget => return with("relay"),
-        Limit::Disk => return with("supervisor"),
-        Limit::Memory => ("memory", "supervisor", "A room can pass its limit between two samples."),
-        Limit::Processes => ("pids", "rlimit", "A room that is at its limit only briefly is not ended."),
-        Limit::Cpus => ("cpu", "affinity", "Only whole processors are enforced by the kernel."),
+fn choose(limit: Limit) -> LimitMechanism {
+    let (controller, lack) = match limit {
+        Limit::Memory => ("memory", "A room can pass its limit between two samples."),
+        Limit::Processes => ("pids", "A room that is at its limit only briefly is not ended."),
+        Limit::Cpus => ("cpu", "Only whole processors are enforced by the kernel."),
+        _ => return LimitMechanism { limit, mechanism: name(limit, None), fix: None },
     };
-    match cgroup::place(controller).map(|place| place.version) {
-        Ok(Version::V2) => with("cgroup-v2"),
-        Ok(Version::V1) => with("cgroup-v1"),
-        Err(fix) => LimitMechanism { fix: Some(format!("{lack} {fix}")), ..with(fallback) },
+    let place = cgroup::place(controller);
+    LimitMechanism {
+        limit,
+        mechanism: name(limit, place.ok()),
+        fix: place.err().map(|fix| format!("{lack} {fix}")),
+    }
+}
+
+pub(super) fn name(limit: Limit, cgroup: Option<&Place>) -> &'static str {
+    match (cgroup.map(|cgroup| cgroup.version), limit) {
+        (Some(Version::V2), _) => "cgroup-v2",
+        (Some(Version::V1), _) => "cgroup-v1",
+        (None, Limit::Time) => "monitor",
+        (None, Limit::Output | Limit::Budget) => "relay",
+        (None, Limit::Disk | Limit::Memory) => "supervisor",
+        (None, Limit::Processes) => "rlimit",
+        (None, Limit::Cpus) => "affinity",
     }
 }

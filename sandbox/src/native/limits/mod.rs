@@ -15,15 +15,17 @@ use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 
 use examroom_policies::Limits;
+use rustix::process::Pid;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::cgroup::sweep_cgroups;
 use self::cgroup::{Cgroups, Place};
+pub(crate) use self::cgroup::{mount_points, sweep_cgroups};
 pub(super) use self::entry::Entry;
 pub use self::mechanism::{LimitMechanism, limit_mechanisms};
 pub(super) use self::supervisor::Supervisor;
 use super::channel::Channel;
 use super::message::{Fault, Step};
+use crate::sys::SingleThreaded;
 use crate::{Error, Limit, Usage};
 
 /// With less, the kernel may kill init while it builds the room.
@@ -83,27 +85,72 @@ struct Report {
 impl Limiter {
     /// Called before the room starts. The descriptors reach [`Supervisor::open`].
     pub(super) fn prepare(limits: &Limits) -> Result<(Self, Confinement, Vec<OwnedFd>), Error> {
+        Self::with(limits, |limiter| {
+            limiter.confine(limits).step("make the room's cgroup").map_err(|fault| {
+                fault.fix(
+                    "Give examroom a cgroup that it may divide. `examroom doctor` says what each limit uses.",
+                )
+            })
+        })
+    }
+
+    /// Like [`Limiter::prepare`], with the cgroups that an engine made for `init`. They are checked.
+    pub(super) fn in_container(
+        limits: &Limits,
+        init: Pid,
+    ) -> Result<(Self, Confinement, Vec<OwnedFd>), Error> {
+        fn rule<T: Copy>(
+            init: Pid,
+            controller: &str,
+            most: Option<T>,
+            value: fn(T) -> f64,
+        ) -> Result<Option<Rule<T>>, Fault> {
+            let Some(most) = most else { return Ok(None) };
+            let cgroup = Place::of(init, controller)
+                .filter(|cgroup| cgroup.limit(controller).is_some_and(|set| set <= value(most)));
+            let fault = || {
+                Fault::new(
+                    format_args!("limit {controller}"),
+                    "the engine did not put the container under that limit",
+                )
+                .fix("Delegate this cgroup controller to the engine, or use `--backend native`.")
+            };
+            cgroup.map(|cgroup| Some(Rule { most, cgroup: Some(cgroup) })).ok_or_else(fault)
+        }
+        Self::with(limits, |_| {
+            let cpus = rule(init, "cpu", limits.cpus, |cpus| cpus + LEAST_CPUS)?;
+            Ok(Confinement {
+                cgroups: Vec::new(),
+                memory: rule(init, "memory", limits.memory, |bytes| bytes as f64)?,
+                processes: rule(init, "pids", limits.processes.map(u64::from), |count| count as f64 + 1.0)?,
+                accounting: cpus.as_ref().and_then(|_| Place::of(init, "cpuacct")),
+                cpus,
+                disk: limits.disk,
+            })
+        })
+    }
+
+    fn with(
+        limits: &Limits,
+        confine: impl FnOnce(&mut Self) -> Result<Confinement, Fault>,
+    ) -> Result<(Self, Confinement, Vec<OwnedFd>), Error> {
         let mut limiter = Self::default();
+        if (limits.memory, limits.processes, limits.cpus, limits.disk) == (None, None, None, None) {
+            return Ok((limiter, Confinement::default(), Vec::new()));
+        }
+        check_range(limits)?;
+        let confinement = confine(&mut limiter)?;
         for (limit, most) in [
             (Limit::Memory, limits.memory.map(|bytes| bytes as f64)),
             (Limit::Processes, limits.processes.map(f64::from)),
             (Limit::Cpus, limits.cpus),
             (Limit::Disk, limits.disk.map(|bytes| bytes as f64)),
         ] {
-            let mechanism = || mechanism::choose(limit).mechanism.into();
+            let mechanism = || mechanism::name(limit, confinement.cgroup(limit)).into();
             limiter
                 .usage
                 .extend(most.map(|most| (limit, Usage { limit: most, mechanism: mechanism(), peak: None })));
         }
-        if limiter.usage.is_empty() {
-            return Ok((limiter, Confinement::default(), Vec::new()));
-        }
-        check_range(limits)?;
-        let confinement = limiter.confine(limits).step("make the room's cgroup").map_err(|fault| {
-            fault.fix(
-                "Give examroom a cgroup that it may divide. `examroom doctor` says what each limit uses.",
-            )
-        })?;
         let (ours, theirs) = UnixStream::pair().map_err(Error::Lost)?;
         limiter.supervisor = Some(Channel::new(ours));
         Ok((limiter, confinement, vec![theirs.into()]))
@@ -165,6 +212,22 @@ impl Limiter {
         let cgroup = self.cgroups.with(controller)?;
         cgroup.iter().try_for_each(|cgroup| set(cgroup, most))?;
         Ok(Some(Rule { most, cgroup }))
+    }
+}
+
+impl Confinement {
+    /// For an init that is in its cgroups already.
+    pub(super) fn enter(&self, alone: SingleThreaded) -> Result<(), Fault> {
+        Entry::open(self)?.pass(alone, self)
+    }
+
+    fn cgroup(&self, limit: Limit) -> Option<&Place> {
+        match limit {
+            Limit::Memory => self.memory.as_ref()?.cgroup.as_ref(),
+            Limit::Processes => self.processes.as_ref()?.cgroup.as_ref(),
+            Limit::Cpus => self.cpus.as_ref()?.cgroup.as_ref(),
+            _ => None,
+        }
     }
 }
 

@@ -50,7 +50,9 @@ impl Caller {
     /// Only root may look into init. Any program that the room starts is open to its operator.
     fn runs_examroom(&self) -> bool {
         let file = |link: &Path| link.metadata().map(|meta| (meta.dev(), meta.ino())).ok();
-        file(&self.proc.join("exe")).is_none_or(|theirs| file("/proc/self/exe".as_ref()) == Some(theirs))
+        let program = self.proc.join("exe");
+        file(&program).is_none_or(|theirs| file("/proc/self/exe".as_ref()) == Some(theirs))
+            || program.read_link().is_ok_and(|path| path.starts_with(crate::native::ENTRANCE))
     }
 
     /// As many of the bytes at `address` as can be read.

@@ -55,6 +55,12 @@ impl Root {
         Ok(Self { drafts: vec![own.try_clone()?], top, originals, made: 0 })
     }
 
+    /// This process's root as it is, in which only files and folders can be made.
+    pub(super) fn current() -> io::Result<Self> {
+        let top = OwnedFd::from(File::open("/")?);
+        Ok(Self { drafts: Vec::new(), originals: top.try_clone()?, top, made: 0 })
+    }
+
     pub(super) fn add(&mut self, target: &Path, piece: &Piece, sources: &mut Sources) -> io::Result<()> {
         match piece {
             Piece::Bind { .. } | Piece::Overlay(_) => self.attach(&sources.take(target)?, target),

@@ -4,7 +4,7 @@ mod draft;
 
 use std::io;
 use std::os::fd::OwnedFd;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, StatVfsMountFlags, mkdirat, openat2, statfs, statvfs};
 use rustix::io::Errno;
@@ -15,6 +15,7 @@ pub(super) use self::draft::{file_system, split};
 use super::proc::Proc;
 use super::sources::Sources;
 use super::{Checks, landlock};
+use crate::Seed;
 use crate::native::message::{Fault, Step};
 use crate::native::plan::{Access, KERNEL_FOLDERS, Piece, Plan};
 
@@ -69,20 +70,39 @@ pub(super) fn enter(
         }
     }
     root.switch().step("switch to the new root")?;
+    let is_new = match plan.image {
+        Some(_) => statfs("/").is_ok_and(|fs| fs.f_type == libc::OVERLAYFS_SUPER_MAGIC),
+        None => Path::new("/").join(landlock::CANARY).exists(),
+    };
+    confirm(plan, is_new, checks)?;
+    Ok(Entered { remembering, canary: own })
+}
 
+/// Puts seeds in a root that an engine made, and returns where they are.
+pub(super) fn sow_in_place(plan: &Plan, seeds: &[Seed]) -> Result<Vec<PathBuf>, Fault> {
+    let mut root = Root::current().step("open the root")?;
+    let sown = seeds.iter().filter(|seed| is_in_image(plan, &seed.path) && root.sow(seed).is_ok());
+    let sown = sown.filter_map(|seed| seed.path.canonicalize().ok()).collect();
+    root.folder(&plan.workdir).step(format_args!("make {}", plan.workdir.display())).map(|_| sown)
+}
+
+/// Whether nothing is mounted at `path` or above it.
+pub(super) fn is_in_image(plan: &Plan, path: &Path) -> bool {
+    !path.starts_with("/sys")
+        && !path.starts_with("/dev")
+        && !path.ancestors().any(|part| plan.root.contains_key(part))
+}
+
+pub(super) fn confirm(plan: &Plan, is_new: bool, checks: &mut Checks) -> Result<(), Fault> {
     let is_read_only = |(_, piece): &(_, &Piece)| matches!(piece, Piece::Bind { access: Access::Read, .. });
     let read_only: Vec<_> =
         plan.root.iter().filter(is_read_only).map(|(target, _)| target.as_path()).collect();
     let refuses_writes =
         |path: &&Path| statvfs(*path).is_ok_and(|fs| fs.f_flag.contains(StatVfsMountFlags::RDONLY));
-    let is_new = match plan.image {
-        Some(_) => statfs("/").is_ok_and(|fs| fs.f_type == libc::OVERLAYFS_SUPER_MAGIC),
-        None => refuses_writes(&Path::new("/")) && Path::new("/").join(landlock::CANARY).exists(),
-    };
+    let is_new = is_new && (plan.image.is_some() || refuses_writes(&Path::new("/")));
     let what = if plan.image.is_some() { "a private layer on an image;" } else { "a new root; it and" };
     let detail = format!("{what} {} host paths are read-only", read_only.len());
-    checks.confirm("root", is_new && read_only.iter().all(refuses_writes), detail)?;
-    Ok(Entered { remembering, canary: own })
+    checks.confirm("root", is_new && read_only.iter().all(refuses_writes), detail)
 }
 
 /// A link can lead elsewhere once something is mounted on its way, and the covers within that mount would miss it.
@@ -95,11 +115,12 @@ fn refuse_links(plan: &Plan, image: &OwnedFd) -> Result<(), Fault> {
         openat2(image, inside, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)
             .is_err_and(|it| it == Errno::LOOP)
     };
-    targets.find(has_link).map_or(Ok(()), |target| {
-        let fault =
-            Fault::new(format!("put {} in the room", target.display()), "the image has a link on that path");
-        Err(fault.fix("Remove the link from the image, or use a path that has none."))
-    })
+    targets.find(has_link).map_or(Ok(()), |target| Err(link_in_image(target)))
+}
+
+pub(crate) fn link_in_image(target: &Path) -> Fault {
+    Fault::new(format!("put {} in the room", target.display()), "the image has a link on that path")
+        .fix("Remove the link from the image, or use a path that has none.")
 }
 
 const BUILDING_SITE: &str = "/etc";

@@ -12,6 +12,7 @@ use std::path::{Path, PathBuf};
 use rustix::rand::{GetRandomFlags, getrandom};
 
 pub(super) use self::counter::{Counter, Counters};
+pub(crate) use self::places::mount_points;
 pub(super) use self::places::{Place, Version, place};
 
 const PREFIX: &str = "examroom-room-";
@@ -94,6 +95,25 @@ impl Place {
                 }
             }
         }
+    }
+
+    /// What it allows of a controller's resource: bytes, processes or processors. `None` if there is no limit.
+    pub(super) fn limit(&self, controller: &str) -> Option<f64> {
+        let number = |file: &str, index| {
+            fs::read_to_string(self.folder.join(file))
+                .ok()?
+                .split_whitespace()
+                .nth(index)?
+                .parse::<f64>()
+                .ok()
+        };
+        let limit = match (controller, self.version) {
+            ("memory", Version::V1) => number("memory.limit_in_bytes", 0)?,
+            ("cpu", Version::V1) => number("cpu.cfs_quota_us", 0)? / number("cpu.cfs_period_us", 0)?,
+            ("cpu", Version::V2) => number("cpu.max", 0)? / number("cpu.max", 1)?,
+            _ => number(&format!("{controller}.max"), 0)?,
+        };
+        (limit > 0.0).then_some(limit)
     }
 
     /// The file to which a process with one thread writes `0` to join. The kernel checks the rights of

@@ -2,16 +2,19 @@
 //!
 //! They are its own, or a scope that lifts none of its limits, so what limits examroom limits its rooms too.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use rustix::fs::{Access, AtFlags, CWD, accessat};
+use rustix::process::Pid;
 use serde::{Deserialize, Serialize};
 
 use super::systemd;
 
+const MOUNTS: &str = "/proc/self/mountinfo";
 const CONTROLLERS: [&str; 4] = ["memory", "pids", "cpu", "cpuacct"];
 /// A v2 cgroup cannot both hold processes and limit its children, so its processes move into this child.
 const LEAF: &str = "examroom-host";
@@ -53,6 +56,28 @@ pub(in super::super) fn place(controller: &str) -> Result<&'static Place, &'stat
     let mut found = CONTROLLERS.iter().zip(FOUND.get_or_init(find_all));
     let (_, place) = found.find(|(name, _)| **name == controller).ok_or(NOT_MOUNTED)?;
     place.as_ref().map_err(String::as_str)
+}
+
+impl Place {
+    /// The cgroup that a process is in.
+    pub(in super::super) fn of(process: Pid, controller: &str) -> Option<Self> {
+        let all = parse(&read(&format!("/proc/{}/cgroup", process.as_raw_pid())), &read(MOUNTS));
+        let named = all.iter().find(|own| own.controllers.iter().any(|name| name == controller));
+        let own = named.or_else(|| all.iter().find(|own| own.controllers.is_empty()))?;
+        Some(Self {
+            version: if named.is_some() { Version::V1 } else { Version::V2 },
+            folder: own.folder.clone(),
+        })
+    }
+}
+
+/// Every path at which this process sees a mount.
+pub(crate) fn mount_points() -> BTreeSet<PathBuf> {
+    read(MOUNTS)
+        .lines()
+        .filter_map(|line| line.split(' ').nth(4))
+        .map(|point| unescape(point).into())
+        .collect()
 }
 
 /// Where earlier runs that were started like this one made their rooms' cgroups. It changes nothing.
@@ -137,8 +162,11 @@ fn is_writable(folder: &Path) -> bool {
 }
 
 fn memberships() -> Vec<Membership> {
-    let read = |path| String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned();
-    parse(&read("/proc/self/cgroup"), &read("/proc/self/mountinfo"))
+    parse(&read("/proc/self/cgroup"), &read(MOUNTS))
+}
+
+fn read(path: &str) -> String {
+    String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned()
 }
 
 /// See cgroups(7) and proc_pid_mountinfo(5) for the two formats.

@@ -37,13 +37,15 @@ pub(in super::super) struct Supervisor {
 
 impl Supervisor {
     /// Opens all that it will read, while the monitor still has the operator's rights and the host's root.
-    /// There is no supervisor unless examroom attached a channel for one.
+    /// There is no supervisor unless examroom attached a channel for one. Before that may come a container's root.
     pub(in super::super) fn open(plan: &Plan, mut attached: Vec<OwnedFd>) -> Result<Option<Self>, Fault> {
         let Some(examroom) = attached.pop().map(|socket| Channel::new(socket.into())) else {
             return Ok(None);
         };
-        let open =
-            || -> io::Result<_> { Ok((Proc::open()?, Gauges::open(&plan.confinement, written(plan)?)?)) };
+        let open = || -> io::Result<_> {
+            let folders = written(plan)?.into_iter().chain(attached.into_iter().map(File::from));
+            Ok((Proc::open()?, Gauges::open(&plan.confinement, folders.collect())?))
+        };
         let (host, gauges) = open().step("supervise the room's limits")?;
         let report = Report::default();
         Ok(Some(Self {

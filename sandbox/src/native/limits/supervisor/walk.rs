@@ -6,7 +6,7 @@ use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 
-use rustix::fs::{AtFlags, Dir, FileType, Mode, OFlags, Stat, openat, statat};
+use rustix::fs::{AtFlags, Dir, FileType, Mode, OFlags, ResolveFlags, Stat, openat2, statat};
 use rustix::io::Errno;
 
 use super::unseen::Tally;
@@ -52,7 +52,8 @@ impl Walk {
             Ok((stat, None)) if stat.st_nlink > 1 && !self.linked.insert(stat.st_ino) => tally.add_name(),
             Ok((stat, inside)) => {
                 tally.add_file(&stat);
-                tally.is_partial |= matches!(inside, Some(Err(_)));
+                // What is mounted in a container's root is counted apart, if it is the room's.
+                tally.is_partial |= matches!(inside, Some(Err(error)) if error != Errno::XDEV);
                 self.open.extend(inside.into_iter().flatten());
             }
             // It may have been renamed rather than removed.
@@ -64,5 +65,6 @@ impl Walk {
 
 /// The monitor's capabilities in the room's namespace open the room's folders whatever their modes.
 fn list(parent: BorrowedFd, name: &CStr) -> Result<Dir, Errno> {
-    Dir::new(openat(parent, name, OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())?)
+    let flags = OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    Dir::new(openat2(parent, name, flags, Mode::empty(), ResolveFlags::NO_XDEV)?)
 }

@@ -1,0 +1,164 @@
+//! Fetches what a dead container did to its image, in the form that a native room leaves.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::{self, BufReader, Read, Seek, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use bollard::models::ChangeType;
+use examroom_trees::{Owner, Tree};
+use tar::{Archive, Builder, EntryType, Header};
+
+use super::LayerFault::{self, Content, Host};
+use super::engine::{explain, status_of};
+use super::fleet::{Fleet, ROOM};
+use super::mounts::Mounts;
+use crate::native::ENTRANCE;
+use crate::native::plan::Plan;
+use crate::{Error, RootChanges, Site};
+
+const WHITEOUT: &str = ".wh.";
+/// What engines put in every container.
+const ENGINE_PATHS: [&str; 7] =
+    ["/dev", "/proc", "/sys", "/.dockerenv", "/run/.containerenv", "/run/secrets", ENTRANCE];
+
+/// What examroom and the engine put in an image. Paths are relative to its top.
+pub(super) struct Scaffold {
+    upper: PathBuf,
+    mounted: BTreeSet<PathBuf>,
+    workdir: PathBuf,
+    /// The seeds, whose time is zero until the room writes them.
+    sown: BTreeSet<PathBuf>,
+    /// It stays readable when the container is dead.
+    root: Option<Arc<OwnedFd>>,
+}
+
+impl Scaffold {
+    pub(super) fn new(site: &Site, plan: &Plan, mounts: &Mounts) -> Result<Self, Error> {
+        let targets =
+            mounts.binds.iter().map(|bind| bind.target.as_path()).chain(ENGINE_PATHS.map(Path::new));
+        let (upper, mounted) = (site.new_folder("changes")?, targets.map(relative).collect());
+        Ok(Self { upper, mounted, workdir: relative(&plan.workdir), sown: BTreeSet::new(), root: None })
+    }
+
+    pub(super) fn complete(&mut self, sown: Vec<PathBuf>, root: Option<Arc<OwnedFd>>) {
+        (self.sown, self.root) = (sown.iter().map(|path| relative(path)).collect(), root);
+    }
+
+    pub(super) fn collect(self, fleet: &Fleet) -> Result<RootChanges, Error> {
+        let engine = fleet.engine();
+        let listed = match engine.tasks.block_on(engine.api.container_changes(&fleet.name(ROOM))) {
+            // A room can make a path that is too long for the engine.
+            Err(cause) if status_of(&cause) == Some(500) && explain(&cause).contains("too long") => {
+                return Ok(RootChanges::lost(self.upper, explain(&cause)));
+            }
+            listed => listed.map_err(|cause| engine.failed("list a container's changes", &cause))?,
+        };
+        let (mut written, mut deleted) = (BTreeSet::new(), Vec::new());
+        for change in listed.into_iter().flatten() {
+            let path = relative(change.path.as_ref());
+            match change.kind {
+                _ if path.ancestors().any(|part| self.mounted.contains(part)) || is_whiteout(&path) => {}
+                ChangeType::_2 => deleted.push(path),
+                _ => written.extend(path.ancestors().map(Path::to_owned)),
+            }
+        }
+        if self.root.is_none() && !self.sown.is_empty() && self.sown.is_disjoint(&written) {
+            let fix = "Have the runtime write to the engine's layer: for gVisor, add `--overlay2=none` to its arguments.";
+            return Err(engine.unfit("it does not see what its runtime's containers change", fix));
+        }
+        let keeps = |path: &Path, time| written.contains(path) && !(time == 0 && self.sown.contains(path));
+        match self.unpack(fleet, &deleted, &keeps) {
+            Err(Content(why)) => Ok(RootChanges::lost(self.upper, why)),
+            Err(fault) => Err(fault.into()),
+            Ok(()) => {
+                let inside = self.mounted.iter().chain(&self.sown).filter_map(|path| path.parent());
+                let folders = inside.chain([self.workdir.as_path()]).flat_map(Path::ancestors);
+                Ok(RootChanges::around(self.upper.clone(), folders.map(Path::to_owned).collect()))
+            }
+        }
+    }
+
+    fn unpack(
+        &self,
+        fleet: &Fleet,
+        deleted: &[PathBuf],
+        keeps: &dyn Fn(&Path, i64) -> bool,
+    ) -> Result<(), LayerFault> {
+        let (engine, host) = (fleet.engine(), |cause: io::Error| Host(cause.to_string()));
+        let mut layer = tempfile::tempfile_in(fleet.scratch()).map_err(host)?;
+        write_whiteouts(deleted, &mut layer).map_err(host)?;
+        match &self.root {
+            Some(root) => {
+                let tree = Tree::from_handle(Arc::clone(root), "the container".as_ref());
+                engine.format.pack(&tree, keeps, Owner { uid: 0, gid: 0 }, &mut layer)?;
+            }
+            None => sift(engine.download(engine.api.export_container(&fleet.name(ROOM))), keeps, &mut layer)
+                .map_err(host)?,
+        }
+        layer.rewind().map_err(host)?;
+        engine.format.unpack(&mut BufReader::new(layer), &self.upper)
+    }
+}
+
+/// With no end mark, so that the rest of the layer can follow.
+fn write_whiteouts(deleted: &[PathBuf], out: &mut File) -> io::Result<()> {
+    let mut tar = Builder::new(Vec::new());
+    for path in deleted {
+        let mut name = std::ffi::OsString::from(WHITEOUT);
+        name.push(path.file_name().unwrap_or_default());
+        tar.append_data(
+            &mut header(EntryType::Regular, 0o644, 0, 0),
+            path.with_file_name(name),
+            io::empty(),
+        )?;
+    }
+    out.write_all(tar.get_ref())
+}
+
+/// Copies what `keeps` accepts from a tar of a whole container.
+fn sift(all: impl Read, keeps: &dyn Fn(&Path, i64) -> bool, out: &mut File) -> io::Result<()> {
+    let (mut tar, mut kept) = (Builder::new(io::BufWriter::new(out)), BTreeSet::new());
+    for entry in Archive::new(all).entries()? {
+        let mut entry = entry?;
+        let (path, time) = (relative(&entry.path()?), entry.header().mtime().unwrap_or(0));
+        if !keeps(&path, time as i64) || path.file_name().is_none() {
+            continue;
+        }
+        let (kind, mode) = (entry.header().entry_type(), entry.header().mode()?);
+        match entry.link_name()?.map(|target| target.into_owned()) {
+            // A new name for a file of the image cannot be a hard link in another layer.
+            Some(target) if kind == EntryType::Link && !kept.contains(&relative(&target)) => tar
+                .append_link(
+                    &mut header(EntryType::Symlink, mode, time, 0),
+                    &path,
+                    Path::new("/").join(target),
+                )?,
+            Some(target) => tar.append_link(&mut header(kind, mode, time, 0), &path, target)?,
+            None => tar.append_data(&mut header(kind, mode, time, entry.size()), &path, &mut entry)?,
+        }
+        kept.insert(path);
+    }
+    tar.into_inner()?.flush()
+}
+
+fn header(kind: EntryType, mode: u32, time: u64, size: u64) -> Header {
+    let mut header = Header::new_gnu();
+    header.set_entry_type(kind);
+    header.set_mode(mode);
+    header.set_mtime(time);
+    header.set_size(size);
+    header
+}
+
+/// A layer would take such a name for a deletion.
+fn is_whiteout(path: &Path) -> bool {
+    path.iter().any(|name| name.as_bytes().starts_with(WHITEOUT.as_bytes()))
+}
+
+fn relative(path: &Path) -> PathBuf {
+    path.components().filter(|part| matches!(part, std::path::Component::Normal(_))).collect()
+}

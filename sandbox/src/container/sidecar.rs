@@ -1,0 +1,138 @@
+//! A service beside a room: an ordinary container, whose only network is the room's.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use bollard::exec::{StartExecOptions, StartExecResults};
+use bollard::models::{ContainerCreateBody, ExecConfig, HostConfig, HostConfigLogConfig};
+use examroom_policies::{Limits, printable};
+use examroom_trees::{Owner, Tree};
+use futures_util::StreamExt;
+
+use super::fleet::{Fleet, GATE};
+use super::mounts::Bind;
+use super::{Engine, config, images};
+use crate::{Error, interrupt};
+
+/// What servers use to give their files to a user and become that user.
+const CAPABILITIES: [&str; 6] = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "KILL", "SETGID", "SETUID"];
+const TICK: Duration = Duration::from_millis(250);
+
+/// A service to start.
+#[derive(Clone, Debug, Default)]
+pub struct Sidecar {
+    /// Letters, digits, `.`, `_` and `-`.
+    pub name: String,
+    /// As in [`ImageRoot`](crate::ImageRoot). Every file in them is the user's.
+    pub layers: Vec<PathBuf>,
+    /// Its user.
+    pub uid: u32,
+    /// Its group.
+    pub gid: u32,
+    /// The program and its arguments.
+    pub argv: Vec<String>,
+    /// All of its variables.
+    pub env: BTreeMap<String, String>,
+    /// Where it starts.
+    pub workdir: String,
+    /// Read-only files, by their path in it.
+    pub files: BTreeMap<PathBuf, Vec<u8>>,
+    /// Only those on memory, processes and processors count.
+    pub limits: Limits,
+    /// How to tell that it is ready.
+    pub health: Option<Health>,
+}
+
+/// A command that succeeds once a service is ready.
+#[derive(Clone, Debug)]
+pub struct Health {
+    /// It runs in the service's container.
+    pub argv: Vec<String>,
+    /// The time for one try.
+    pub timeout: Duration,
+    /// The time for all of them.
+    pub patience: Duration,
+}
+
+pub(super) fn start(fleet: &mut Fleet, sidecar: &Sidecar) -> Result<(), Error> {
+    let Sidecar { name, uid, gid, .. } = sidecar;
+    let engine = fleet.engine().clone();
+    if engine.has_own_kernel() {
+        return Err(
+            engine.unfit("a room on a kernel of its own cannot share its network", "Leave out --runtime.")
+        );
+    }
+    let image = images::provide(fleet, &sidecar.layers, 0, Owner { uid: *uid, gid: *gid })?;
+    let (store, mut binds) = (Tree::open(fleet.scratch())?, Vec::new());
+    for (index, (target, bytes)) in sidecar.files.iter().enumerate() {
+        let file = PathBuf::from(format!("sidecar-{name}/{index}"));
+        store.write(&file, bytes, false)?;
+        binds.push(Bind::read_only(store.path().join(file), target));
+    }
+    let host = HostConfig {
+        network_mode: Some(format!("container:{}", fleet.name(GATE))),
+        cap_add: config::words(CAPABILITIES),
+        log_config: Some(HostConfigLogConfig {
+            typ: Some("json-file".into()),
+            config: Some([("max-size".into(), "1m".into())].into()),
+        }),
+        ..config::confined(&binds, &sidecar.limits)
+    };
+    let config = ContainerCreateBody {
+        image: Some(image),
+        cmd: Some(sidecar.argv.clone()),
+        user: Some(format!("{uid}:{gid}")),
+        env: Some(sidecar.env.iter().map(|(name, value)| format!("{name}={value}")).collect()),
+        working_dir: Some(sidecar.workdir.clone()),
+        stop_signal: Some("SIGKILL".into()),
+        host_config: Some(host),
+        ..ContainerCreateBody::default()
+    };
+    let container = fleet.create(&format!("sidecar-{name}"), config)?;
+    engine.start(&container)?;
+    let Some(health) = &sidecar.health else { return Ok(()) };
+    let started = Instant::now();
+    while !is_healthy(&engine, &container, health) {
+        let why = match engine.state(&container)? {
+            _ if interrupt::requested() => return Err(Error::Interrupted),
+            state if state.running != Some(true) => {
+                format!("ended with status {}", state.exit_code.unwrap_or(-1))
+            }
+            _ if started.elapsed() > health.patience => {
+                format!("was not healthy after {:?}", health.patience)
+            }
+            _ => {
+                thread::sleep(TICK);
+                continue;
+            }
+        };
+        let cause = format!("the service `{}` {why}{}", printable(name), engine.last_words(&container));
+        return Err(
+            engine.unfit(cause, "Correct the task's compose file, or allow what the service fetches.")
+        );
+    }
+    Ok(())
+}
+
+/// Podman runs health checks only under systemd.
+fn is_healthy(engine: &Engine, container: &str, health: &Health) -> bool {
+    let check = async {
+        let config =
+            ExecConfig { cmd: Some(health.argv.clone()), attach_stdout: Some(true), ..Default::default() };
+        let id = engine.api.create_exec(container, config).await.ok()?.id;
+        if let StartExecResults::Attached { mut output, .. } =
+            engine.api.start_exec(&id, Some(StartExecOptions::default())).await.ok()?
+        {
+            while output.next().await.is_some() {}
+        }
+        loop {
+            match engine.api.inspect_exec(&id).await.ok()? {
+                state if state.running == Some(true) => tokio::time::sleep(TICK / 10).await,
+                state => return state.exit_code,
+            }
+        }
+    };
+    engine.tasks.block_on(async { tokio::time::timeout(health.timeout, check).await }) == Ok(Some(0))
+}

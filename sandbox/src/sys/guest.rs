@@ -1,0 +1,63 @@
+//! What it takes to run examroom in a container.
+
+use std::ffi::{CStr, OsStr, c_int, c_void};
+use std::os::fd::AsRawFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+
+use rustix::process::Pid;
+
+use super::SingleThreaded;
+
+/// This program's loader, unless it is static, and all of its libraries by the names that they were found under.
+pub(crate) fn shared_objects() -> (Option<PathBuf>, Vec<PathBuf>) {
+    type Found = Vec<(u64, PathBuf)>;
+    extern "C" fn note(info: *mut libc::dl_phdr_info, _: usize, found: *mut c_void) -> c_int {
+        // SAFETY: the C library passes a valid entry, whose name is null or a string, and the pointer given below.
+        let (info, found) = unsafe { (&*info, &mut *found.cast::<Found>()) };
+        // SAFETY: as above.
+        let name = unsafe { info.dlpi_name.as_ref().map(|name| CStr::from_ptr(name)) }.unwrap_or_default();
+        found.push((info.dlpi_addr, OsStr::from_bytes(name.to_bytes()).into()));
+        0
+    }
+    let mut found = Found::new();
+    // SAFETY: `found` outlives the call, and `getauxval` takes only a number.
+    let base = unsafe {
+        libc::dl_iterate_phdr(Some(note), (&raw mut found).cast());
+        libc::getauxval(libc::AT_BASE)
+    };
+    // The first is the program, and the kernel's own has no path.
+    let found = Vec::from_iter(found.into_iter().skip(1).filter(|(_, path)| path.is_absolute()));
+    let loader = found.iter().find(|(address, _)| *address == base).map(|(_, path)| path.clone());
+    (loader, found.into_iter().map(|(_, path)| path).collect())
+}
+
+/// The process that connected, unless it is outside this PID namespace.
+pub(crate) fn peer_process(stream: &UnixStream) -> Option<Pid> {
+    let (mut peer, mut size) =
+        (libc::ucred { pid: 0, uid: 0, gid: 0 }, size_of::<libc::ucred>() as libc::socklen_t);
+    // SAFETY: the kernel writes at most `size` bytes to `peer`. On failure the id stays 0.
+    unsafe {
+        libc::getsockopt(
+            stream.as_raw_fd(),
+            libc::SOL_SOCKET,
+            libc::SO_PEERCRED,
+            (&raw mut peer).cast(),
+            &mut size,
+        )
+    };
+    Pid::from_raw(peer.pid)
+}
+
+/// Forgets the variables that the engine set.
+pub(crate) fn clear_environment(_: SingleThreaded) {
+    // SAFETY: no other thread can be reading them.
+    unsafe { libc::clearenv() };
+}
+
+/// As Rust does before `main`. It undoes this for the programs that it starts.
+pub(crate) fn ignore_broken_pipes() {
+    // SAFETY: SIG_IGN installs no handler.
+    unsafe { libc::signal(libc::SIGPIPE, libc::SIG_IGN) };
+}
