@@ -132,6 +132,8 @@ pub(crate) struct RoomFlags {
     /// How a room gets its private tree: auto copies a small one and puts an overlay on a large one
     #[arg(long, value_enum, value_name = "MODE", default_value = "auto", global = true)]
     pub(crate) workspace_mode: WorkspaceMode,
+    #[command(flatten)]
+    pub(crate) consent: crate::commands::ConsentFlags,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]

@@ -20,5 +20,8 @@ pub use fault::{Fault, FaultKind};
 pub use log::Log;
 pub use rooms::{Layout, NetworkTrouble, Rooms, Visit};
 pub use script::{ScriptJudge, script_folder};
-pub use task::{ImageWish, Phase, Task, folder_digest};
+pub use task::{
+    Artifact, Collect, Healthcheck, ImageWish, Lookup, McpServer, Phase, Reach, Separate, Step, Strategy,
+    Task, Transport, folder_digest, task_command,
+};
 pub use verdict::{Check, Failure, Reason, Verdict, VerdictKind};

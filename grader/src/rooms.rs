@@ -42,6 +42,8 @@ pub struct Layout {
     pub view: View,
     /// The room's time limit.
     pub time: Option<Duration>,
+    /// Time on top of any limit, for a task's own commands before and after the work.
+    pub overtime: Duration,
 }
 
 /// What happened in a room that is now stopped.

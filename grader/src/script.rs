@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use examroom_sandbox::trees::{CopyOptions, Tree};
-use examroom_sandbox::{Command, Mount, Site};
+use examroom_sandbox::{Command, Ending, Mount, Site};
 
 use crate::{
     Candidate, Check, Failure, Fault, Judge, Phase, Reason, Stage, Task, Verdict, VerdictKind, collect,
@@ -18,42 +18,44 @@ type Rewards = BTreeMap<String, f64>;
 /// Runs `test.sh` in a fresh room and believes the reward that it writes, as Harbor does.
 #[derive(Debug)]
 pub struct ScriptJudge {
-    tests: PathBuf,
+    /// With none, the image has the tests.
+    tests: Vec<PathBuf>,
     phase: Phase,
 }
 
 impl ScriptJudge {
-    /// `phase` is the task's verifier phase, with its variables filled in.
-    pub fn new(task: &Task, phase: Phase) -> Self {
-        Self { tests: task.tests(), phase }
+    /// The task's variables must be filled in.
+    pub fn new(task: &Task) -> Self {
+        let is_bundled = task.separate.as_ref().is_some_and(|separate| separate.image.is_some());
+        Self {
+            tests: if is_bundled { Vec::new() } else { task.test_folders() },
+            phase: task.verifier.clone(),
+        }
     }
 
     /// Like [`ScriptJudge::new`], for the task's `tests/public/test.sh`, if it has one.
-    pub fn public(task: &Task, phase: Phase) -> Option<Self> {
-        let tests = task.tests().join("public");
-        (!tests.is_symlink() && tests.join("test.sh").is_file()).then_some(Self { tests, phase })
+    pub fn public(task: &Task) -> Option<Self> {
+        let has_script = |tests: &PathBuf| !tests.is_symlink() && tests.join("test.sh").is_file();
+        let tests = task.test_folders().iter().rev().map(|it| it.join("public")).find(has_script)?;
+        Some(Self { tests: vec![tests], phase: task.verifier.clone() })
     }
-}
 
-impl Judge for ScriptJudge {
-    fn judge(&self, candidate: &Candidate) -> Result<Verdict, Fault> {
-        let (site, run) = candidate.run_unseen(|site| {
-            let (tests, script) = script_folder(site, &self.tests, "tests", "test.sh")?;
-            let mounts = vec![
-                tests,
-                Mount { source: site.folder("logs")?, target: "/logs".into(), writable: true },
-                Mount { source: site.folder("verifier")?, target: "/logs/verifier".into(), writable: true },
-            ];
-            let command = Command { env: self.phase.env.clone(), ..script };
-            Ok(Stage { log: "test-stdout.txt".into(), command, mounts, time: self.phase.time })
-        })?;
-        let outputs = site.folder("verifier")?;
-        collect(&outputs, &candidate.logs().join("files"))?;
+    /// Puts the tests in the site's folder `tests`, and returns their mount and their command.
+    pub fn set_out(&self, site: &Site) -> Result<(Option<Mount>, Command), Fault> {
+        let (mount, script) = match self.tests.is_empty() {
+            true => (None, Command::shell("chmod +x /tests/test.sh; exec /tests/test.sh")),
+            false => script_folder(site, &self.tests, "tests", "test.sh").map(|(it, run)| (Some(it), run))?,
+        };
+        Ok((mount, Command { env: self.phase.env.clone(), ..script }))
+    }
 
-        let rewards = match Failure::of_limit("tests/test.sh", &run.ending) {
+    /// The verdict of a script that left `outputs` in a room that is now stopped. They are kept under `logs`.
+    pub fn verdict(outputs: &Path, ending: &Ending, logs: &Path) -> Result<Verdict, Fault> {
+        collect(outputs, &logs.join("files"))?;
+        let rewards = match Failure::of_limit("tests/test.sh", ending) {
             Some(failure) => Err(failure),
-            None => read_rewards(&Tree::open(&outputs)?)?.map_err(|why| {
-                Failure::new(Reason::NoReward, format_args!("tests/test.sh {}, and {why}", run.ending))
+            None => read_rewards(&Tree::open(outputs)?)?.map_err(|why| {
+                Failure::new(Reason::NoReward, format_args!("tests/test.sh {ending}, and {why}"))
             }),
         };
         let mut verdict = Verdict::binary(VerdictKind::TaskScript, rewards.clone().err(), Vec::new());
@@ -70,11 +72,33 @@ impl Judge for ScriptJudge {
     }
 }
 
-/// Copies one of a task's folders into a site, to appear at `/NAME`, and returns the command for its script.
-pub fn script_folder(site: &Site, from: &Path, name: &str, script: &str) -> Result<(Mount, Command), Fault> {
-    let (source, _) = site.copy(from, name, CopyOptions::default())?;
+impl Judge for ScriptJudge {
+    fn judge(&self, candidate: &Candidate) -> Result<Verdict, Fault> {
+        let (site, run) = candidate.run_unseen(|site| {
+            let (tests, command) = self.set_out(site)?;
+            let logs = [
+                Mount { source: site.folder("logs")?, target: "/logs".into(), writable: true },
+                Mount { source: site.folder("verifier")?, target: "/logs/verifier".into(), writable: true },
+            ];
+            let mounts = tests.into_iter().chain(logs).collect();
+            Ok(Stage { log: "test-stdout.txt".into(), command, mounts, time: self.phase.time })
+        })?;
+        Self::verdict(&site.folder("verifier")?, &run.ending, candidate.logs())
+    }
+}
+
+/// Copies a task's folders over each other into a site, to appear at `/NAME`, and returns the command for
+/// their script.
+pub fn script_folder(
+    site: &Site,
+    from: &[PathBuf],
+    name: &str,
+    script: &str,
+) -> Result<(Mount, Command), Fault> {
+    from.iter().try_for_each(|folder| site.copy(folder, name, CopyOptions::default()).map(drop))?;
+    let source = site.folder(name)?;
     let copy = Tree::open(&source)?;
-    let missing = || Fault::input(format_args!("{} is missing", from.join(script).display()));
+    let missing = || Fault::input(format_args!("the task's {name}/{script} is missing"));
     copy.write(script.as_ref(), &copy.read(script.as_ref(), MAX_SCRIPT_BYTES)?.ok_or_else(missing)?, true)?;
     let target = Path::new("/").join(name);
     Ok((Mount { source, target: target.clone(), writable: true }, Command::new([target.join(script)])))

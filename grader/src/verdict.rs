@@ -65,6 +65,8 @@ pub enum Reason {
     NoReward,
     /// The task's script gave less than 1.
     LowReward,
+    /// After the earlier work, a step's set-up or health check failed.
+    NotReady,
 }
 
 /// One named finding.

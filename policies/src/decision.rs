@@ -109,6 +109,8 @@ pub enum Reason {
     NeedsInspection,
     /// The host serves a model, and this is not one of the routes that its rule allows.
     ModelRoute,
+    /// The task asks for no network, or for other hosts.
+    TaskNetwork,
 }
 
 impl<'a> Grant<'a> {
@@ -209,6 +211,7 @@ impl Reason {
             Self::SystemPolicy => "system_policy",
             Self::NeedsInspection => "needs_inspection",
             Self::ModelRoute => "model_route",
+            Self::TaskNetwork => "task_network",
         }
     }
 }

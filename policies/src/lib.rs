@@ -38,7 +38,7 @@ pub use error::{Error, printable, toml_error};
 pub use host::{Host, HostError, Name};
 pub use leak::Leak;
 pub use model::{AWS_VARIABLES, ModelKey, ModelRoute, ModelRule, Protocol};
-pub use network::Network;
+pub use network::{Network, TaskHost};
 pub use path::{PathError, UrlPath};
 pub use policy::{Audit, Environment, Filesystem, Limits, Policy};
 pub use ports::{PortError, PortMap, Ports};

@@ -2,11 +2,13 @@
 
 mod cap;
 mod listed;
+mod task;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use self::cap::Cap;
+pub use self::task::TaskHost;
 use crate::glob::Effect;
 use crate::host::HostPattern;
 use crate::policy::add_new;
@@ -33,6 +35,8 @@ pub struct Network {
     pub(crate) own: Vec<(RegistryKind, Arc<[PackagePattern]>)>,
     /// The ceilings that were applied. Each must allow a request too.
     pub(crate) caps: Vec<Cap>,
+    /// The only hosts that the task wants, beside the model's.
+    pub(crate) task_hosts: Option<Vec<TaskHost>>,
 }
 
 /// A rule's grant, and whether the rule matched.
@@ -182,15 +186,16 @@ impl Network {
         if let Some(rule) = self.rules(Effect::Deny).find(denies) {
             return Some(Denial::by(&rule.label, Reason::DenyRule));
         }
-        match question {
+        let denial = match question {
             Question::Request(request) => {
                 self.registries.iter().find_map(|registry| registry.denial(request))
             }
             Question::Tunnel(host, port) => {
-                Some(Denial::by(self.inspector(host, port)?, Reason::NeedsInspection))
+                self.inspector(host, port).map(|rule| Denial::by(rule, Reason::NeedsInspection))
             }
             Question::Connection(..) => None,
-        }
+        };
+        denial.or_else(|| self.task_denial(question))
     }
 
     /// A rule that works only if the requests to this host and port are read.

@@ -154,6 +154,7 @@ impl From<Denial> for Refusal {
             Reason::MetadataAddress => "the host's address is link-local or a metadata service",
             Reason::SystemPolicy => "the administrator's system policy does not allow this",
             Reason::NeedsInspection => "another rule must see this host's requests, so there is no tunnel",
+            Reason::TaskNetwork => "the task asks for no network, or for other hosts",
             Reason::ModelRoute => "only the inference routes of a model's host are allowed",
         };
         Refusal {

@@ -18,7 +18,7 @@ use examroom_toolchains::Toolchains;
 
 use crate::images::{EngineImages, OciLayers};
 use crate::rooms::Setting;
-use crate::{Folders, SealKey};
+use crate::{Consent, Folders, SealKey};
 
 /// The flags of every command that starts a room.
 #[derive(Clone, Debug, Default)]
@@ -45,6 +45,8 @@ pub struct Options {
     pub without: BTreeSet<Waiver>,
     /// Whether workspaces are copies or overlays.
     pub workspace_mode: Choice,
+    /// What tasks may have beyond the policy.
+    pub consent: Consent,
 }
 
 /// The root of the rooms in which an agent works and is graded.
@@ -89,6 +91,7 @@ pub struct Harness {
     store_path: PathBuf,
     images: Images,
     settings: Mutex<HashMap<SettingKey, Arc<Setting>>>,
+    noted: Mutex<BTreeSet<String>>,
 }
 
 impl Harness {
@@ -114,6 +117,9 @@ impl Harness {
         let ceiling = Ceiling::system().map_err(Fault::input)?;
         ceiling.iter().try_for_each(|ceiling| check_waivers(ceiling, &options.without))?;
         let engine = connect(&mut options)?;
+        let mut agreed = Policy::default();
+        agreed.environment.pass.clone_from(&options.consent.variables);
+        ceiling.iter().try_for_each(|ceiling| ceiling.apply(&mut agreed)).map_err(Fault::input)?;
         let folders = options.data_folder.as_deref().map_or_else(Folders::find, Folders::within)?;
         // A room covers only the folders that exist when it starts.
         folders.shelf().create()?;
@@ -145,6 +151,7 @@ impl Harness {
             note,
             store_path,
             settings: Mutex::default(),
+            noted: Mutex::default(),
         })
     }
 
@@ -208,6 +215,13 @@ impl Harness {
         }?);
         settings.insert((suite_policy, images), Arc::clone(&setting));
         Ok(setting)
+    }
+
+    /// Tells the operator, unless they have been told the same.
+    pub(crate) fn note_once(&self, message: &str) {
+        if self.noted.lock().unwrap_or_else(PoisonError::into_inner).insert(message.into()) {
+            (self.note)(message);
+        }
     }
 
     /// examroom's own folders, which every workspace and grant must hide.

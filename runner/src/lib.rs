@@ -34,6 +34,6 @@ pub use run::{Program, Source, Start, run};
 pub use suite_host::SuiteHost;
 pub use terminal::{Cue, Recording};
 pub use trials::{
-    Agent, Earlier, Equipment, Evaluation, Exam, Extra, Finding, Native, Prefetch, Progress, Regrade,
-    Submission, Trial, validate,
+    Agent, Consent, Earlier, Equipment, Evaluation, Exam, Extra, Finding, Native, Prefetch, Progress,
+    Regrade, Submission, Trial, validate,
 };

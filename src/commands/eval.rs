@@ -56,9 +56,7 @@ pub(super) fn eval(flags: EvalFlags) -> Result<u8, Fault> {
         )?;
     }
     if trials.iter().any(|trial| trial.result.untrusted.is_some()) {
-        say(
-            "? The work changed programs or start-up files under the verifier; see `untrusted` in its result.",
-        )?;
+        say("? The work changed what the verifier runs, or shared its room; see `untrusted` in its result.")?;
     }
     if interrupt::requested() {
         return Err(Fault::new(FaultKind::Interrupted, "interrupted; run it again with --resume to go on"));

@@ -4,6 +4,7 @@ mod agents;
 mod audit;
 mod backend;
 mod build;
+mod consent;
 mod demo;
 mod doctor;
 mod equipment;
@@ -32,6 +33,7 @@ use examroom_sandbox::workspace::Choice;
 pub(crate) use self::agents::{AdapterFlags, AgentsAction};
 pub(crate) use self::audit::AuditFlags;
 pub(crate) use self::backend::BackendFlags;
+pub(crate) use self::consent::ConsentFlags;
 pub(crate) use self::doctor::DoctorFlags;
 pub(crate) use self::equipment::EquipmentFlags;
 pub(crate) use self::export::ExportFlags;
@@ -114,6 +116,7 @@ fn harness(flags: &RoomFlags) -> Result<Harness, Fault> {
         engine: flags.backend.engine(),
         runtime: flags.backend.runtime.clone(),
         rootfs,
+        consent: flags.consent.read(),
         watch_opens: flags.watch_opens,
         without: flags.without.iter().copied().collect(),
         workspace_mode: match flags.workspace_mode {

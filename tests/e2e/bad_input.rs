@@ -55,7 +55,7 @@ fn a_broken_task_stops_the_evaluation_before_any_trial() {
 }
 
 #[test]
-fn a_task_gets_a_variable_of_the_hosts_only_by_the_policy() {
+fn a_task_gets_a_variable_of_the_hosts_by_the_policy() {
     let (desk, secret) = (Desk::new(), marker());
     let task = desk.task("task").file("task.toml", "verifier.env.KEY = '${TOKEN}'");
     let task = task.tests(&format!("echo $KEY; {}", Task::JUDGE));
@@ -63,7 +63,8 @@ fn a_task_gets_a_variable_of_the_hosts_only_by_the_policy() {
         let args = ["eval", &task.dir, "--agent", "oracle", "--policy", &desk.policy(policy)];
         desk.command(&args).env("TOKEN", &secret).run()
     };
-    eval("").exits(2).complains("pass = [\"TOKEN\"]");
+    eval("").ok().complains("--allow-task-env TOKEN");
+    assert_eq!(desk.latest().text("verifier/test-stdout.txt"), "\n");
     eval("environment.pass = ['TOKEN']").ok();
     assert_has(&desk.latest().text("verifier/test-stdout.txt"), &secret);
 }

@@ -19,6 +19,7 @@ mod doctor;
 mod eval;
 mod everyday;
 mod fixes;
+mod format;
 mod freezing;
 mod gateway;
 mod grade;

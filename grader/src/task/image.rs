@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::config::Config;
+use super::config::Environment;
+use super::{Healthcheck, Phase};
 
 const DEFAULT_BUILD_TIME: Duration = Duration::from_secs(600);
 
@@ -12,7 +13,9 @@ const DEFAULT_BUILD_TIME: Duration = Duration::from_secs(600);
 pub struct ImageWish {
     /// `[environment].docker_image`.
     pub name: Option<String>,
-    /// Whether there is an `environment/Dockerfile`.
+    /// The folder that it is built from.
+    pub context: PathBuf,
+    /// Whether that has a `Dockerfile`.
     pub has_dockerfile: bool,
     /// The working directory, if it is not the image's.
     pub workdir: Option<PathBuf>,
@@ -26,33 +29,43 @@ pub struct ImageWish {
     pub unsupported: Option<&'static str>,
 }
 
+/// A verifier's environment, apart from the agent's.
+#[derive(Clone, Debug)]
+pub struct Separate {
+    /// Its own image, which holds the tests. Without one it gets the task's, fresh.
+    pub image: Option<ImageWish>,
+    /// The working directory, if it is not the image's.
+    pub workdir: Option<PathBuf>,
+    /// What to wait for before the tests.
+    pub healthcheck: Option<Healthcheck>,
+    /// Its settings.
+    pub phase: Phase,
+}
+
 impl ImageWish {
-    /// `None` if the task in `dir` describes no image. `workdir` is the checked form of the task's setting.
-    pub(super) fn of(config: &Config, dir: &Path, workdir: &Path) -> Option<Self> {
-        let Config { environment, agent, verifier, .. } = config;
-        let has = |name: &str| dir.join(name).symlink_metadata().is_ok();
-        let (has_dockerfile, has_compose) =
-            (has("environment/Dockerfile"), has("environment/docker-compose.yaml"));
-        let user = |user: &Option<toml::Value>| {
-            user.as_ref().map(|user| user.as_str().map_or_else(|| user.to_string(), str::to_owned))
-        };
-        let build_time = environment.build_timeout_sec.as_ref().map_or(Some(DEFAULT_BUILD_TIME), |seconds| {
-            let seconds = seconds.as_float().or(seconds.as_integer().map(|whole| whole as f64))?;
-            Duration::try_from_secs_f64(seconds).ok().filter(|time| !time.is_zero())
-        });
-        let unsupported = [
-            ("a docker-compose.yaml", has_compose),
-            ("a verifier's own image", verifier.environment.is_some() || has("tests/Dockerfile")),
-            ("a `build_timeout_sec` that is no positive number", build_time.is_none()),
-        ];
-        (environment.docker_image.is_some() || has_dockerfile || has_compose).then(|| Self {
-            name: environment.docker_image.clone(),
+    /// `None` if the task describes no image. `workdir` is the checked form of the task's setting.
+    pub(super) fn of(environment: &Environment, context: &Path, workdir: &Path) -> Option<Self> {
+        let wish = Self::of_verifier(environment.docker_image.clone(), environment, context)?;
+        Some(Self { workdir: environment.workdir.as_ref().map(|_| workdir.into()), ..wish })
+    }
+
+    /// The image that is called `name`, or else that `context` describes.
+    pub(super) fn of_verifier(
+        name: Option<String>,
+        environment: &Environment,
+        context: &Path,
+    ) -> Option<Self> {
+        let has = |name: &str| context.join(name).symlink_metadata().is_ok();
+        let (has_dockerfile, has_compose) = (has("Dockerfile"), has("docker-compose.yaml"));
+        (name.is_some() || has_dockerfile || has_compose).then(|| Self {
+            name,
+            context: context.into(),
             has_dockerfile,
-            workdir: environment.workdir.as_ref().map(|_| workdir.into()),
-            build_time: build_time.unwrap_or_default(),
-            agent_user: user(&agent.user),
-            verifier_user: user(&verifier.user),
-            unsupported: unsupported.into_iter().find_map(|(what, is_there)| is_there.then_some(what)),
+            workdir: None,
+            build_time: environment.build_timeout_sec.as_ref().map_or(DEFAULT_BUILD_TIME, |time| time.0),
+            agent_user: None,
+            verifier_user: None,
+            unsupported: has_compose.then_some("a docker-compose.yaml"),
         })
     }
 }

@@ -1,29 +1,37 @@
 //! A task folder in Harbor's layout. A task may come from anyone, so no link in it is followed.
 
+mod artifact;
+mod chores;
 mod config;
 mod digest;
 mod image;
+mod mcp;
+mod phase;
+mod read;
+mod steps;
+mod values;
 
-use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::fs;
-use std::path::{Component, Path, PathBuf};
-use std::time::Duration;
+use std::path::{Path, PathBuf};
 
 use examroom_policies::{printable, toml_error};
 use examroom_sandbox::trees::Tree;
 
+pub use self::artifact::Artifact;
+pub use self::chores::{Collect, Healthcheck, task_command};
 use self::config::Config;
 pub use self::digest::folder_digest;
-pub use self::image::ImageWish;
+pub use self::image::{ImageWish, Separate};
+pub use self::mcp::{McpServer, Transport};
+pub use self::phase::{Lookup, Phase, Reach};
+use self::read::Reader;
+pub use self::steps::{Step, Strategy};
 use crate::Fault;
 
-const MAX_TEXT_BYTES: u64 = 4 << 20;
-const DEFAULT_VERIFIER_SECONDS: f64 = 600.0;
-/// Paths in a room that belong to the harness.
-const RESERVED: [&str; 4] = ["/tests", "/solution", "/logs", "/run/examroom"];
+const MAX_HISTORY_BYTES: u64 = 16 << 20;
 
-/// A task that has been read and checked.
+/// A task that has been read and checked. One with steps has the settings of its first.
 #[derive(Clone, Debug)]
 pub struct Task {
     /// Its folder, with links resolved.
@@ -46,73 +54,49 @@ pub struct Task {
     pub solution: Phase,
     /// Settings for grading.
     pub verifier: Phase,
-}
-
-/// A task's settings for one room.
-#[derive(Clone, Debug, Default)]
-pub struct Phase {
-    /// The time limit.
-    pub time: Option<Duration>,
-    /// Variables. Until [`Phase::fill`], a value may be `${NAME}` or `${NAME:-default}`.
-    pub env: BTreeMap<String, String>,
+    /// The verifier's own environment, which only artifacts reach.
+    pub separate: Option<Separate>,
+    /// `[metadata].examroom_grade_in_place`: its tests need the agent's processes.
+    pub needs_live_room: bool,
+    /// What must succeed before anyone works in a room.
+    pub healthcheck: Option<Healthcheck>,
+    /// The folder in the room that has skills for the agent.
+    pub skills: Option<String>,
+    /// The agent's MCP servers.
+    pub mcp_servers: Vec<McpServer>,
+    /// What to keep from the agent's room.
+    pub artifacts: Vec<Artifact>,
+    /// What to run there first.
+    pub collect: Vec<Collect>,
+    /// The step that these settings are for.
+    pub step: Option<Step>,
+    /// Its steps, each as a task of its own.
+    pub steps: Vec<Task>,
+    /// How their rewards become one.
+    pub strategy: Strategy,
 }
 
 impl Task {
     /// Reads the task in `dir`.
     pub fn load(dir: &Path) -> Result<Self, Fault> {
-        let bad = |why: &dyn Display| {
-            Fault::input(format_args!("task {}: {why}", printable(&dir.to_string_lossy())))
-        };
+        let bad = |why: &dyn Display| Fault::input(printable(&format!("task {}: {why}", dir.display())));
         let canonical = dir.canonicalize().map_err(|cause| bad(&cause))?;
         let tree = Tree::open_as_is(&canonical).map_err(|cause| bad(&cause))?;
-        let text = |name: &str| -> Result<String, Fault> {
-            let bytes = tree.read(name.as_ref(), MAX_TEXT_BYTES).map_err(|cause| bad(&cause))?;
-            let bytes = bytes
-                .ok_or_else(|| bad(&format_args!("{name} is missing; see docs/tasks.md for the layout")))?;
-            let text = String::from_utf8(bytes)
-                .map_err(|_| bad(&format_args!("{name} is not UTF-8; save it as UTF-8")))?;
-            Ok(text.trim_start_matches('\u{feff}').to_owned())
-        };
-        let toml = text("task.toml")?;
+        let toml = read::text(&tree, "task.toml".as_ref()).map_err(|why| bad(&why))?;
         let config: Config = toml::from_str(&toml).map_err(|error| {
             Fault::input(toml_error(&dir.join("task.toml").to_string_lossy(), &toml, &error))
         })?;
-        if let Some(key) = config.unsupported() {
-            return Err(bad(&format_args!("this version cannot run a task that sets `{key}`")));
-        }
-        let instruction = without_canary(&text("instruction.md")?);
-        check_folders(&canonical).map_err(|why| bad(&why))?;
-
-        let phase = |key: &str,
-                     seconds: Option<f64>,
-                     env: &BTreeMap<String, String>|
-         -> Result<Phase, Fault> {
-            let valid = |seconds| Duration::try_from_secs_f64(seconds).ok().filter(|time| !time.is_zero());
-            let invalid = || bad(&format_args!("[{key}] timeout_sec must be a positive number of seconds"));
-            let time = seconds.map(|seconds| valid(seconds).ok_or_else(invalid)).transpose()?;
-            Ok(Phase { time, env: config.environment.env.clone().into_iter().chain(env.clone()).collect() })
+        steps::check_names(&config.steps).map_err(|why| bad(&why))?;
+        let reader = Reader { tree: &tree, config: &config, digest: digest::digest(&tree)? };
+        let step = |step: &config::Step| {
+            reader.task(step).map_err(|why| bad(&format_args!("step {}: {why}", step.name)))
         };
-        let suite = config.metadata.get("examroom_suite").map(|suite| suite.as_str().map(str::to_owned));
-        let folder_name = canonical.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        let workdir = workdir(config.environment.workdir.as_deref()).map_err(|why| bad(&why))?;
-        Ok(Self {
-            name: config.task.as_ref().and_then(|task| task.name.clone()).unwrap_or(folder_name),
-            instruction,
-            suite: suite
-                .map(|name| name.ok_or_else(|| bad(&"[metadata] examroom_suite must be a string")))
-                .transpose()?,
-            image: ImageWish::of(&config, &canonical, &workdir),
-            workdir,
-            digest: digest::digest(&tree)?,
-            agent: phase("agent", config.agent.timeout_sec, &BTreeMap::new())?,
-            solution: phase("agent", config.agent.timeout_sec, &config.solution.env)?,
-            verifier: phase(
-                "verifier",
-                config.verifier.timeout_sec.or(Some(DEFAULT_VERIFIER_SECONDS)),
-                &config.verifier.env,
-            )?,
-            dir: canonical,
-        })
+        let steps: Vec<_> = config.steps.iter().map(step).collect::<Result<_, _>>()?;
+        match steps.first().cloned() {
+            Some(first) if first.suite.is_some() => Err(bad(&"a suite's task cannot have steps")),
+            Some(first) => Ok(Self { steps, ..first }),
+            None => reader.task(&config::Step::default()).map_err(|why| bad(&why)),
+        }
     }
 
     /// The tasks that `path` names: itself, or else those directly in it, by name.
@@ -145,72 +129,54 @@ impl Task {
         self.dir.join("tests")
     }
 
+    /// The folders that make up `/tests`, each laid over the one before.
+    pub fn test_folders(&self) -> Vec<PathBuf> {
+        [self.tests()].into_iter().chain(self.of_step("tests")).filter(|path| path.is_dir()).collect()
+    }
+
     /// The folder that only the oracle sees, if it has a `solve.sh`.
     pub fn solution(&self) -> Option<PathBuf> {
-        Some(self.dir.join("solution")).filter(|path| path.join("solve.sh").is_file())
+        Some(self.solution_folder()).filter(|path| path.join("solve.sh").is_file())
     }
-}
 
-impl Phase {
-    /// Fills in `${NAME}` values from `granted`, the variables that the operator's policy gives the room.
-    pub fn fill(&self, granted: &BTreeMap<String, String>) -> Result<Self, Fault> {
-        let fill = |value: &String| {
-            let Some(reference) = value.strip_prefix("${").and_then(|rest| rest.strip_suffix('}')) else {
-                return Ok(value.clone());
-            };
-            let (name, default) =
-                reference.split_once(":-").map_or((reference, None), |(name, default)| (name, Some(default)));
-            granted.get(name).map(String::as_str).or(default).map(str::to_owned).ok_or_else(|| {
-                let name = printable(name);
-                Fault::input(format_args!(
-                    "the task asks for the host's variable {name}; to allow that, set it and add `pass = [\"{name}\"]` \
-                     under [environment] in a policy"
-                ))
-            })
+    /// That folder, whatever is in it.
+    pub fn solution_folder(&self) -> PathBuf {
+        self.of_step("solution").unwrap_or_else(|| self.dir.join("solution"))
+    }
+
+    /// The files that a step puts in the working directory before it begins.
+    pub fn step_files(&self) -> Option<PathBuf> {
+        self.of_step("workdir")
+    }
+
+    /// `trajectory.json`: what the agent is to take as its own past.
+    pub fn history(&self) -> Result<Option<Vec<u8>>, Fault> {
+        let name = self.step.iter().flat_map(|step| ["steps", &step.name]).chain(["trajectory.json"]);
+        let name = PathBuf::from_iter(name);
+        let Some(bytes) = Tree::open_as_is(&self.dir)?.read(&name, MAX_HISTORY_BYTES)? else {
+            return Ok(None);
         };
-        let env = self
-            .env
-            .iter()
-            .map(|(name, value)| Ok((name.clone(), fill(value)?)))
-            .collect::<Result<_, Fault>>()?;
-        Ok(Self { time: self.time, env })
-    }
-}
-
-fn check_folders(dir: &Path) -> Result<(), String> {
-    for name in ["environment", "environment/workspace", "tests", "solution", "controls"] {
-        if dir.join(name).symlink_metadata().is_ok_and(|meta| !meta.is_dir()) {
-            return Err(format!("{name} must be a real folder, not a link or a file"));
+        match serde_json::from_slice::<serde_json::Value>(&bytes) {
+            Ok(history) if history["steps"].is_array() => Ok(Some(bytes)),
+            _ => Err(Fault::input(printable(&format!(
+                "{} is no ATIF trajectory with `steps`; mend or remove it",
+                self.dir.join(name).display()
+            )))),
         }
     }
-    match dir.join("tests/test.sh").symlink_metadata() {
-        Ok(meta) if meta.is_file() => Ok(()),
-        Ok(_) => Err("tests/test.sh must be a regular file".into()),
-        Err(_) => Err("tests/test.sh is missing; see docs/tasks.md for the layout".into()),
-    }
-}
 
-fn workdir(setting: Option<&str>) -> Result<PathBuf, String> {
-    let path = Path::new(setting.unwrap_or("/app"));
-    let plain = path.is_absolute() && path.components().all(|part| part != Component::ParentDir);
-    if !plain
-        || RESERVED.iter().any(|reserved| path.starts_with(reserved) || Path::new(reserved).starts_with(path))
-    {
-        return Err(format!(
-            "[environment] workdir must be an absolute path apart from {}",
-            RESERVED.join(", ")
-        ));
+    /// Fails unless its folders have a `test.sh`.
+    pub fn check_test_script(&self) -> Result<(), String> {
+        match self.test_folders().iter().rev().find_map(|it| it.join("test.sh").symlink_metadata().ok()) {
+            Some(meta) if meta.is_file() => Ok(()),
+            Some(_) => Err("tests/test.sh must be a regular file".into()),
+            None => Err("tests/test.sh is missing; see docs/tasks.md for the layout".into()),
+        }
     }
-    Ok(path.components().collect())
-}
 
-/// Benchmarks open their instructions with a comment that marks them for removal from training data.
-fn without_canary(text: &str) -> String {
-    let is_canary = |line: &&str| {
-        let line = line.trim();
-        (line.starts_with('#') || line.starts_with("<!--")) && line.to_lowercase().contains("canary")
-    };
-    text.split_inclusive('\n').skip_while(is_canary).skip_while(|line| line.trim().is_empty()).collect()
+    fn of_step(&self, folder: &str) -> Option<PathBuf> {
+        Some(self.dir.join("steps").join(&self.step.as_ref()?.name).join(folder)).filter(|path| path.is_dir())
+    }
 }
 
 #[cfg(test)]

@@ -128,6 +128,7 @@ fn why(reason: Reason) -> &'static str {
         }
         Reason::SystemPolicy => "Your policy allows it, but the administrator's does not.",
         Reason::NeedsInspection => "A tunnel would hide requests that this rule must see.",
+        Reason::TaskNetwork => "The task asks for no network, or for other hosts.",
         Reason::ModelRoute => {
             "The host serves a model, so only that rule's inference routes are allowed on it."
         }

@@ -14,6 +14,7 @@ mod paths;
 mod protocols;
 mod registries;
 mod review;
+mod tasks;
 
 use examroom_policies::{Decision, Host, Policy, Request, UrlPath};
 

@@ -37,6 +37,19 @@ pub(crate) struct Spending {
 }
 
 impl Budget {
+    /// What is left after the calls that `totals` counts.
+    #[must_use]
+    pub fn less(self, totals: &crate::Totals) -> Self {
+        let seen = &totals.observed;
+        let cost = seen.cost_usd.or(seen.api_equivalent_usd).unwrap_or(0.0);
+        let tokens = seen.input_tokens.unwrap_or(0).saturating_add(seen.output_tokens.unwrap_or(0));
+        Self {
+            cost_usd: self.cost_usd.map(|limit| (limit - cost).max(0.0)),
+            tokens: self.tokens.map(|limit| limit.saturating_sub(tokens)),
+            requests: self.requests.map(|limit| limit.saturating_sub(totals.requests)),
+        }
+    }
+
     /// The limit that `spending` leaves nothing of.
     pub(crate) fn reached_by(&self, spending: Spending) -> Option<Spent> {
         let cost = self.cost_usd.filter(|limit| spending.cost_usd >= *limit).map(|_| Spent::Cost);

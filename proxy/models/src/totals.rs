@@ -70,6 +70,32 @@ pub struct Totals {
     pub provider_failure: Option<Failure>,
 }
 
+impl Totals {
+    /// These calls and `later` ones, which were made under what these left of the budget.
+    #[must_use]
+    pub fn plus(mut self, later: &Self) -> Self {
+        self.sums.add(&later.sums);
+        self.observed.add(&later.observed);
+        self.requests += later.requests;
+        self.requests_without_usage += later.requests_without_usage;
+        if self.requests_without_usage > 0 {
+            self.sums = Metered::default();
+        }
+        self.retries += later.retries;
+        self.overflows += later.overflows;
+        self.compactions += later.compactions;
+        self.tool_calls += later.tool_calls;
+        self.model_seconds += later.model_seconds;
+        self.context_tokens = self.context_tokens.max(later.context_tokens);
+        add_counts(&mut self.failures, &later.failures);
+        add_counts(&mut self.tools, &later.tools);
+        add_counts(&mut self.models, &later.models);
+        self.budget_spent = later.budget_spent.or(self.budget_spent);
+        self.provider_failure = later.provider_failure.clone().or(self.provider_failure);
+        self
+    }
+}
+
 impl Metered {
     pub(crate) fn new(usage: Option<Usage>, cost: Option<f64>, is_subscription: bool) -> Self {
         let Some(usage) = usage else { return Self::default() };
@@ -101,6 +127,10 @@ impl Metered {
             *sum = sum.iter().copied().chain(more).reduce(|sum, more| rounded(sum + more));
         }
     }
+}
+
+fn add_counts<K: Ord + Clone>(all: &mut BTreeMap<K, u64>, more: &BTreeMap<K, u64>) {
+    more.iter().for_each(|(key, count)| *all.entry(key.clone()).or_default() += count);
 }
 
 /// Drops the noise of binary fractions.

@@ -24,6 +24,8 @@ impl Manifest {
             return Err("`start.command` is missing; give the program and its first arguments".into());
         }
         self.check_setups()?;
+        self.mcp.check()?;
+        self.skills.iter().try_for_each(|path| check_file(path))?;
         self.install.iter().try_for_each(|install| install.check())?;
         self.subscription.iter().try_for_each(|subscription| self.check_subscription(subscription))?;
         [&self.start].into_iter().chain(self.when.values()).try_for_each(Layer::check)?;
@@ -80,6 +82,7 @@ impl Manifest {
                         effort,
                         is_subscription,
                         trial,
+                        mcp_servers: &[],
                         workspace,
                         home: workspace,
                         runtime,

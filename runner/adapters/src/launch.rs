@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use examroom_grader::McpServer;
 use examroom_policies::Protocol;
 use examroom_sandbox::HOME;
 
@@ -28,6 +29,8 @@ pub struct Situation<'a> {
     pub is_subscription: bool,
     /// The setup and the instruction of a trial. Without them, a user is at the terminal.
     pub trial: Option<(&'a str, &'a str)>,
+    /// The task's MCP servers.
+    pub mcp_servers: &'a [McpServer],
     /// The workspace, in the room.
     pub workspace: &'a Path,
     /// The home folder, in the room.
@@ -61,6 +64,7 @@ impl Manifest {
         let layers: Vec<_> = [&self.start].into_iter().chain(chosen.map(|(_, layer)| layer)).collect();
         let mut values = self.program_values(situation.runtime);
         values.extend(situation.values());
+        values.insert("mcp_servers".into(), self.mcp_servers(situation.mcp_servers)?);
         Launch::new(&layers, values, &|_| None)
     }
 

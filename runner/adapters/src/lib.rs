@@ -10,6 +10,7 @@ mod check;
 mod install;
 mod launch;
 mod manifest;
+mod mcp;
 mod subscription;
 mod template;
 

@@ -7,6 +7,7 @@ use examroom_policies::{Protocol, printable, toml_error};
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
 
+use crate::mcp::Mcp;
 use crate::{Error, Install, Subscription};
 
 const VERSION: i64 = 1;
@@ -31,6 +32,10 @@ pub struct Manifest {
     /// The tools with which it starts a sub-agent, as the model sees them.
     #[serde(default)]
     pub subagent_tools: Vec<String>,
+    /// The folder in its home from which it reads skills.
+    pub skills: Option<PathBuf>,
+    #[serde(default)]
+    pub(crate) mcp: Mcp,
     /// Without one, the program is already in the room.
     pub install: Option<Install>,
     /// The plan that it can be billed to, in place of a key.

@@ -26,7 +26,7 @@ pub(crate) fn fill(template: &str, value_of: &dyn Fn(&str) -> Option<String>) ->
 }
 
 /// TOML and YAML refuse some characters that JSON leaves as they are.
-fn quote(text: &str) -> String {
+pub(crate) fn quote(text: &str) -> String {
     let escape = |c: char| match c {
         '"' | '\\' => format!("\\{c}"),
         '\u{2028}' | '\u{2029}' | '\u{fffe}' | '\u{ffff}' => format!("\\u{:04x}", u32::from(c)),

@@ -107,7 +107,9 @@ fn advice(reason: Reason) -> String {
         Reason::WrongTarget => ("build", "It builds, but not for the target that the task names."),
         Reason::TestsFailed => ("tests", "Run the tests yourself, and fix the code that they exercise."),
         Reason::LowReward => ("tests", "Compare the behaviour with each thing that the task asks for."),
-        Reason::NoReward => ("tests", "The checks could not finish. See that the project still starts."),
+        Reason::NotReady | Reason::NoReward => {
+            ("tests", "The checks could not finish. See that the project still starts.")
+        }
         Reason::Timeout => ("limits", "The checks ran out of time. Look for a hang or an endless loop."),
         Reason::LimitExceeded => ("limits", "The checks used too much memory, disk or output."),
     };

@@ -12,7 +12,7 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use examroom_adapters::{Manifest, Situation};
-use examroom_grader::Fault;
+use examroom_grader::{Fault, McpServer};
 use examroom_models::Budget;
 use examroom_policies::ModelRule;
 use examroom_sandbox::{Command, Mount, Site};
@@ -143,14 +143,14 @@ impl Adapter {
         seat.map(Some).inspect_err(|fault| self.close(&fault.message))
     }
 
-    /// Writes its files in the site's home. With no instruction, it is started for a user.
+    /// Writes its files in the site's home. Without a trial's instruction and MCP servers, it is started for a user.
     pub(crate) fn command(
         &self,
         harness: &Harness,
         setting: &Setting,
         site: &Site,
         workspace: &Path,
-        instruction: Option<&str>,
+        trial: Option<(&str, &[McpServer])>,
     ) -> Result<Command, Fault> {
         let installed = self.installed(harness, setting)?;
         let situation = Situation {
@@ -159,7 +159,8 @@ impl Adapter {
             model: &self.model,
             effort: self.wish.effort.as_deref(),
             is_subscription: self.is_subscription(),
-            trial: instruction.map(|instruction| (self.setup.as_str(), instruction)),
+            trial: trial.map(|(instruction, _)| (self.setup.as_str(), instruction)),
+            mcp_servers: trial.map_or(&[], |(_, servers)| servers),
             workspace,
             home: setting.home(),
             runtime: installed.as_ref().map(|installed| installed.runtime.program.as_path()),

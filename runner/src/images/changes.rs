@@ -1,6 +1,6 @@
 //! Work that changed an image: frozen as one layer, and laid over a fresh image for grading.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io::{self, BufReader, Write};
 use std::path::{Path, PathBuf};
@@ -9,15 +9,19 @@ use std::sync::{Arc, Mutex, PoisonError};
 use examroom_grader::Fault;
 use examroom_images::{Change, Error, LayerLimits, pack_layer, unpack_layer};
 use examroom_policies::printable;
-use examroom_sandbox::trees::{Entry, Frozen, Kind, LeftOut, Tree, WhyLeftOut};
-use examroom_sandbox::{RootChanges, Site};
+use examroom_sandbox::trees::{CopyOptions, Entry, Frozen, Kind, LeftOut, Tree, WhyLeftOut};
+use examroom_sandbox::{ImageFiles, Mount, RootChanges, Site};
+use rustix::fs::XattrFlags;
 
 use super::Machine;
+use super::machine::layers;
 use super::suspects::{self, Untrusted};
 use crate::Harness;
 
 /// What the harness and the kernel put in a room. No work reaches grading there.
 const RESERVED: [&str; 7] = ["tests", "solution", "logs", "run/examroom", "proc", "dev", "sys"];
+/// The folders under `/logs` that artifacts can fill for the verifier.
+const LOGS: [&str; 2] = ["agent", "artifacts"];
 const MAX_LEFT_OUT: usize = 100;
 
 /// An OCI layer, as a file.
@@ -32,7 +36,10 @@ pub(crate) struct Laid {
     pub(super) entries: Vec<Entry>,
     /// Those of its paths that a room has started.
     started: Mutex<BTreeSet<PathBuf>>,
-    _site: Site,
+    /// The work of the earlier steps.
+    below: Option<Arc<Laid>>,
+    /// What it has of [`LOGS`] is set aside here.
+    site: Site,
 }
 
 impl Changes {
@@ -77,6 +84,32 @@ impl Changes {
         Ok(Ok((frozen, listing)))
     }
 
+    /// Writes a layer with each of `files` at its path, and returns its hash. They are moved to the empty `folder`.
+    pub(crate) fn of_files(
+        files: &BTreeMap<PathBuf, PathBuf>,
+        folder: &Path,
+        out: &mut dyn Write,
+    ) -> Result<String, Fault> {
+        let mut last: Option<&Path> = None;
+        for (path, copy) in files {
+            // The outer one has it already, and may have a link on the way to it.
+            if last.is_some_and(|outer| path.starts_with(outer)) {
+                continue;
+            }
+            last = Some(path);
+            let place = folder.join(path.strip_prefix("/").unwrap_or(path));
+            let moved =
+                fs::create_dir_all(place.parent().unwrap_or(folder)).and_then(|()| fs::rename(copy, &place));
+            moved.map_err(Fault::file("write", &place))?;
+            if place.is_dir() {
+                // It replaces the image's folder, so that a file that the agent deleted stays deleted.
+                rustix::fs::setxattr(&place, "user.overlay.opaque", b"y", XattrFlags::empty())
+                    .map_err(|cause| Fault::file("mark", &place)(cause.into()))?;
+            }
+        }
+        Ok(pack_layer(folder, &[], &LayerLimits::default(), out).map_err(Fault::host)?.sha256)
+    }
+
     /// Copies a layer that was frozen elsewhere. Its changes are not counted.
     pub(crate) fn copy(&self, out: &mut dyn Write) -> Result<Frozen, Fault> {
         let copy = |out| {
@@ -91,6 +124,7 @@ impl Changes {
         &self,
         harness: &Harness,
         machine: &Arc<Machine>,
+        below: Option<Arc<Laid>>,
     ) -> Result<Result<Laid, String>, Fault> {
         let site = harness.scratch()?;
         let folder = site.path().join("changes");
@@ -98,6 +132,13 @@ impl Changes {
         let mut layer = BufReader::new(File::open(&self.0).map_err(Fault::file("read", &self.0))?);
         if let Err(why) = blame(unpack_layer(&mut layer, &folder, &LayerLimits::default()))? {
             return Ok(Err(format!("it is no layer of changes to an image: {why}")));
+        }
+        let is_folder = |path: &Path| path.symlink_metadata().is_ok_and(|meta| meta.is_dir());
+        for name in LOGS.into_iter().filter(|_| is_folder(&folder.join("logs"))) {
+            let from = folder.join("logs").join(name);
+            if is_folder(&from) {
+                fs::rename(&from, site.path().join(name)).map_err(Fault::file("move", &from))?;
+            }
         }
         let tree = Tree::open(&folder)?;
         let cleared = RESERVED.iter().try_for_each(|path| tree.remove(path.as_ref())).and_then(|()| {
@@ -113,7 +154,7 @@ impl Changes {
             Err(error) if error.blames_content() => Ok(Err(error.to_string())),
             entries => {
                 let (machine, started) = (Arc::clone(machine), Mutex::default());
-                Ok(Ok(Laid { folder, machine, entries: entries?, started, _site: site }))
+                Ok(Ok(Laid { folder, machine, entries: entries?, started, below, site }))
             }
         }
     }
@@ -124,8 +165,28 @@ impl Laid {
         self.entries.is_empty()
     }
 
+    /// Its folder and those below it, lowest first.
+    pub(crate) fn folders(&self) -> Vec<PathBuf> {
+        self.below.iter().flat_map(|below| below.folders()).chain([self.folder.clone()]).collect()
+    }
+
+    /// The image's files with it on top. It must outlive them.
+    pub(crate) fn files(&self, harness: &Harness) -> Result<ImageFiles, Fault> {
+        Ok(ImageFiles::open(harness.scratch()?, &[layers(&self.machine.image), self.folders()].concat())?)
+    }
+
+    /// Copies the artifacts that it has under `/logs` into a grading room's site.
+    pub(crate) fn logs(&self, site: &Site) -> Result<Vec<Mount>, Fault> {
+        let mount = |name: &str| {
+            let (source, _) = site.copy(&self.site.path().join(name), name, CopyOptions::default())?;
+            Ok(Mount { source, target: Path::new("/logs").join(name), writable: true })
+        };
+        LOGS.into_iter().filter(|name| self.site.path().join(name).exists()).map(mount).collect()
+    }
+
     /// A room is starting the program at `path`.
     pub(crate) fn note_start(&self, path: &Path) {
+        self.below.iter().for_each(|below| below.note_start(path));
         let files = &self.machine.files;
         let in_folder =
             path.parent().and_then(|parent| Some(files.real_path(parent)?.join(path.file_name()?)));
@@ -143,7 +204,8 @@ impl Laid {
     /// Its changes that could have decided the verdict. Without `is_watched`, any program may have been started.
     pub(crate) fn untrusted(&self, workdir: &Path, is_watched: bool) -> Option<Untrusted> {
         let started = self.started.lock().unwrap_or_else(PoisonError::into_inner);
-        suspects::find(self, workdir, is_watched.then_some(&started))
+        let below = self.below.as_ref().and_then(|below| below.untrusted(workdir, is_watched));
+        Untrusted::join(below, suspects::find(self, workdir, is_watched.then_some(&started)))
     }
 }
 

@@ -47,6 +47,11 @@ impl Machine {
         Ok(Arc::new(Self { image, files, trust }))
     }
 
+    /// The image's own working directory.
+    pub(crate) fn workdir(&self) -> PathBuf {
+        Path::new("/").join(self.image.config.workdir.as_deref().unwrap_or_default())
+    }
+
     /// The way to the files in `workdir`, unless that is the whole image.
     pub(crate) fn project(&self, workdir: &Path) -> Option<PathBuf> {
         self.files.real_path(workdir)?.parent()?;
@@ -109,7 +114,7 @@ impl Tenancy {
             replaces: false,
         });
         let mut layers = layers(image);
-        layers.extend(self.laid.as_ref().map(|laid| laid.folder.clone()));
+        layers.extend(self.laid.iter().flat_map(|laid| laid.folders()));
         let seeds = stores.chain(settings).collect();
         let (passing, keeps_changes) = (layers.len() - image.layers.len(), self.has_services);
         (ImageRoot { layers, passing, keeps_changes, uid: self.user.uid, gid: self.user.gid, seeds }, mounted)

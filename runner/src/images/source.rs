@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use examroom_builds::Recipe;
-use examroom_grader::{Fault, Task};
+use examroom_grader::{Fault, ImageWish, Task};
 use examroom_images::Image;
 use examroom_policies::printable;
 
@@ -30,13 +30,23 @@ pub(crate) enum Source {
 impl Source {
     /// The image that `task` describes, as Harbor reads it. What cannot be made is refused at once.
     pub(crate) fn of(task: &Task) -> Result<Option<Self>, String> {
-        let Some(wish) = &task.image else { return Ok(None) };
+        task.image.as_ref().map(|wish| Self::of_wish(wish, true)).transpose()
+    }
+
+    /// The image of its verifier, if that has one of its own.
+    pub(crate) fn of_verifier(task: &Task) -> Result<Option<Self>, String> {
+        let wish = task.separate.as_ref().and_then(|separate| separate.image.as_ref());
+        wish.map(|wish| Self::of_wish(wish, false)).transpose()
+    }
+
+    /// `is_filled` says whether a named image gets the context's files.
+    fn of_wish(wish: &ImageWish, is_filled: bool) -> Result<Self, String> {
         if let Some(key) = wish.unsupported {
             return Err(format!("this version cannot make an image for a task with {key}"));
         }
-        let context = task.dir.join("environment");
-        let has_files = fs::read_dir(&context).is_ok_and(|mut entries| entries.next().is_some());
-        Ok(Some(match wish.name.clone() {
+        let context = wish.context.clone();
+        let has_files = is_filled && fs::read_dir(&context).is_ok_and(|mut entries| entries.next().is_some());
+        Ok(match wish.name.clone() {
             Some(name) if wish.has_dockerfile || !has_files => Self::Named(name),
             Some(name) if name.contains(|c: char| !c.is_ascii_graphic() || "$\\".contains(c)) => {
                 return Err(format!("`{}` is not the name of an image", printable(&name)));
@@ -47,7 +57,7 @@ impl Source {
                     .map_err(|error| error.to_string())?;
                 Self::Built { context, time: wish.build_time }
             }
-        }))
+        })
     }
 
     /// Finds, pulls or builds it.

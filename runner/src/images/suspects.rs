@@ -39,6 +39,27 @@ pub struct Untrusted {
     pub paths: Vec<String>,
     /// How many there are.
     pub total: u64,
+    /// Whether the tests ran in the agent's own room, where anything could have decided them.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub in_place: bool,
+}
+
+impl Untrusted {
+    pub(crate) fn in_place() -> Self {
+        Self { paths: Vec::new(), total: 0, in_place: true }
+    }
+
+    /// The reasons of both. A path beyond the first 100 may be counted twice.
+    pub(crate) fn join(one: Option<Self>, other: Option<Self>) -> Option<Self> {
+        one.into_iter().chain(other).reduce(|mut all, more| {
+            let (known, new): (Vec<_>, Vec<_>) =
+                more.paths.into_iter().partition(|it| all.paths.contains(it));
+            all.paths.extend(new);
+            all.paths.truncate(MAX_NAMED);
+            let total = all.total + more.total - known.len() as u64;
+            Self { total, in_place: all.in_place || more.in_place, ..all }
+        })
+    }
 }
 
 /// What is known of one changed path.
@@ -67,7 +88,7 @@ pub(super) fn find(laid: &Laid, workdir: &Path, started: Option<&BTreeSet<PathBu
     });
     let paths = Vec::from_iter(suspects.by_ref().take(MAX_NAMED));
     let total = (paths.len() + suspects.count()) as u64;
-    (total > 0).then_some(Untrusted { paths, total })
+    (total > 0).then_some(Untrusted { paths, total, in_place: false })
 }
 
 fn is_suspect(path: &Path, facts: Facts) -> bool {

@@ -92,7 +92,9 @@ impl Builder<'_> {
                 let lines = Vec::from_iter(printed.lines().map(|line| printable(line).into_owned()));
                 let advice = match visit.trouble.refused {
                     0 => "",
-                    _ => "\nThe policy refused some of its requests. Grant them with --policy or --allow.",
+                    _ => {
+                        "\nThe policy refused some of its requests. Grant them with --policy, --allow or --allow-task-network."
+                    }
                 };
                 let (ending, folder) = (&visit.ending, recorder.folder.path().display());
                 Err(fault(format_args!(
@@ -108,8 +110,10 @@ impl Builder<'_> {
         let mut policy = Policy::default();
         (policy.network, policy.limits) = (operators.network.clone(), operators.limits.clone());
         policy.network.models.clear();
-        let (setting, recorder) =
+        let (mut setting, recorder) =
             (Setting::for_images(policy, self.harness)?, Recorder::create(&folders.new_run(), folders)?);
+        // Under Harbor a build has the public network, whatever the task says of its rooms.
+        setting.terms.is_open = self.harness.options.consent.network;
         folders.set_latest(recorder.folder.path())?;
         Ok((setting, recorder))
     }

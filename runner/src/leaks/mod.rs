@@ -61,9 +61,10 @@ impl ProxiedRooms<'_> {
             })?;
             answer.add(&folder(&real, &[], false), Role::Solution).map_err(fault)?;
         }
-        for (name, role) in [("solution", Role::Solution), ("tests", Role::Tests)] {
-            let Some(task) = task else { break };
-            answer.add(&folder(&task.dir.join(name), &[], false), role).map_err(fault)?;
+        let tests = task.iter().flat_map(|task| task.test_folders()).map(|path| (path, Role::Tests));
+        for (path, role) in task.map(|task| (task.solution_folder(), Role::Solution)).into_iter().chain(tests)
+        {
+            answer.add(&folder(&path, &[], false), role).map_err(fault)?;
         }
         let hidden = Vec::from_iter(bases.iter().flat_map(|base| self.hidden_under(base)));
         let bases = Vec::from_iter(bases.iter().map(|base| folder(base, &hidden, false)));

@@ -8,7 +8,7 @@ use examroom_grader::Fault;
 use examroom_policies::printable;
 
 use super::RunFolder;
-use super::folder::AUDIT;
+use super::folder::{AUDIT, CHANGED_PATHS};
 use super::seal::SEAL;
 use crate::Folders;
 
@@ -83,7 +83,9 @@ fn search(top: PathBuf) -> Result<Vec<PathBuf>, Fault> {
 
 /// Any of these will do, so that a run with the others removed is still found wanting.
 fn is_run(folder: &Path) -> bool {
-    [AUDIT, SEAL, "agent/patch.diff"].iter().any(|name| folder.join(name).symlink_metadata().is_ok())
+    [AUDIT, SEAL, "agent/patch.diff", CHANGED_PATHS]
+        .iter()
+        .any(|name| folder.join(name).symlink_metadata().is_ok())
 }
 
 /// Sorts `run_2` before `run_10`.

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use examroom_grader::Fault;
 use examroom_policies::{Policy, printable};
 use examroom_proxy::AuditLog;
-use examroom_sandbox::trees::{Patch, Tree};
+use examroom_sandbox::trees::{Frozen, Patch, Tree};
 use serde::Serialize;
 
 use super::result::FORMAT_VERSION;
@@ -22,14 +22,17 @@ const PENDING: &str = "pending.json";
 const PATCH: &str = "agent/patch.diff";
 /// In place of the patch, when the work was done on an image.
 const CHANGES: &str = "agent/changes.tar";
+/// The artifacts that go to the verifier, as a layer.
+const ARTIFACTS: &str = "agent/artifacts.tar";
 pub(crate) const CHANGED_PATHS: &str = "agent/changes.txt";
 pub(super) const AUDIT: &str = "audit.jsonl";
+const STEPS: &str = "steps";
 const MAX_RESULT_BYTES: u64 = 64 << 20;
 
 /// Frozen work.
 pub(crate) enum Handin {
     Patch(Patch),
-    Changes(Changes),
+    Changes { changes: Changes, artifacts: Option<Changes> },
 }
 
 /// A run's folder, for reading. It may have come from anywhere.
@@ -73,6 +76,9 @@ impl RunFolder {
     pub fn patch_path(&self) -> Result<PathBuf, Fault> {
         self.own_file(PATCH).ok_or_else(|| match self.own_file(CHANGES) {
             Some(_) => self.bad(&format!("it changed an image, so its work is {CHANGES} and no patch")),
+            None if self.path.join(STEPS).is_dir() => {
+                self.bad("each step has its own work; name RUN/steps/NAME")
+            }
             None => self.bad("no patch was frozen"),
         })
     }
@@ -84,12 +90,35 @@ impl RunFolder {
 
     /// The frozen work of either kind, if it is still what `result` names.
     pub(crate) fn handin(&self, result: &RunResult) -> Result<Handin, Fault> {
-        let Some(path) = self.own_file(CHANGES) else { return self.patch(result).map(Handin::Patch) };
-        let sha256 = File::open(&path).and_then(seal::sha256).map_err(Fault::file("read", &path))?;
-        if result.patch.as_ref().is_none_or(|frozen| frozen.sha256 != sha256) {
-            return Err(self.bad(&format!("{CHANGES} is not the work that was frozen")));
+        self.handin_of(result.patch.as_ref(), result.artifacts_sha256.as_ref())
+    }
+
+    /// The same, for a description of the work and the hash of its artifacts.
+    pub(crate) fn handin_of(
+        &self,
+        work: Option<&Frozen>,
+        artifacts: Option<&String>,
+    ) -> Result<Handin, Fault> {
+        if self.own_file(CHANGES).is_none() {
+            return self.patch_of(work).map(Handin::Patch);
         }
-        Ok(Handin::Changes(Changes(path)))
+        let layer = |name: &str, expected: Option<&String>| {
+            let hash =
+                |path: &PathBuf| File::open(path).and_then(seal::sha256).map_err(Fault::file("read", path));
+            match self.own_file(name) {
+                Some(path) if Some(&hash(&path)?) == expected => Ok(Changes(path)),
+                _ => Err(self.bad(&format!("{name} is not the work that was frozen"))),
+            }
+        };
+        Ok(Handin::Changes {
+            changes: layer(CHANGES, work.map(|frozen| &frozen.sha256))?,
+            artifacts: artifacts.map(|sha256| layer(ARTIFACTS, Some(sha256))).transpose()?,
+        })
+    }
+
+    /// The folder of one of its steps.
+    pub(crate) fn step(&self, name: &str) -> Self {
+        Self::at(self.path.join(STEPS).join(name))
     }
 
     /// Its path.
@@ -99,8 +128,12 @@ impl RunFolder {
 
     /// The frozen patch, if it is still the one that `result` names.
     pub fn patch(&self, result: &RunResult) -> Result<Patch, Fault> {
+        self.patch_of(result.patch.as_ref())
+    }
+
+    fn patch_of(&self, frozen: Option<&Frozen>) -> Result<Patch, Fault> {
         let patch = Patch::read(&self.patch_path()?)?;
-        if result.patch.as_ref().is_none_or(|frozen| frozen.sha256 != patch.sha256()) {
+        if frozen.is_none_or(|frozen| frozen.sha256 != patch.sha256()) {
             return Err(self.bad("agent/patch.diff is not the patch that was frozen"));
         }
         Ok(patch)
@@ -187,12 +220,25 @@ impl Recorder {
         Ok(Some(Self { audit: AuditLog::resume(folder.audit()).map_err(Fault::host)?, folder, lock }))
     }
 
+    /// A folder laid out like its own, for a part of the run. It writes to the same audit log.
+    pub(crate) fn part(&self, folder: &RunFolder) -> Result<Self, Fault> {
+        fs::create_dir_all(&folder.path).map_err(Fault::file("create", &folder.path))?;
+        Self::start_with(&folder.path, |_| Ok(self.audit.clone()))
+    }
+
     fn start(path: &Path) -> Result<Self, Fault> {
+        Self::start_with(path, |folder| AuditLog::create(folder.audit()).map_err(Fault::host))
+    }
+
+    fn start_with(
+        path: &Path,
+        audit: impl FnOnce(&RunFolder) -> Result<AuditLog, Fault>,
+    ) -> Result<Self, Fault> {
         let folder = RunFolder { path: path.canonicalize().map_err(Fault::file("open", path))? };
         let lock = File::open(path)
             .and_then(|file| file.lock().map(|()| file))
             .map_err(Fault::file("lock", path))?;
-        let audit = AuditLog::create(folder.audit()).map_err(Fault::host)?;
+        let audit = audit(&folder)?;
         for part in ["agent", "verifier", "artifacts"].map(|name| folder.path.join(name)) {
             fs::create_dir(&part).map_err(Fault::file("create", &part))?;
         }
@@ -226,6 +272,14 @@ impl Recorder {
         fill: impl FnOnce(&mut dyn Write) -> Result<T, Fault>,
     ) -> Result<T, Fault> {
         self.write_whole(CHANGES, true, fill)
+    }
+
+    /// Like [`Recorder::write_patch`], for the artifacts that go to the verifier.
+    pub(crate) fn write_artifacts<T>(
+        &self,
+        fill: impl FnOnce(&mut dyn Write) -> Result<T, Fault>,
+    ) -> Result<T, Fault> {
+        self.write_whole(ARTIFACTS, true, fill)
     }
 
     /// Keeps the agent's finished work, so that a kill during grading loses none of it.

@@ -8,6 +8,7 @@ mod result;
 mod seal;
 mod service;
 mod spending;
+mod steps;
 mod trajectory;
 
 pub use folder::RunFolder;

@@ -17,7 +17,9 @@ use uuid::Uuid;
 
 use super::inputs::{Inputs, PolicyRecord};
 use super::spending::{AgentResult, Times};
+use super::steps::StepResult;
 use crate::rooms::{Role, Setting};
+use crate::trials::Granted;
 use crate::{Earlier, Integrity, Untrusted};
 
 pub(super) const FORMAT_VERSION: u32 = 1;
@@ -45,9 +47,9 @@ pub struct RunResult {
     pub(crate) config: Config,
     pub(super) agent_info: AgentInfo,
     pub(super) agent_result: Option<AgentResult>,
-    verifier_result: Option<VerifierResult>,
+    pub(super) verifier_result: Option<VerifierResult>,
     verifier_environment_mode: Option<String>,
-    exception_info: Option<ExceptionInfo>,
+    pub(super) exception_info: Option<ExceptionInfo>,
     pub(super) started_at: Timestamp,
     finished_at: Option<Timestamp>,
     pub(super) environment_setup: Option<Span>,
@@ -75,6 +77,15 @@ pub struct RunResult {
     pub times: Times,
     /// The frozen patch.
     pub patch: Option<Frozen>,
+    /// The hash of the artifacts that were frozen for the verifier.
+    pub(crate) artifacts_sha256: Option<String>,
+    /// What the task asked for beyond the policy, and what it got.
+    pub(crate) granted: Option<Granted>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) step_results: Vec<StepResult>,
+    /// A verdict that was reached in the agent's room, and is yet to be weighed.
+    #[serde(skip)]
+    pub(crate) settled: Option<Verdict>,
     /// The operator's tree that `examroom run` copied.
     pub workspace: Option<PathBuf>,
     /// How the agent's room got its tree.
@@ -89,9 +100,9 @@ pub struct RunResult {
     pub without: BTreeSet<Waiver>,
     #[serde(default)]
     policy: PolicyRecord,
-    inputs: Option<Inputs>,
-    rooms: Vec<RoomRecord>,
-    toolchains: BTreeMap<String, String>,
+    pub(super) inputs: Option<Inputs>,
+    pub(super) rooms: Vec<RoomRecord>,
+    pub(super) toolchains: BTreeMap<String, String>,
     /// The end of the audit log's hash chain.
     pub audit: Option<ChainHead>,
 }
@@ -160,12 +171,12 @@ pub(super) struct AgentInfo {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-struct VerifierResult {
+pub(super) struct VerifierResult {
     rewards: BTreeMap<String, f64>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-struct ExceptionInfo {
+pub(super) struct ExceptionInfo {
     exception_type: FaultKind,
     exception_message: String,
     exception_traceback: String,
@@ -173,7 +184,7 @@ struct ExceptionInfo {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-struct RoomRecord {
+pub(super) struct RoomRecord {
     role: String,
     #[serde(flatten)]
     room: Stopped,
@@ -225,6 +236,10 @@ impl RunResult {
             native: None,
             times: Times::default(),
             patch: None,
+            artifacts_sha256: None,
+            granted: None,
+            step_results: Vec::new(),
+            settled: None,
             workspace: None,
             workspace_mode: None,
             in_place: None,
@@ -287,7 +302,8 @@ impl RunResult {
         self.verdict_kind = Some(verdict.kind);
         self.reward = Some(verdict.reward());
         self.verifier_result = Some(VerifierResult { rewards: verdict.rewards.clone() });
-        self.verifier_environment_mode = Some("separate".into());
+        let is_shared = self.untrusted.as_ref().is_some_and(|untrusted| untrusted.in_place);
+        self.verifier_environment_mode = Some(if is_shared { "shared" } else { "separate" }.into());
     }
 
     pub(crate) fn set_fault(&mut self, fault: &Fault) {

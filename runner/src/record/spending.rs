@@ -6,6 +6,7 @@ use examroom_proxy::Caller;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::steps::StepResult;
 use super::{Recorder, RunResult, Span, TRAJECTORY};
 
 /// Harbor's summary of an agent's use of models.
@@ -38,14 +39,7 @@ impl Recorder {
         provider_failure: Option<Failure>,
         result: &mut RunResult,
     ) -> Result<(), Fault> {
-        let totals = Totals { provider_failure, ..gateway.totals() };
-        result.agent_result = Some(AgentResult {
-            n_input_tokens: totals.sums.input_tokens,
-            n_cache_tokens: totals.sums.cached_tokens,
-            n_output_tokens: totals.sums.output_tokens,
-            cost_usd: totals.sums.cost_usd,
-        });
-        result.usage = Some(totals);
+        result.set_usage(Totals { provider_failure, ..gateway.totals() });
         gateway.prices().map_or(Ok(()), |prices| self.write_json("agent/prices.json", &prices))?;
         let steps = gateway.trajectory(result.agent(), &result.agent_info.version);
         steps.map_or(Ok(()), |steps| self.write_json(TRAJECTORY, &steps))
@@ -53,6 +47,16 @@ impl Recorder {
 }
 
 impl RunResult {
+    pub(super) fn set_usage(&mut self, totals: Totals) {
+        self.agent_result = Some(AgentResult {
+            n_input_tokens: totals.sums.input_tokens,
+            n_cache_tokens: totals.sums.cached_tokens,
+            n_output_tokens: totals.sums.output_tokens,
+            cost_usd: totals.sums.cost_usd,
+        });
+        self.usage = Some(totals);
+    }
+
     pub(crate) fn set_queued(&mut self, since: Timestamp) {
         self.times.queue = Some(seconds(Span { started_at: since, finished_at: self.started_at }));
     }
@@ -60,8 +64,12 @@ impl RunResult {
     pub(super) fn sum_up_times(&mut self) {
         let setup = |work: Span| Span { started_at: self.started_at, finished_at: work.started_at };
         self.environment_setup = self.agent_execution.map(setup);
-        let [setup, generation, grading] =
-            [self.environment_setup, self.agent_execution, self.verifier].map(|span| span.map(seconds));
+        let setup = self.environment_setup.map(seconds);
+        // Steps take turns, so a trial's own spans would count each kind of time in the other.
+        let mut spans = Vec::from_iter(self.step_results.iter().map(StepResult::spans));
+        spans.extend(spans.is_empty().then_some([self.agent_execution, self.verifier]));
+        let [generation, grading] = [0, 1]
+            .map(|kind| spans.iter().filter_map(|it| it[kind].map(seconds)).reduce(|sum, more| sum + more));
         self.times = Times { queue: self.times.queue, setup, generation, grading };
     }
 }

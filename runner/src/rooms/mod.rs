@@ -3,11 +3,13 @@
 mod base;
 mod budget;
 mod clients;
+mod clock;
 mod discovery;
 mod events;
 mod open;
 mod registries;
 mod setting;
+mod terms;
 mod trust;
 mod work;
 
@@ -15,7 +17,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub(crate) use base::commit_base;
-use examroom_grader::{Fault, Layout, Rooms, Visit};
+pub(crate) use clock::await_health;
+use examroom_grader::{Fault, Healthcheck, Layout, Rooms, Visit};
 use examroom_leaks::Scanner;
 use examroom_policies::Policy;
 use examroom_proxy::{AuditLog, Authority, Listeners, Proxy, ProxyConfig};
@@ -25,6 +28,7 @@ use examroom_sandbox::{Command, Output, RoomSpec, Site};
 use examroom_store::Store;
 pub(crate) use setting::Setting;
 pub use setting::complete_policy;
+pub(crate) use terms::Terms;
 pub(crate) use trust::{BUNDLE, Trust};
 pub(crate) use work::{Session, Work};
 
@@ -113,21 +117,22 @@ impl<'a> ProxiedRooms<'a> {
     }
 
     fn policy(&self) -> Policy {
-        match self.role {
-            Role::Agent | Role::Build => self.setting.policy.clone(),
-            Role::Grading => self.setting.policy.registries_only(),
-        }
+        let Setting { policy: operators, terms, .. } = &*self.setting;
+        let policy = match self.role {
+            Role::Agent | Role::Build => operators.clone(),
+            Role::Grading => operators.registries_only(),
+        };
+        terms.bind(policy, operators)
     }
 
     fn spec(&self, policy: &Policy, layout: Layout, authority: &Authority) -> RoomSpec {
-        let mut limits = policy.limits.clone();
+        let mut limits = self.setting.terms.limits_under(&policy.limits);
         if self.role != Role::Agent {
-            // The operator's time and output limits are the agent's budget, not the tests'.
+            // The operator's output limit is the agent's budget, not the tests'.
             let ceiling = self.harness.ceiling.as_ref().map(|ceiling| ceiling.limits());
-            limits.time = ceiling.and_then(|limits| limits.time);
             limits.output = ceiling.and_then(|limits| limits.output);
         }
-        limits.time = [limits.time, layout.time].into_iter().flatten().min();
+        limits.time = self.room_time(&layout);
         let hidden =
             policy.filesystem.hide.iter().filter(|path| path.is_absolute()).chain(&policy.leak.answers);
         let (image, mut files) = match &self.setting.image {
@@ -170,8 +175,10 @@ impl<'a> ProxiedRooms<'a> {
     }
 
     fn start_proxy(&self, policy: Policy, authority: Authority, capture: Capture) -> Result<Proxy, Fault> {
+        let mut gateway = self.harness.gateway.clone();
+        gateway.budget = self.setting.terms.budget.unwrap_or(gateway.budget);
         let config = ProxyConfig {
-            gateway: self.harness.gateway.clone(),
+            gateway,
             policy: Arc::new(policy),
             authority: Arc::new(authority),
             audit: self.audit.clone(),
@@ -200,12 +207,25 @@ impl Rooms for ProxiedRooms<'_> {
     fn visit(
         &self,
         site: &Site,
-        layout: Layout,
+        mut layout: Layout,
         command: &Command,
         output: &mut dyn Output,
     ) -> Result<Visit, Fault> {
-        let mut room = self.open(site, layout)?;
-        let ending = room.run(command, output)?;
+        let (image, check) = (self.setting.image.as_ref(), self.setting.terms.healthcheck.as_ref());
+        if let Some(laid) = image.and_then(|image| image.laid.as_ref()) {
+            layout.mounts.extend(laid.logs(site)?);
+        }
+        layout.overtime = check.map(Healthcheck::longest).unwrap_or_default();
+        let (mut clock, mut room) = (self.clock(&layout), self.open(site, layout)?);
+        // The work may have broken what is checked, and that is for the tests to judge.
+        if let Some(check) = check {
+            let mut run = |attempt: &Command| {
+                room.run(&Command { env: command.env.clone(), ..attempt.clone() }, &mut |_, _: &[u8]| Ok(()))
+            };
+            await_health(check, &mut run)?;
+            clock.restart();
+        }
+        let ending = clock.run(&mut room, command, output)?;
         room.close(ending)
     }
 }

@@ -49,7 +49,7 @@ impl ProxiedRooms<'_> {
         let proxy = self.start_proxy(policy, authority, capture)?;
         let (journal, name) = (proxy.journal(), self.role.name());
         let image = self.setting.image.as_ref();
-        let laid = image.and_then(|image| image.laid.clone());
+        let laid = image.and_then(|image| image.laid.clone()).filter(|_| self.role == Role::Grading);
         room.observe(Arc::new(move |event| {
             if let (Event::Exec { path, .. }, Some(laid)) = (&event, &laid) {
                 laid.note_start(path.as_ref());

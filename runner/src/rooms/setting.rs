@@ -12,8 +12,9 @@ use examroom_toolchains::Toolchain;
 
 use super::discovery::Discovery;
 use super::registries;
+use super::terms::Terms;
 use super::trust::Trust;
-use crate::images::Tenancy;
+use crate::images::{Laid, Machine, Tenancy};
 use crate::{Folders, Harness};
 
 #[derive(Debug, Clone)]
@@ -27,6 +28,7 @@ pub(crate) struct Setting {
     pub(super) trust: Trust,
     /// The rooms' root, if not the host's.
     pub(crate) image: Option<Tenancy>,
+    pub(crate) terms: Terms,
 }
 
 impl Setting {
@@ -92,7 +94,38 @@ impl Setting {
 
         let homes = toolchains.iter().map(|toolchain| &toolchain.home);
         let trust = Trust::find(grants.iter().chain(homes), &grants);
-        Ok(Self { policy, toolchains, env, grants, home_files: clients.files, trust, image: None })
+        Ok(Self {
+            policy,
+            toolchains,
+            env,
+            grants,
+            home_files: clients.files,
+            trust,
+            image: None,
+            terms: Terms::default(),
+        })
+    }
+
+    pub(crate) fn under(&self, terms: Terms) -> Arc<Self> {
+        Arc::new(Self { terms, ..self.clone() })
+    }
+
+    pub(crate) fn machine(&self) -> Result<&Arc<Machine>, Fault> {
+        Ok(&self.image.as_ref().ok_or_else(|| Fault::host("the task's image is not ready"))?.machine)
+    }
+
+    /// The same with frozen work on top of its image.
+    pub(crate) fn with_work(&self, laid: &Arc<Laid>) -> Arc<Self> {
+        let image = self.image.clone().map(|mut image| {
+            image.laid = Some(Arc::clone(laid));
+            image
+        });
+        Arc::new(Self { image, ..self.clone() })
+    }
+
+    /// A value of the host's, as a room may have it.
+    pub(crate) fn without_secrets(&self, value: String) -> String {
+        without_secrets(value, &self.policy)
     }
 
     /// The home folder, as a room sees it.

@@ -1,7 +1,7 @@
 //! The agent's half of a run: its work in a room, and the freeze.
 
 use std::collections::BTreeMap;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use examroom_grader::{Fault, FaultKind, Layout};
 use examroom_sandbox::trees::{Frozen, Tracked};
@@ -15,6 +15,7 @@ use jiff::Timestamp;
 
 use super::ProxiedRooms;
 use super::budget::Budgeted;
+use super::clock::Clock;
 use super::open::OpenRoom;
 use crate::RunResult;
 use crate::images::{Changes, Machine};
@@ -50,6 +51,9 @@ pub(crate) struct Session<'a> {
     /// The agent's own command, if it is one, and how it ended.
     ran: Option<(Command, Ending)>,
     started_at: Timestamp,
+    /// Set once only the task's own commands are left.
+    finished_at: Option<Timestamp>,
+    clock: Clock,
 }
 
 impl Work<'_> {
@@ -74,10 +78,21 @@ impl Work<'_> {
         let tape = Tape::create(recorder, self.input, echo)?;
         result.set_inputs(&rooms.setting, &self.command(&Command::default()), self.instruction);
         let started_at = Timestamp::now();
-        let room = rooms.open(self.site, layout)?;
-        let mut session = Session { rooms, recorder, result, work: &self, room, tape, ran: None, started_at };
+        let (clock, room) = (rooms.clock(&layout), rooms.open(self.site, layout)?);
+        let mut session = Session {
+            rooms,
+            recorder,
+            result,
+            work: &self,
+            room,
+            tape,
+            ran: None,
+            started_at,
+            finished_at: None,
+            clock,
+        };
         let acted = act(&mut session);
-        let Session { result, room, tape, ran, started_at, .. } = session;
+        let Session { result, room, tape, ran, started_at, finished_at, .. } = session;
         let (ending, fault) = match acted {
             Ok(ending) => (ending, None),
             // The room is sound, so the work up to here is kept.
@@ -88,7 +103,7 @@ impl Work<'_> {
         };
         let (gateway, mut span, mut outage) = (room.gateway(), Span::since(started_at), None);
         let visit = room.close_and(ending, || {
-            span = Span::since(started_at);
+            span.finished_at = finished_at.unwrap_or_else(Timestamp::now);
             outage = self.is_graded.then(|| gateway.check_provider(&interrupt::requested)).flatten();
         })?;
         let fault = fault.or(outage.as_ref().map(|failure| Fault::new(FaultKind::Provider, failure)));
@@ -156,8 +171,9 @@ impl Session<'_> {
     pub(crate) fn run_agent(&mut self, command: &Command) -> Result<Ending, Fault> {
         let command = self.work.command(command);
         self.result.set_inputs(&self.rooms.setting, &command, self.work.instruction);
+        let gateway = self.room.gateway();
         let ending = match self.work.is_graded {
-            true => self.room.run(&command, &mut Budgeted::new(&mut self.tape, self.room.gateway()))?,
+            true => self.clock.run(&mut self.room, &command, &mut Budgeted::new(&mut self.tape, gateway))?,
             false => self.room.run(&command, &mut self.tape)?,
         };
         self.ran = Some((command, ending.clone()));
@@ -170,7 +186,28 @@ impl Session<'_> {
         command: &Command,
         output: &mut dyn Output,
     ) -> Result<Ending, Fault> {
-        self.room.run(&self.work.command(command), output)
+        self.clock.run(&mut self.room, &self.work.command(command), output)
+    }
+
+    /// Runs a command of the task's, which has its own time.
+    pub(crate) fn run_within(
+        &mut self,
+        time: Option<Duration>,
+        command: &Command,
+        output: &mut dyn Output,
+    ) -> Result<Ending, Fault> {
+        Clock::start(time).run(&mut self.room, &self.work.command(command), output)
+    }
+
+    /// The task's own set-up is over, and the agent's time begins.
+    pub(crate) fn begin_work(&mut self) {
+        self.end_setup();
+        self.clock.restart();
+    }
+
+    /// What follows is not the agent's time.
+    pub(crate) fn end_work(&mut self) {
+        self.finished_at = Some(Timestamp::now());
     }
 
     /// Counts the time so far as set-up, not as the agent's.
@@ -192,16 +229,16 @@ impl Session<'_> {
         self.room.live()
     }
 
-    /// When the room's time limit ends it.
+    /// When the agent's time is up.
     pub(crate) fn deadline(&self) -> Option<Instant> {
-        self.room.deadline
+        self.clock.deadline().into_iter().chain(self.room.deadline).min()
     }
 }
 
 impl Workroom for Session<'_> {
     fn run(&mut self, command: &Command, output: &mut dyn Output) -> Result<Ending, Fault> {
         let tape = &mut self.tape;
-        self.room.run(&self.work.command(command), &mut |stream, bytes: &[u8]| {
+        self.clock.run(&mut self.room, &self.work.command(command), &mut |stream, bytes: &[u8]| {
             tape.receive(stream, bytes)?;
             output.receive(stream, bytes)
         })

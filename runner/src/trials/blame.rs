@@ -3,6 +3,7 @@
 //! A time-out, a missing reward or a refused download in grading could be either. The same grading of a
 //! tree that the agent did not touch decides, so no patch can turn its own zero into an error.
 
+use std::path::Path;
 use std::sync::OnceLock;
 
 use examroom_grader::{Failure, Fault, FaultKind, Reason, Verdict, Visit};
@@ -12,7 +13,7 @@ use super::exam::Grading;
 use super::grading::Graded;
 use super::{Agent, Exam};
 use crate::RunResult;
-use crate::record::{Handin, Recorder};
+use crate::record::Recorder;
 use crate::rooms::Role;
 
 /// The control gradings of one task, each made at most once.
@@ -24,21 +25,16 @@ pub(super) struct Controls {
 
 impl Exam<'_> {
     /// Grades a patch, and returns a fault instead of a failure that is not the patch's doing.
-    pub(super) fn grade_fairly(
-        &self,
-        work: &Handin,
-        recorder: &Recorder,
-        result: &mut RunResult,
-    ) -> Result<Verdict, Fault> {
+    pub(super) fn grade_fairly(&self, recorder: &Recorder, result: &mut RunResult) -> Result<Verdict, Fault> {
         let could_be_an_outage = |verdict: &Verdict, visits: &[Visit]| {
             let troubled = |visit: &Visit| {
                 visit.trouble.registry_unreachable.is_some() || visit.trouble.registry_errors > 0
             };
             verdict.failure.as_ref().is_some_and(depends_on_downloads) && visits.iter().any(troubled)
         };
-        let mut graded = self.grade_once(Some(work), recorder)?;
+        let mut graded = self.grade_frozen(recorder, result)?;
         if could_be_an_outage(&graded.verdict, &graded.visits) {
-            graded = self.grade_once(Some(work), recorder)?;
+            graded = self.grade_frozen(recorder, result)?;
         }
         let Graded { verdict, visits, untrusted } = graded;
         result.untrusted = untrusted;
@@ -62,13 +58,13 @@ impl Exam<'_> {
     fn check_controls(&self, failure: &Failure) -> Result<(), Fault> {
         let mut broken = None;
         if gave_no_answer(failure) && matches!(*self.grading, Grading::Script(_)) {
-            let base = self.controls.base.get_or_init(|| self.control(None)).clone()?;
+            let base = self.controls.base.get_or_init(|| self.control_base()).clone()?;
             let Some(failure) = base.filter(gave_no_answer) else { return Ok(()) };
             broken = Some(("the untouched base gets no verdict either", failure));
         }
-        if self.task.solution().is_some() {
-            let reference =
-                self.controls.reference.get_or_init(|| self.control(Some(&Agent::Oracle))).clone()?;
+        let mut steps = std::iter::successors(Some(self), |step| step.previous.as_deref());
+        if steps.all(|step| step.task.solution().is_some()) {
+            let reference = self.controls.reference.get_or_init(|| self.control_reference()).clone()?;
             broken = reference.map(|failure| ("the task's own solution fails here too", failure));
         }
         broken.map_or(Ok(()), |(what, failure)| {
@@ -80,22 +76,39 @@ impl Exam<'_> {
         })
     }
 
-    /// Grades an agent's work, or the base, with no record kept.
-    fn control(&self, agent: Option<&Agent>) -> Result<Option<Failure>, Fault> {
+    /// Grades the base, with no record kept.
+    fn control_base(&self) -> Result<Option<Failure>, Fault> {
+        let (scratch, exam) = (self.harness.scratch()?, self.carrying(None));
+        Ok(exam.grade_once(None, &Recorder::claim(scratch.path())?)?.verdict.failure)
+    }
+
+    /// The same for the oracle's work.
+    fn control_reference(&self) -> Result<Option<Failure>, Fault> {
         let scratch = self.harness.scratch()?;
-        let recorder = Recorder::claim(scratch.path())?;
-        let mut work = None;
-        if let Some(agent) = agent {
-            let mut result = self.begin(&recorder, agent.config());
-            if let Err(why) = agent.work(self, &recorder, &mut result)? {
-                return Ok(Some(Failure::new(Reason::BadPatch, why)));
-            }
-            if examroom_sandbox::interrupt::requested() {
-                return Err(Fault::new(FaultKind::Interrupted, "interrupted"));
-            }
-            work = Some(recorder.folder.handin(&result)?);
+        match self.solve(scratch.path())? {
+            Ok((exam, recorder, result)) => Ok(exam.grade_frozen(&recorder, &result)?.verdict.failure),
+            Err(why) => Ok(Some(Failure::new(Reason::BadPatch, why))),
         }
-        Ok(self.grade_once(work.as_ref(), &recorder)?.verdict.failure)
+    }
+
+    /// Has the oracle work on each step up to this one, with its records in `folder`.
+    fn solve(&self, folder: &Path) -> Result<Result<(Self, Recorder, RunResult), String>, Fault> {
+        let mut exam = self.ready()?.carrying(None);
+        if let Some(previous) = &self.previous {
+            let carried = match previous.solve(folder)? {
+                Ok((exam, recorder, result)) => exam.carry(recorder.folder.handin(&result)?)?,
+                Err(why) => Err(why),
+            };
+            match carried {
+                Ok(carried) => exam.carried = Some(carried),
+                Err(why) => return Ok(Err(why)),
+            }
+        }
+        let recorder = Recorder::claim(folder)?;
+        let mut result = exam.begin(&recorder, Agent::Oracle.config());
+        let worked = Agent::Oracle.work(&exam, &recorder, &mut result)?;
+        super::workers::check_all_done()?;
+        Ok(worked.map(|()| (exam, recorder, result)))
     }
 }
 

@@ -1,7 +1,7 @@
 //! A task made ready for trials.
 
 use std::env;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use examroom_grader::{Candidate, Fault, Judge, Rooms, ScriptJudge, Task};
@@ -12,9 +12,11 @@ use examroom_sandbox::trees::Patch;
 use examroom_store::Store;
 use examroom_suite::{Base, Examiner, Tool};
 
+use super::Granted;
 use super::blame::Controls;
-use crate::images::{Machine, Source};
-use crate::rooms::{ProxiedRooms, Role, Setting, commit_base};
+use super::steps::Carried;
+use crate::images::{Changes, Laid, Machine, Source};
+use crate::rooms::{ProxiedRooms, Role, Setting, Terms, commit_base};
 use crate::{Harness, Rootfs};
 
 /// A task, its judge, and the policy of its rooms. Its trials share one committed base, and one image.
@@ -23,7 +25,7 @@ pub struct Exam<'a> {
     pub(super) harness: &'a Harness,
     pub(super) task: Task,
     pub(super) setting: Arc<Setting>,
-    /// The same, but for its user.
+    /// The same, but for its user, its terms and perhaps its image.
     pub(super) grading_setting: Arc<Setting>,
     pub(super) grading: Arc<Grading>,
     pub(super) controls: Arc<Controls>,
@@ -33,14 +35,34 @@ pub struct Exam<'a> {
     pub(super) changes_image: bool,
     /// The image of its rooms, until it is [`Exam::ready`].
     pub(super) source: Option<Source>,
+    /// That of a verifier that has its own.
+    verifier_source: Option<Source>,
+    /// The working directory of its grading rooms.
+    pub(super) grading_workdir: PathBuf,
+    /// Whether the tests run in the agent's own room.
+    pub(super) is_in_place: bool,
+    pub(super) granted: Granted,
+    /// Its steps, the first of which it is otherwise the same as.
+    pub(super) steps: Vec<Arc<Self>>,
+    /// The step before this one.
+    pub(super) previous: Option<Arc<Self>>,
+    /// In one trial, the work so far.
+    pub(super) carried: Option<Carried>,
+    shared: Arc<Shared>,
     made: Arc<Made>,
 }
 
-/// What is made when the first trial needs it.
+/// What is made for all steps, when the first trial needs it.
 #[derive(Default)]
-struct Made {
+struct Shared {
     base: OnceLock<Result<Base, Fault>>,
     machine: OnceLock<Result<Arc<Machine>, Fault>>,
+}
+
+/// The same for one step.
+#[derive(Default)]
+struct Made {
+    verifier_machine: OnceLock<Result<Arc<Machine>, Fault>>,
     scanner: OnceLock<Result<Option<Arc<Scanner>>, Fault>>,
 }
 
@@ -52,7 +74,21 @@ pub(super) enum Grading {
 impl<'a> Exam<'a> {
     /// Reads the task in `dir`, installs its toolchains, and refuses whatever would spoil its trials.
     pub fn open(harness: &'a Harness, dir: &Path) -> Result<Self, Fault> {
-        let task = Task::load(dir)?;
+        let (mut task, shared) = (Task::load(dir)?, Arc::default());
+        let mut steps: Vec<Arc<Self>> = Vec::new();
+        for step in std::mem::take(&mut task.steps) {
+            steps.push(Arc::new(Self {
+                previous: steps.last().cloned(),
+                ..Self::of(harness, dir, step, &shared)?
+            }));
+        }
+        match steps.first().map(|first| Self::clone(first)) {
+            Some(first) => Ok(Self { steps, ..first }),
+            None => Self::of(harness, dir, task, &shared),
+        }
+    }
+
+    fn of(harness: &'a Harness, dir: &Path, mut task: Task, shared: &Arc<Shared>) -> Result<Self, Fault> {
         let bad =
             |why: String| Fault::input(format_args!("task {}: {why}", printable(&dir.to_string_lossy())));
         let examiner = match &task.suite {
@@ -79,20 +115,32 @@ impl<'a> Exam<'a> {
         let setting =
             harness.setting_for(examiner.as_ref().map(|examiner| examiner.policy()), source.is_some())?;
         let setting = setting.for_project(task.workspace().as_deref())?;
-        let verifier = task.verifier.fill(&setting.env).map_err(|fault| bad(fault.message))?;
-        task.agent.fill(&setting.env).map_err(|fault| bad(fault.message))?;
-        let grading =
-            examiner.map_or_else(|| Grading::Script(ScriptJudge::new(&task, verifier)), Grading::Suite);
+        let is_in_place =
+            super::verifier::arrange(&mut task, changes_image, &harness.options.consent).map_err(bad)?;
+        let mut granted = Granted::default();
+        granted.fill(harness, &setting, &mut task);
+        let terms = granted.terms(harness, &task, Role::Agent);
+        let healthcheck = task.separate.as_ref().map_or(&task.healthcheck, |it| &it.healthcheck).clone();
+        let grading_terms = Terms { healthcheck, ..granted.terms(harness, &task, Role::Grading) };
+        let grading = examiner.map_or_else(|| Grading::Script(ScriptJudge::new(&task)), Grading::Suite);
         Ok(Self {
             harness,
+            verifier_source: Source::of_verifier(&task).map_err(bad)?,
+            grading_workdir: task.workdir.clone(),
             task,
-            grading_setting: Arc::clone(&setting),
-            setting,
+            grading_setting: setting.under(grading_terms),
+            setting: setting.under(terms),
             grading: Arc::new(grading),
             reference_store: harness.reference_store.clone(),
             controls: Arc::default(),
             changes_image,
             source,
+            is_in_place,
+            granted,
+            steps: Vec::new(),
+            previous: None,
+            carried: None,
+            shared: Arc::clone(shared),
             made: Arc::default(),
         })
     }
@@ -101,23 +149,40 @@ impl<'a> Exam<'a> {
     pub(super) fn ready(&self) -> Result<Self, Fault> {
         let mut exam = self.clone();
         let Some(source) = exam.source.take() else { return Ok(exam) };
-        let make = || Machine::open(self.harness, source.get(self.harness)?);
-        let machine = self.made.machine.get_or_init(make).clone()?;
+        let make = |source: &Source| Machine::open(self.harness, source.get(self.harness)?);
+        let machine = self.shared.machine.get_or_init(|| make(&source)).clone()?;
+        let verifiers = match &self.verifier_source {
+            Some(source) => self.made.verifier_machine.get_or_init(|| make(source)).clone()?,
+            None => Arc::clone(&machine),
+        };
         let wish = self.task.image.as_ref().filter(|_| self.changes_image);
         let mut setting = Arc::clone(&self.setting);
         if let Some(wish) = wish {
-            let own = machine.image.config.workdir.as_deref().unwrap_or_default();
-            exam.task.workdir = wish.workdir.clone().unwrap_or_else(|| Path::new("/").join(own));
+            exam.task.workdir = wish.workdir.clone().unwrap_or_else(|| machine.workdir());
+            exam.grading_workdir = match &self.task.separate {
+                Some(separate) => separate.workdir.clone().unwrap_or_else(|| verifiers.workdir()),
+                None => exam.task.workdir.clone(),
+            };
             setting = setting.for_project(machine.project(&exam.task.workdir).as_deref())?;
         }
-        let on_image = |user: Option<&String>| -> Result<_, Fault> {
+        let on_image = |machine: &Arc<Machine>, user: Option<&String>, terms: &Terms| -> Result<_, Fault> {
             let mut tenancy = machine.tenancy(user.map(String::as_str))?;
             tenancy.has_services = self.changes_image;
-            Ok(Arc::new(setting.on(tenancy)))
+            Ok(setting.on(tenancy).under(terms.clone()))
         };
-        exam.setting = on_image(wish.and_then(|wish| wish.agent_user.as_ref()))?;
-        exam.grading_setting = on_image(wish.and_then(|wish| wish.verifier_user.as_ref()))?;
+        exam.setting =
+            on_image(&machine, wish.and_then(|wish| wish.agent_user.as_ref()), &self.setting.terms)?;
+        exam.grading_setting = on_image(
+            &verifiers,
+            wish.and_then(|wish| wish.verifier_user.as_ref()),
+            &self.grading_setting.terms,
+        )?;
         Ok(exam)
+    }
+
+    /// The same, with rooms that start from this earlier work.
+    pub(super) fn carrying(&self, carried: Option<Carried>) -> Self {
+        Self { carried, ..self.clone() }
     }
 
     /// The task.
@@ -126,7 +191,7 @@ impl<'a> Exam<'a> {
     }
 
     pub(super) fn base(&self) -> Result<&Path, Fault> {
-        let base = self.made.base.get_or_init(|| {
+        let base = self.shared.base.get_or_init(|| {
             commit_base(self.harness, self.task.workspace().as_deref(), &self.setting.policy.filesystem.hide)
         });
         base.as_ref().map(|base| base.path.as_path()).map_err(Fault::clone)
@@ -150,18 +215,42 @@ impl<'a> Exam<'a> {
 
     /// The agent's rooms, which the task's answer is kept out of.
     pub(super) fn guarded_rooms(&self, audit: &AuditLog) -> Result<ProxiedRooms<'a>, Fault> {
-        let rooms = self.rooms(Role::Agent, audit);
+        let mut rooms = self.rooms(Role::Agent, audit);
+        if let Some(laid) = self.carried_layers() {
+            rooms.setting = rooms.setting.with_work(&laid);
+        }
         let derive = || {
+            let steps = std::iter::successors(Some(self), |step| step.previous.as_deref());
+            let given = steps.filter_map(|step| step.task.step_files());
             let image = self.setting.image.as_ref().filter(|_| self.changes_image);
             let Some(image) = image else {
-                return rooms.derive_scanner(Some(&self.task), self.task.workspace().as_slice());
+                return rooms
+                    .derive_scanner(Some(&self.task), &Vec::from_iter(given.chain(self.task.workspace())));
             };
             // The build may put the context's files anywhere.
             let context = Some(self.task.dir.join("environment")).filter(|context| context.is_dir());
-            let bases = image.machine.project(&self.task.workdir).into_iter().chain(context);
+            let bases = image.machine.project(&self.task.workdir).into_iter().chain(context).chain(given);
             rooms.derive_scanner(Some(&self.task), &Vec::from_iter(bases))
         };
         Ok(ProxiedRooms { scanner: self.made.scanner.get_or_init(derive).clone()?, ..rooms })
+    }
+
+    /// Grading rooms. Where they have more than the registries, the work must not fetch the answer there either.
+    pub(super) fn grading_rooms(&self, audit: &AuditLog) -> Result<ProxiedRooms<'a>, Fault> {
+        let guarded = self.grading_setting.terms.is_open.then(|| self.guarded_rooms(audit)).transpose()?;
+        Ok(ProxiedRooms { scanner: guarded.and_then(|it| it.scanner), ..self.rooms(Role::Grading, audit) })
+    }
+
+    /// Unpacks the agent's changes, over those of the earlier steps. The inner error says why they are no layer.
+    pub(super) fn lay(&self, changes: &Changes) -> Result<Result<Arc<Laid>, String>, Fault> {
+        Ok(changes.lay(self.harness, self.setting.machine()?, self.carried_layers())?.map(Arc::new))
+    }
+
+    fn carried_layers(&self) -> Option<Arc<Laid>> {
+        match self.carried.as_ref()? {
+            Carried::Layers(laid) => Some(Arc::clone(laid)),
+            Carried::Patch(_) => None,
+        }
     }
 
     /// The work to grade in `rooms`: the base with a patch, or whatever their image holds.
@@ -172,7 +261,7 @@ impl<'a> Exam<'a> {
         logs: &'c Path,
     ) -> Result<Candidate<'c>, Fault> {
         Ok(match self.changes_image {
-            true => Candidate::in_image(&self.task.workdir, rooms, logs),
+            true => Candidate::in_image(&self.grading_workdir, rooms, logs),
             false => Candidate::new(self.base()?, patch, &self.task.workdir, rooms, logs),
         })
     }
@@ -185,8 +274,8 @@ impl<'a> Exam<'a> {
     }
 
     /// The judge of the task's public checks, if it has any.
-    pub(super) fn public_judge(&self) -> Result<Option<ScriptJudge>, Fault> {
-        Ok(ScriptJudge::public(&self.task, self.task.verifier.fill(&self.setting.env)?))
+    pub(super) fn public_judge(&self) -> Option<ScriptJudge> {
+        ScriptJudge::public(&self.task)
     }
 
     pub(super) fn tools(&self) -> Vec<Box<dyn Tool + '_>> {

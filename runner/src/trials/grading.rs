@@ -6,11 +6,12 @@ use examroom_grader::{Failure, Fault, FaultKind, Reason, Rooms, Verdict, Visit};
 use examroom_sandbox::Command;
 use examroom_sandbox::trees::Patch;
 
-use super::Exam;
-use crate::Untrusted;
-use crate::images::Changes;
+use super::steps::Carried;
+use super::{Agent, Exam};
+use crate::images::{Changes, Laid};
 use crate::record::{Handin, Recorder};
-use crate::rooms::{ProxiedRooms, Role};
+use crate::rooms::ProxiedRooms;
+use crate::{RunFolder, RunResult, Untrusted};
 
 pub(super) struct Graded {
     pub(super) verdict: Verdict,
@@ -19,37 +20,79 @@ pub(super) struct Graded {
 }
 
 impl Exam<'_> {
-    /// With no work, it grades the untouched base.
+    /// Grades the work that `result` describes, unless the agent's room has settled its verdict.
+    pub(super) fn grade_frozen(&self, recorder: &Recorder, result: &RunResult) -> Result<Graded, Fault> {
+        match result.settled.clone() {
+            Some(verdict) => Ok(Graded { verdict, visits: Vec::new(), untrusted: result.untrusted.clone() }),
+            None => self.grade_once(Some(&recorder.folder.handin(result)?), recorder),
+        }
+    }
+
+    /// With no work, it grades the untouched base. A step may well change nothing, so its tests always run.
     pub(super) fn grade_once(&self, work: Option<&Handin>, recorder: &Recorder) -> Result<Graded, Fault> {
-        let rooms = self.rooms(Role::Grading, &recorder.audit);
+        let (rooms, is_step) = (self.grading_rooms(&recorder.audit)?, self.task.step.is_some());
         match work {
+            None if self.task.separate.is_some() => self.grade_apart(None, recorder),
             None => self.grade_in(&rooms, None, recorder),
+            Some(Handin::Patch(patch)) if patch.is_empty() && is_step => {
+                self.grade_in(&rooms, None, recorder)
+            }
             Some(Handin::Patch(patch)) if patch.is_empty() => {
                 Ok(refused(Reason::EmptyPatch, "nothing was changed"))
             }
             Some(Handin::Patch(patch)) if !self.changes_image => self.grade_in(&rooms, Some(patch), recorder),
-            Some(Handin::Changes(changes)) if self.changes_image => {
-                self.grade_changes(changes, rooms, recorder)
+            Some(Handin::Changes { changes, artifacts }) if self.changes_image => {
+                match (self.lay(changes)?, artifacts) {
+                    (Err(why), _) => Ok(refused(Reason::BadPatch, why)),
+                    (Ok(laid), Some(artifacts)) => self.grade_artifacts(artifacts, Some(laid), recorder),
+                    (Ok(laid), None) if laid.is_empty() && !is_step => {
+                        Ok(refused(Reason::EmptyPatch, "nothing was changed"))
+                    }
+                    (Ok(laid), None) if self.task.separate.is_some() => {
+                        self.grade_apart(Some(laid), recorder)
+                    }
+                    (Ok(laid), None) => self.grade_laid(&laid, recorder),
+                }
             }
             Some(_) => Err(Fault::input("that work was done under another --rootfs; pass the same one")),
         }
     }
 
-    fn grade_changes(
+    /// For work that came with no artifacts: takes them from a room in which no one does anything more.
+    fn grade_apart(&self, work: Option<Arc<Laid>>, recorder: &Recorder) -> Result<Graded, Fault> {
+        let (scratch, idler) = (self.harness.scratch()?, Agent::Command(String::new()));
+        let own = recorder.part(&RunFolder::at(scratch.path().join("record")))?;
+        let exam = self.carrying(work.map(Carried::Layers));
+        let mut result = exam.begin(&own, idler.config());
+        if let Err(why) = idler.work(&exam, &own, &mut result)? {
+            return Ok(refused(Reason::BadPatch, why));
+        }
+        match own.folder.handin(&result)? {
+            Handin::Changes { artifacts: Some(artifacts), .. } => {
+                self.grade_artifacts(&artifacts, None, recorder)
+            }
+            _ => Err(Fault::host("no artifacts were frozen")),
+        }
+    }
+
+    /// A verifier of its own gets them without the `work`.
+    fn grade_artifacts(
         &self,
-        changes: &Changes,
-        rooms: ProxiedRooms,
+        artifacts: &Changes,
+        work: Option<Arc<Laid>>,
         recorder: &Recorder,
     ) -> Result<Graded, Fault> {
-        let mut setting = (*rooms.setting).clone();
-        let image = setting.image.as_mut().ok_or_else(|| Fault::host("the task's image is not ready"))?;
-        let laid = match changes.lay(self.harness, &image.machine)? {
-            Ok(laid) if laid.is_empty() => return Ok(refused(Reason::EmptyPatch, "nothing was changed")),
-            Ok(laid) => Arc::clone(image.laid.insert(Arc::new(laid))),
-            Err(why) => return Ok(refused(Reason::BadPatch, why)),
-        };
+        let below = work.filter(|_| self.task.separate.is_none());
+        match artifacts.lay(self.harness, self.grading_setting.machine()?, below)? {
+            Ok(laid) => self.grade_laid(&Arc::new(laid), recorder),
+            Err(why) => Ok(refused(Reason::BadPatch, why)),
+        }
+    }
+
+    fn grade_laid(&self, laid: &Arc<Laid>, recorder: &Recorder) -> Result<Graded, Fault> {
+        let rooms = self.grading_rooms(&recorder.audit)?;
         let changed =
-            ProxiedRooms { setting: Arc::new(setting), ..self.rooms(Role::Grading, &recorder.audit) };
+            ProxiedRooms { setting: rooms.setting.with_work(laid), ..self.grading_rooms(&recorder.audit)? };
         match self.grade_in(&changed, None, recorder) {
             Ok(graded) => Ok(Graded {
                 untrusted: laid.untrusted(&self.task.workdir, rooms.setup().is_watched),
@@ -79,7 +122,7 @@ impl Exam<'_> {
     }
 
     fn can_start(&self, rooms: &ProxiedRooms) -> bool {
-        let layout = examroom_grader::Layout { workdir: self.task.workdir.clone(), ..Default::default() };
+        let layout = examroom_grader::Layout { workdir: self.grading_workdir.clone(), ..Default::default() };
         let visit = |site| rooms.visit(&site, layout, &Command::shell(""), &mut |_, _: &[u8]| Ok(()));
         rooms.site().and_then(visit).is_ok()
     }

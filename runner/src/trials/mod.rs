@@ -1,18 +1,24 @@
 //! Trials: an agent's work on a task, and its grade.
 
 mod agent;
+mod artifacts;
 mod blame;
+mod consent;
 mod evaluation;
 mod exam;
 mod extra;
 mod grading;
 mod prefetch;
 mod regrade;
+mod steps;
 mod trial;
 mod validate;
+mod verifier;
 mod workers;
 
 pub use agent::{Agent, Equipment, Native};
+pub use consent::Consent;
+pub(crate) use consent::Granted;
 pub use evaluation::{Evaluation, Progress};
 pub use exam::Exam;
 pub use extra::Extra;

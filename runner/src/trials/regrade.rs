@@ -2,17 +2,20 @@
 
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use examroom_grader::{Fault, Task};
+use examroom_grader::{Failure, Fault, Reason, Task, Verdict};
 use examroom_policies::printable;
 use examroom_sandbox::interrupt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use super::trial::copy_patch;
 use super::workers::{check_all_done, in_parallel};
-use super::{Exam, Submission, Trial};
-use crate::{Harness, Integrity, Outcome, RunFolder};
+use super::{Exam, Trial};
+use crate::record::{Handin, Recorder};
+use crate::{Harness, Outcome, RunFolder, RunResult};
 
 /// The trial that a record grades again, and the verdict that it had.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -27,9 +30,6 @@ pub struct Earlier {
     pub reward: Option<f64>,
     /// When its patch was first graded. Registries' indexes are served as they were then.
     graded_at: Option<Timestamp>,
-    /// Grading again says nothing new about the agent, so this goes into the new result.
-    #[serde(skip)]
-    pub(super) integrity: Option<Integrity>,
 }
 
 /// A trial that can be graded again.
@@ -54,7 +54,9 @@ impl Regrade {
         for folder in runs {
             let is_finished = folder.result_path().symlink_metadata().is_ok();
             let why = match is_finished.then(|| folder.result()).transpose()? {
-                Some(result) if result.patch.is_some() => {
+                Some(result)
+                    if result.patch.is_some() || result.step_results.iter().any(|it| it.patch.is_some()) =>
+                {
                     planned.push(Self::prepare(Trial { folder, result }, &mut known, !tasks.is_empty())?);
                     continue;
                 }
@@ -94,12 +96,50 @@ impl Regrade {
         let graded_at = first.or(result.verifier.map(|span| span.finished_at));
         let mut exam = Exam::open(harness, &self.task)?;
         if let Some(time) = graded_at {
+            for exam in exam.steps.iter_mut().map(Arc::make_mut) {
+                exam.reference_store = exam.reference_store.at(time);
+            }
             exam.reference_store = exam.reference_store.at(time);
         }
-        let (outcome, reward, integrity) = (result.outcome.clone(), result.reward, result.integrity.clone());
-        let earlier =
-            Earlier { run: folder.path().into(), id: result.id, outcome, reward, graded_at, integrity };
-        exam.grade_after(Some(earlier), &Submission::Patch(folder.handin_path()?), out)
+        if exam.steps.is_empty() != result.step_results.is_empty() {
+            return Err(Fault::input(
+                "of this trial and its task, only one has steps; give its own as --task",
+            ));
+        }
+        let source = if exam.steps.is_empty() { folder.handin_path()? } else { folder.path().into() };
+        let (recorder, mut again) = exam.begin_submission(&source, out)?;
+        let (run, outcome) = (folder.path().into(), result.outcome.clone());
+        again.regrades = Some(Earlier { run, id: result.id, outcome, reward: result.reward, graded_at });
+        // Grading again says nothing new about the agent.
+        again.integrity.clone_from(&result.integrity);
+        if exam.steps.is_empty() {
+            let worked = adopt(folder.handin(result)?, &recorder, &mut again);
+            return exam.conclude(recorder, again, worked.map(Ok));
+        }
+        let graded =
+            exam.take_steps(result.step_results.len(), &recorder, &mut again, &|step, own, record| {
+                self.adopt_step(step, own, record).map(Ok)
+            });
+        exam.finish(recorder, again, graded)
+    }
+
+    fn adopt_step(&self, exam: &Exam, recorder: &Recorder, record: &mut RunResult) -> Result<(), Fault> {
+        let Trial { folder, result } = &self.earlier;
+        let name = exam.task.step.as_ref().map_or("", |step| &step.name);
+        let step = result.step_results.iter().find(|step| step.step_name == name);
+        let step = step.ok_or_else(|| Fault::input(printable(&format!("the trial has no step {name}"))))?;
+        match (&step.outcome, &step.patch) {
+            // No work was done or frozen, so there is nothing to judge anew.
+            (Outcome::Failed { reason, detail }, work) if *reason == Reason::NotReady || work.is_none() => {
+                record.settled = Some(Verdict::refused(Failure::new(*reason, detail)));
+                Ok(())
+            }
+            (_, work) => adopt(
+                folder.step(name).handin_of(work.as_ref(), step.artifacts_sha256.as_ref())?,
+                recorder,
+                record,
+            ),
+        }
     }
 
     fn prepare(earlier: Trial, known: &mut Vec<Task>, are_named: bool) -> Result<Self, Fault> {
@@ -108,7 +148,9 @@ impl Regrade {
         if result.task_checksum.is_empty() {
             return Err(bad("it is no trial of a task; use `examroom grade --task DIR --patch FILE`"));
         }
-        folder.handin(result)?;
+        if result.step_results.is_empty() {
+            folder.handin(result)?;
+        }
         let is_same = |task: &Task| task.digest == result.task_checksum && task.name == result.task_name;
         if !are_named && !known.iter().any(is_same) {
             known.extend(Task::load(result.task_path()).ok());
@@ -129,4 +171,18 @@ impl Regrade {
         };
         Ok(Self { task: task.dir.clone(), earlier })
     }
+}
+
+/// Copies frozen work into a new record.
+fn adopt(work: Handin, recorder: &Recorder, result: &mut RunResult) -> Result<(), Fault> {
+    match work {
+        Handin::Patch(patch) => result.patch = Some(recorder.write_patch(|out| copy_patch(&patch, out))?),
+        Handin::Changes { changes, artifacts } => {
+            result.patch = Some(recorder.write_changes(|out| changes.copy(out))?);
+            let copied =
+                artifacts.map(|layer| recorder.write_artifacts(|out| layer.copy(out))).transpose()?;
+            result.artifacts_sha256 = copied.map(|frozen| frozen.sha256);
+        }
+    }
+    Ok(())
 }

@@ -1,13 +1,14 @@
 //! One trial, from its first record to its result.
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use examroom_grader::{Failure, Fault, FaultKind, Reason, Verdict};
+use examroom_grader::{Failure, Fault, FaultKind, Reason, Task, Verdict};
 use examroom_sandbox::trees::{ChangeKind, FreezeLimits, FreezeOptions, Frozen, Patch, Tracked, freeze};
 use examroom_sandbox::{Ending, interrupt, native};
 use jiff::Timestamp;
 
-use super::{Agent, Earlier, Exam};
+use super::{Agent, Exam};
 use crate::images::Changes;
 use crate::record::{AgentConfig, Recorder, Span, write_verdict};
 use crate::{Integrity, RunFolder, RunResult};
@@ -40,15 +41,11 @@ impl Exam<'_> {
 
     /// Grades saved work, with the record in `out`.
     pub fn grade(&self, submission: &Submission, out: &Path) -> Result<Trial, Fault> {
-        self.grade_after(None, submission, out)
-    }
-
-    pub(super) fn grade_after(
-        &self,
-        earlier: Option<Earlier>,
-        submission: &Submission,
-        out: &Path,
-    ) -> Result<Trial, Fault> {
+        if !self.steps.is_empty() {
+            return Err(Fault::input(
+                "a task with steps has no one patch to grade; use `examroom regrade` on a trial",
+            ));
+        }
         let (Submission::Patch(source) | Submission::Tree(source)) = submission;
         let unreadable = |error| Fault::input(format_args!("{}: {error}", source.display()));
         let patch = (matches!(submission, Submission::Patch(_)) && !self.changes_image)
@@ -64,23 +61,14 @@ impl Exam<'_> {
         if patch.is_none() && !self.changes_image && !source.is_dir() {
             return Err(Fault::input(format_args!("the candidate {} is not a folder", source.display())));
         }
-        interrupt::watch().map_err(Fault::host)?;
-        let recorder = Recorder::create(out, &self.harness.folders)?;
-        self.harness.folders.set_latest(recorder.folder.path())?;
-        let kwargs = [("source".into(), source.to_string_lossy().into_owned())].into();
-        let mut result = self.begin(&recorder, AgentConfig { name: "submission".into(), kwargs });
-        result.integrity = earlier.as_ref().and_then(|earlier| earlier.integrity.clone());
-        result.regrades = earlier;
+        let (recorder, mut result) = self.begin_submission(source, out)?;
         if self.changes_image {
             let frozen = recorder.write_changes(|out| Changes(source.clone()).copy(out));
             let worked = frozen.map(|frozen| result.patch = Some(frozen)).map(Ok);
             return self.conclude(recorder, result, worked);
         }
         let frozen = recorder.write_patch(|out| match &patch {
-            Some(patch) => {
-                out.write_all(patch.as_bytes()).map_err(Fault::file("copy", source))?;
-                Ok(describe(patch, patch.as_bytes().len() as u64))
-            }
+            Some(patch) => copy_patch(patch, out),
             None => {
                 let (ignore, limits) = (self.ignore(), FreezeLimits::default());
                 let options =
@@ -90,6 +78,16 @@ impl Exam<'_> {
         });
         let worked = frozen.map(|frozen| result.patch = Some(frozen)).map(Ok);
         self.conclude(recorder, result, worked)
+    }
+
+    /// Starts the record of work that was done elsewhere.
+    pub(super) fn begin_submission(&self, source: &Path, out: &Path) -> Result<(Recorder, RunResult), Fault> {
+        interrupt::watch().map_err(Fault::host)?;
+        let recorder = Recorder::create(out, &self.harness.folders)?;
+        self.harness.folders.set_latest(recorder.folder.path())?;
+        let kwargs = [("source".into(), source.to_string_lossy().into_owned())].into();
+        let result = self.begin(&recorder, AgentConfig { name: "submission".into(), kwargs });
+        Ok((recorder, result))
     }
 
     /// `grading` is called when the agent's work is safely frozen.
@@ -103,19 +101,31 @@ impl Exam<'_> {
         self.harness.folders.set_latest(recorder.folder.path())?;
         let mut result = self.begin(&recorder, agent.config());
         result.set_queued(queued);
-        let ready = self.ready();
+        let ready = self.steps.iter().try_for_each(|step| step.ready().map(drop)).and_then(|()| self.ready());
         if self.source.is_some() {
             // A build has a record of its own.
             self.harness.folders.set_latest(recorder.folder.path())?;
         }
-        let worked = ready.and_then(|exam| agent.work(&exam, &recorder, &mut result));
-        result.integrity =
-            Integrity::assess(&recorder.folder, &result, &self.setting.policy, Some(&self.task));
-        let worked = worked.and_then(|worked| {
-            if result.ending == Some(Ending::Interrupted) {
-                return Err(Fault::new(FaultKind::Interrupted, "interrupted"));
+        let work = |exam: &Exam, recorder: &Recorder, result: &mut RunResult| {
+            let worked = agent.work(exam, recorder, result)?;
+            match result.ending {
+                Some(Ending::Interrupted) => Err(Fault::new(FaultKind::Interrupted, "interrupted")),
+                _ => Ok(worked),
             }
-            if worked.is_ok() {
+        };
+        let assess = |result: &RunResult| {
+            Integrity::assess(&recorder.folder, result, &self.setting.policy, Some(&self.task))
+        };
+        if !self.steps.is_empty() {
+            let graded = ready.and_then(|_| self.take_steps(usize::MAX, &recorder, &mut result, &work));
+            result.integrity = assess(&result);
+            return self.finish(recorder, result, graded);
+        }
+        let worked = ready.and_then(|exam| work(&exam, &recorder, &mut result));
+        result.integrity = assess(&result);
+        let worked = worked.and_then(|worked| {
+            // Tests that ran in the agent's room cannot be run there again.
+            if worked.is_ok() && result.settled.is_none() {
                 if result.patch.as_ref().is_some_and(|patch| patch.files > 0) {
                     native::prepare();
                 }
@@ -128,28 +138,46 @@ impl Exam<'_> {
     }
 
     pub(super) fn begin(&self, recorder: &Recorder, agent: AgentConfig) -> RunResult {
-        RunResult::begin(recorder.folder.path(), &self.task.name, &self.task.dir, &self.task.digest, agent)
+        let Task { name, dir, digest, .. } = &self.task;
+        let mut result = RunResult::begin(recorder.folder.path(), name, dir, digest, agent);
+        result.granted = Some(self.granted.clone());
+        result
     }
 
-    /// Grades the frozen patch and writes the result. An interrupted trial gets none, and so can be resumed.
+    /// Grades the frozen patch and writes the result.
     pub(super) fn conclude(
         &self,
         recorder: Recorder,
         mut result: RunResult,
         worked: Result<Result<(), String>, Fault>,
     ) -> Result<Trial, Fault> {
-        let graded = worked.and_then(|worked| {
-            let started_at = Timestamp::now();
-            let verdict = match worked {
-                Ok(()) => {
-                    self.ready()?.grade_fairly(&recorder.folder.handin(&result)?, &recorder, &mut result)?
-                }
-                Err(why) => Verdict::refused(Failure::new(Reason::BadPatch, why)),
-            };
-            let span = Span::since(started_at);
-            result.verifier = Some(span);
-            write_verdict(&recorder, &verdict, span).map(|()| verdict)
-        });
+        let graded = self.grade_work(worked, &recorder, &mut result);
+        self.finish(recorder, result, graded)
+    }
+
+    /// Grades the work of a trial or a step, and writes the verdict's files.
+    pub(super) fn grade_work(
+        &self,
+        worked: Result<Result<(), String>, Fault>,
+        recorder: &Recorder,
+        result: &mut RunResult,
+    ) -> Result<Verdict, Fault> {
+        let started_at = Timestamp::now();
+        let verdict = match worked? {
+            Ok(()) => self.ready()?.grade_fairly(recorder, result)?,
+            Err(why) => Verdict::refused(Failure::new(Reason::BadPatch, why)),
+        };
+        let span = *result.verifier.get_or_insert(Span::since(started_at));
+        write_verdict(recorder, &verdict, span).map(|()| verdict)
+    }
+
+    /// Writes the result. An interrupted trial gets none, and so can be resumed.
+    pub(super) fn finish(
+        &self,
+        recorder: Recorder,
+        mut result: RunResult,
+        graded: Result<Verdict, Fault>,
+    ) -> Result<Trial, Fault> {
         match graded {
             Ok(verdict) => result.set_verdict(&verdict),
             Err(fault) if fault.kind == FaultKind::Interrupted => return Err(fault),
@@ -160,17 +188,19 @@ impl Exam<'_> {
     }
 }
 
-fn describe(patch: &Patch, bytes: u64) -> Frozen {
+/// Writes a patch that was frozen elsewhere, and describes it.
+pub(super) fn copy_patch(patch: &Patch, out: &mut dyn Write) -> Result<Frozen, Fault> {
+    out.write_all(patch.as_bytes()).map_err(Fault::file("copy", "the patch".as_ref()))?;
     let count = |kind| patch.changes().filter(|(_, change)| *change == kind).count() as u64;
     let (files, added, deleted) =
         (patch.changes().count() as u64, count(ChangeKind::Added), count(ChangeKind::Deleted));
-    Frozen {
+    Ok(Frozen {
         sha256: patch.sha256(),
-        bytes,
+        bytes: patch.as_bytes().len() as u64,
         files,
         added,
         deleted,
         modified: files - added - deleted,
         ..Frozen::default()
-    }
+    })
 }

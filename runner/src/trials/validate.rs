@@ -77,6 +77,7 @@ fn check_base(exam: &Exam, out: &Path) -> Result<Check, Fault> {
     let Grading::Suite(examiner) = &*exam.grading else {
         let verdict = exam.grade_once(None, &recorder)?.verdict;
         return Ok(match &verdict.failure {
+            None if exam.steps.len() > 1 => Check::new("base", true, "the first step's tests run"),
             None => Check::new("base", false, "it passes with no change, so the tests check nothing"),
             Some(failure) if gave_no_answer(failure) => Check::new("base", false, &failure.detail),
             Some(_) => Check::new("base", true, format_args!("the tests run, and give {}", verdict.reward())),

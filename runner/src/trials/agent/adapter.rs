@@ -20,13 +20,15 @@ impl Conduct for Adapter {
 
     fn check(&self, exam: &Exam) -> Result<(), Fault> {
         exam.harness.gateway.check(&exam.setting.policy).map_err(Fault::input)?;
+        self.manifest.mcp_servers(&exam.task.mcp_servers).map_err(Fault::input)?;
         self.add_to(exam.harness, &exam.setting, &mut Vec::new(), &mut Vec::new())
     }
 
     fn furnish(&self, exam: &Exam, site: &Site, brief: &mut Brief) -> Result<(), Fault> {
         brief.time = self.wish.time.or(brief.time);
-        let command =
-            self.command(exam.harness, &exam.setting, site, &exam.task.workdir, Some(&brief.instruction))?;
+        brief.introduce(exam, self.manifest.skills.as_deref());
+        let trial = Some((brief.instruction.as_str(), &exam.task.mcp_servers[..]));
+        let command = self.command(exam.harness, &exam.setting, site, &exam.task.workdir, trial)?;
         brief.command = Command { input: Input::Unattended, ..command };
         self.add_to(exam.harness, &exam.setting, &mut brief.mounts, &mut brief.grants)
     }

@@ -2,7 +2,9 @@
 
 mod adapter;
 mod brief;
+mod chores;
 mod equipped;
+mod logs;
 mod native;
 mod plain;
 mod sitting;
@@ -100,7 +102,16 @@ impl Agent {
 
     /// Refuses a task that this agent cannot attempt.
     pub(super) fn check(&self, exam: &Exam) -> Result<(), Fault> {
+        if self.reads_the_task() {
+            exam.task.history()?;
+        }
+        exam.steps.iter().skip(1).try_for_each(|step| self.conduct().check(step))?;
         self.conduct().check(exam)
+    }
+
+    /// Whether a task's skills, servers and history mean anything to it.
+    fn reads_the_task(&self) -> bool {
+        !matches!(self, Self::Oracle | Self::Nop)
     }
 
     fn conduct(&self) -> &dyn Conduct {

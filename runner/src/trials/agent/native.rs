@@ -70,10 +70,17 @@ impl Conduct for Native {
 
     /// The system's policy is applied only now.
     fn check(&self, exam: &Exam) -> Result<(), Fault> {
+        if !exam.task.mcp_servers.is_empty() {
+            return Err(Fault::input(format_args!(
+                "task {}: it has MCP servers, and the native agent is no MCP client; use an adapter or `--agent command`",
+                exam.task.dir.display()
+            )));
+        }
         exam.harness.gateway.check(&exam.setting.policy).map_err(Fault::input)
     }
 
-    fn furnish(&self, _: &Exam, site: &Site, brief: &mut Brief) -> Result<(), Fault> {
+    fn furnish(&self, exam: &Exam, site: &Site, brief: &mut Brief) -> Result<(), Fault> {
+        brief.introduce(exam, None);
         brief.mounts.push(Mount { source: copies(site)?, target: COPIES.into(), writable: false });
         brief.time = self.time.or(brief.time);
         Ok(())

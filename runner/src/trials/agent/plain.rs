@@ -1,6 +1,7 @@
 //! The agents that need no model.
 
 use examroom_grader::{Fault, script_folder};
+use examroom_policies::printable;
 use examroom_sandbox::{Command, Ending, Site};
 
 use super::{Brief, Conduct};
@@ -18,18 +19,15 @@ impl Conduct for Oracle {
     }
 
     fn check(&self, exam: &Exam) -> Result<(), Fault> {
-        let dir = exam.task.dir.display();
-        exam.task
-            .solution()
-            .ok_or_else(|| Fault::input(format_args!("task {dir}: the oracle needs solution/solve.sh")))?;
-        exam.task.solution.fill(&exam.setting.env).map(drop)
+        let script = exam.task.solution_folder().join("solve.sh");
+        let missing = || Fault::input(printable(&format!("the oracle needs {}", script.display())));
+        exam.task.solution().map(drop).ok_or_else(missing)
     }
 
     fn furnish(&self, exam: &Exam, site: &Site, brief: &mut Brief) -> Result<(), Fault> {
-        let (mount, command) = script_folder(site, &exam.task.dir.join("solution"), "solution", "solve.sh")?;
-        let phase = exam.task.solution.fill(&exam.setting.env)?;
+        let (mount, command) = script_folder(site, &[exam.task.solution_folder()], "solution", "solve.sh")?;
         brief.mounts.push(mount);
-        (brief.command, brief.env, brief.time) = (command, phase.env, phase.time);
+        (brief.command, brief.env) = (command, exam.task.solution.env.clone());
         if exam.changes_image {
             brief.env.entry("DEBIAN_FRONTEND".into()).or_insert("noninteractive".into());
         }

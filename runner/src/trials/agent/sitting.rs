@@ -1,16 +1,29 @@
 //! The agent's half of a trial, from its workspace to its frozen patch.
 
-use examroom_grader::{Fault, collect};
-use examroom_proxy::{Decision, Kind, Record};
-use examroom_sandbox::trees::{Frozen, Patch, Tracked};
-use examroom_sandbox::{Mount, Site, Workspace};
+use examroom_grader::{Failure, Fault, FaultKind, Reason, ScriptJudge, Verdict, collect};
+use examroom_sandbox::trees::{Frozen, Patch, Tracked, Tree};
+use examroom_sandbox::{Ending, Live, Site, Workspace};
 use jiff::Timestamp;
 
+use super::chores::Chores;
+use super::logs::Logs;
 use super::{Agent, Brief};
 use crate::leaks::Given;
-use crate::record::{Recorder, Span, TRAJECTORY, trajectory};
-use crate::rooms::{Role, Work};
-use crate::{Exam, RunResult};
+use crate::record::{Handin, Recorder, Span, TRAJECTORY, trajectory};
+use crate::rooms::{ProxiedRooms, Session, Work};
+use crate::trials::artifacts::Remains;
+use crate::trials::steps::Carried;
+use crate::{Exam, RunResult, Untrusted};
+
+/// What became of a room, beside the agent's own ending.
+#[derive(Default)]
+struct Course {
+    live: Option<Live>,
+    /// Why the agent could not begin.
+    unready: Option<String>,
+    /// How tests in the room ended, or why they could not run.
+    tested: Option<Result<Ending, String>>,
+}
 
 impl Agent {
     /// Leaves the frozen patch in the record. The inner error says why the work cannot be a patch.
@@ -20,7 +33,8 @@ impl Agent {
         recorder: &Recorder,
         result: &mut RunResult,
     ) -> Result<Result<(), String>, Fault> {
-        if matches!(self, Self::Nop) {
+        // A step's own files and script are work too.
+        if matches!(self, Self::Nop) && exam.task.step.is_none() {
             return record_nothing(exam, recorder, result).map(Ok);
         }
         let (conduct, mut rooms) = (self.conduct(), exam.guarded_rooms(&recorder.audit)?);
@@ -28,13 +42,17 @@ impl Agent {
         if matches!(self, Self::Oracle) {
             rooms.store = exam.reference_store.clone();
         }
-        let (base, site) = ((!exam.changes_image).then(|| exam.base()).transpose()?, exam.harness.scratch()?);
-        let workspace = base.map(|base| Workspace::new(&site, base, &rooms.setup_for(base))).transpose()?;
+        let site = exam.harness.scratch()?;
+        let workspace = (!exam.changes_image).then(|| workspace(exam, &rooms, &site)).transpose()?;
         let logs = Logs::create(&site)?;
 
-        let mut brief = Brief::new(exam)?;
-        brief.mounts.extend([&logs.agent, &logs.artifacts, &logs.verifier].map(Mount::clone));
+        let mut brief = Brief::new(exam);
+        brief.mounts.extend(logs.mounts());
+        if self.reads_the_task() {
+            brief.offer(exam)?;
+        }
         conduct.furnish(exam, &site, &mut brief)?;
+        let chores = Chores::furnish(exam, &site, &mut brief)?;
 
         rooms.screen(exam.task.workspace().iter().map(|tree| Given::Workspace { tree, with_git: false }))?;
 
@@ -50,14 +68,110 @@ impl Agent {
             ignore: exam.ignore(),
             is_graded: true,
         };
-        let silence = &mut |_, _: &[u8]| Ok(());
-        let worked =
-            work.perform(&rooms, recorder, result, silence, |session| conduct.act(exam, session, brief));
+        let (silence, mut course) = (&mut |_, _: &[u8]| Ok(()), Course::default());
+        let worked = work.perform(&rooms, recorder, result, silence, |session| {
+            course.follow(exam, &chores, &logs, session, |session| conduct.act(exam, session, brief))
+        });
         conduct.finish(result);
-        let kept = logs.keep(recorder);
-        let reviewed = self.adapter().map_or(Ok(()), |adapter| adapter.review(result));
-        worked.and_then(|worked| kept.and(reviewed).map(|()| worked))
+        let kept = collect(&logs.agent.source, &recorder.path("agent/logs")).and_then(|()| {
+            let remains =
+                remains(exam, &logs, workspace.as_ref().zip(course.live.as_ref()), recorder, result)?;
+            exam.keep_artifacts(&remains, &site, recorder, result)
+        });
+        let settled = course.settle(exam, &logs, recorder, result);
+        let reviewed =
+            self.adapter().filter(|_| course.unready.is_none()).map_or(Ok(()), |it| it.review(result));
+        worked.and_then(|worked| kept.and(settled).and(reviewed).map(|()| worked))
     }
+}
+
+impl Course {
+    /// Has the agent `act` between the task's own commands.
+    fn follow(
+        &mut self,
+        exam: &Exam,
+        chores: &Chores,
+        logs: &Logs,
+        session: &mut Session,
+        act: impl FnOnce(&mut Session) -> Result<Ending, Fault>,
+    ) -> Result<Ending, Fault> {
+        self.live = Some(session.live());
+        if let Err(why) = chores.prepare(session)? {
+            self.unready = Some(why);
+            return Ok(Ending::NotStarted { missing: false, cause: "the room was not ready".into() });
+        }
+        let ending = act(session)?;
+        if ending != Ending::Interrupted {
+            session.end_work();
+            chores.collect(session)?;
+            if exam.is_in_place {
+                let started_at = Timestamp::now();
+                self.tested = Some(chores.test(session, logs)?);
+                session.result.verifier = Some(Span::since(started_at));
+            }
+        }
+        Ok(ending)
+    }
+
+    /// Gives the result the verdict that the stopped room has decided, if it has.
+    fn settle(
+        &self,
+        exam: &Exam,
+        logs: &Logs,
+        recorder: &Recorder,
+        result: &mut RunResult,
+    ) -> Result<(), Fault> {
+        let refused = |reason, why| Verdict::refused(Failure::new(reason, why));
+        result.settled = match (&self.unready, &self.tested) {
+            // No agent has touched this room yet.
+            (Some(why), _) if exam.previous.is_none() && exam.carried.is_none() => {
+                return Err(Fault::new(FaultKind::BrokenTask, why));
+            }
+            (Some(why), _) => Some(refused(Reason::NotReady, why)),
+            (_, Some(Err(why))) => Some(refused(Reason::Tampered, why)),
+            (_, Some(Ok(ending))) => {
+                Some(ScriptJudge::verdict(&logs.verifier.source, ending, &recorder.path("verifier"))?)
+            }
+            (None, None) => return logs.note_forgeries(recorder),
+        };
+        result.untrusted = self.tested.as_ref().map(|_| Untrusted::in_place());
+        Ok(())
+    }
+}
+
+fn workspace(exam: &Exam, rooms: &ProxiedRooms, site: &Site) -> Result<Workspace, Fault> {
+    let base = exam.base()?;
+    Ok(match &exam.carried {
+        Some(Carried::Patch(patch)) if !patch.is_empty() => {
+            Workspace::patched(site, base, &rooms.setup_for(base), patch)?
+        }
+        _ => Workspace::new(site, base, &rooms.setup_for(base))?,
+    })
+}
+
+/// An image's files are read from the frozen work, and only if an artifact lies among them.
+fn remains(
+    exam: &Exam,
+    logs: &Logs,
+    workspace: Option<(&Workspace, &Live)>,
+    recorder: &Recorder,
+    result: &RunResult,
+) -> Result<Remains, Fault> {
+    let mut remains = Remains { folders: Vec::new(), root: None };
+    for mount in [&logs.agent, &logs.artifacts] {
+        remains.folders.push((mount.target.clone(), Tree::open(&mount.source)?));
+    }
+    if result.patch.is_none() || exam.task.artifacts.iter().all(|it| it.source.starts_with("/logs/")) {
+        return Ok(remains);
+    }
+    if let Some((workspace, live)) = workspace {
+        remains.folders.push((exam.task.workdir.clone(), workspace.files(live)?));
+    } else if let Handin::Changes { changes, .. } = recorder.folder.handin(result)?
+        && let Ok(laid) = exam.lay(&changes)?
+    {
+        remains.root = Some((laid.files(exam.harness)?, laid));
+    }
+    Ok(remains)
 }
 
 /// Doing nothing needs no room.
@@ -68,34 +182,4 @@ fn record_nothing(exam: &Exam, recorder: &Recorder, result: &mut RunResult) -> R
     recorder.write("agent/exit-code.txt", "0\n")?;
     let steps = trajectory(result.agent(), &exam.task.instruction, None, Span::since(Timestamp::now()));
     recorder.write_json(TRAJECTORY, &steps)
-}
-
-/// The folders under `/logs` that Harbor's agents can write to.
-struct Logs {
-    agent: Mount,
-    artifacts: Mount,
-    /// Nothing in it counts. It is there so that a forgery is on record.
-    verifier: Mount,
-}
-
-impl Logs {
-    fn create(site: &Site) -> Result<Self, Fault> {
-        let folder = |name: &str| -> Result<Mount, Fault> {
-            Ok(Mount { source: site.folder(name)?, target: format!("/logs/{name}").into(), writable: true })
-        };
-        Ok(Self { agent: folder("agent")?, artifacts: folder("artifacts")?, verifier: folder("verifier")? })
-    }
-
-    fn keep(&self, recorder: &Recorder) -> Result<(), Fault> {
-        collect(&self.agent.source, &recorder.path("agent/logs"))?;
-        collect(&self.artifacts.source, &recorder.path("artifacts/logs/artifacts"))?;
-        let exists = |name: &&str| self.verifier.source.join(name).symlink_metadata().is_ok();
-        for name in ["reward.txt", "reward.json"].into_iter().filter(exists) {
-            let mut record = Record::new(Role::Agent.name(), Kind::File, Decision::Deny, "forged_reward");
-            record.path = Some(format!("/logs/verifier/{name}"));
-            let record = record.with_detail("written by the agent, and discarded");
-            recorder.audit.append(record).map_err(Fault::host)?;
-        }
-        Ok(())
-    }
 }

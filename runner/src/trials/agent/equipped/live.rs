@@ -43,7 +43,7 @@ impl<'a> LiveWork<'a> {
         let logs = self.recorder.path(&format!("verifier/self-check-{number}"));
         let kept = fs::create_dir(&logs).and_then(|()| fs::write(logs.join("patch.diff"), patch.as_bytes()));
         kept.map_err(Fault::file("write", &logs))?;
-        let mut rooms = self.exam.rooms(Role::Grading, &self.recorder.audit);
+        let mut rooms = self.exam.grading_rooms(&self.recorder.audit)?;
         // Or else a patch could ask which versions the reference fetched.
         rooms.store = self.exam.rooms(Role::Agent, &self.recorder.audit).store;
         let candidate =

@@ -152,8 +152,7 @@ impl Conduct for Equipped {
                 exam.task.dir.display()
             ))),
             Setup::Lsp => server::install(exam, self.equipment.language).map(drop),
-            Setup::SelfCheck => exam.public_judge().map(drop),
-            Setup::Single | Setup::Subagents => Ok(()),
+            Setup::SelfCheck | Setup::Single | Setup::Subagents => Ok(()),
         }
     }
 
@@ -175,7 +174,7 @@ impl Conduct for Equipped {
             session.end_setup();
             self.act_with(&mut server, desk, exam, session, brief)
         } else if *setup == Setup::SelfCheck {
-            let (work, public) = (LiveWork::of(exam, session)?, exam.public_judge()?);
+            let (work, public) = (LiveWork::of(exam, session)?, exam.public_judge());
             let checks = live::kind_of_checks(public.as_ref());
             let mut check =
                 SelfCheck::new(checks, *self_checks, |number| work.check(public.as_ref(), number));
