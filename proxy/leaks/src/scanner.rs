@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use tempfile::SpooledTempFile;
 
-use crate::cache::CleanFiles;
+use crate::cache::{CleanFiles, CleanLayer};
 use crate::unpack::Unpacker;
 use crate::walk::reachable;
 use crate::{Coding, Error, Fingerprint, Folder, Watch};
@@ -146,6 +146,25 @@ impl Scanner {
         // The next scan does the work again.
         let _ = clean.map(CleanFiles::save);
         Ok(survey)
+    }
+
+    /// Like [`Scanner::folder`], for one whose files never change and are all seen, such as an image's layer.
+    /// Once it is known to be clean, it is not even listed.
+    pub fn layer(&self, folder: &Folder) -> Result<Survey, Error> {
+        let clean = CleanLayer::of(&self.folder, &self.fingerprint, folder.path);
+        let clean = clean.map_err(Error::file(folder.path))?;
+        let Some(unread) = clean.unread() else {
+            let survey = self.folder(folder)?;
+            if survey.hit.is_none() {
+                let _ = clean.save(survey.unread.iter().map(|(path, _)| path));
+            }
+            return Ok(survey);
+        };
+        unread.iter().try_fold(Survey::default(), |mut all, path| {
+            let one = self.folder(&Folder { path, ..*folder })?;
+            all.unread.extend(one.unread);
+            Ok(Survey { hit: all.hit.or(one.hit), ..all })
+        })
     }
 }
 

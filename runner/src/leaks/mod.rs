@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use examroom_grader::{Fault, FaultKind, Layout, Task};
-use examroom_leaks::{Answer, Error, Finding, Folder, Hit, Role, Scanner, Unread};
+use examroom_leaks::{Answer, Error, Finding, Folder, Hit, Role, Scanner, Survey, Unread};
 use examroom_policies::printable;
 use examroom_proxy::{Decision, Kind, Record};
 use examroom_sandbox::{Mount, interrupt};
@@ -35,6 +35,8 @@ pub(crate) enum Given<'a> {
     Path(&'a Path),
     /// The same, less the paths that a room's grants hide.
     Grant(&'a Path),
+    /// An image's layer, which never changes.
+    Layer(&'a Path),
     /// The tree that its workspace is made from.
     Workspace { tree: &'a Path, with_git: bool },
 }
@@ -108,10 +110,9 @@ impl ProxiedRooms<'_> {
         let files = layout.files.iter().map(|(path, bytes)| (path.to_str().unwrap_or_default(), &bytes[..]));
         let grants = [&layout.grants, &self.setting.policy.filesystem.write, &self.setting.grants];
         self.screen(files.chain(variables).map(|(name, bytes)| Given::Text { name, bytes }))?;
+        self.screen(mounts.chain(borrowed).map(Given::Path))?;
         let layers = self.setting.image.iter().flat_map(|image| &image.machine.image.layers);
-        self.screen(
-            mounts.chain(borrowed).chain(layers.map(|layer| layer.folder.as_path())).map(Given::Path),
-        )?;
+        self.screen(layers.map(|layer| Given::Layer(&layer.folder)))?;
         self.screen(grants.into_iter().flatten().map(|path| Given::Grant(path)))
     }
 
@@ -126,6 +127,10 @@ impl ProxiedRooms<'_> {
             },
             Given::Path(path) => self.screen_folder(scanner, path, &[], true),
             Given::Grant(path) => self.screen_folder(scanner, path, &self.masked(), true),
+            Given::Layer(path) => {
+                let real = path.canonicalize().map_err(Fault::file("scan", path))?;
+                self.heed(&scanner.layer(&folder(&real, &[], true)).map_err(fault)?)
+            }
             Given::Workspace { tree, with_git } => {
                 self.screen_folder(scanner, tree, &self.hidden_under(tree), with_git)
             }
@@ -140,14 +145,17 @@ impl ProxiedRooms<'_> {
         with_git: bool,
     ) -> Result<(), Fault> {
         let real = path.canonicalize().map_err(Fault::file("scan", path))?;
-        let survey = scanner.folder(&folder(&real, hidden, with_git)).map_err(fault)?;
+        self.heed(&scanner.folder(&folder(&real, hidden, with_git)).map_err(fault)?)
+    }
+
+    fn heed(&self, survey: &Survey) -> Result<(), Fault> {
         for (path, why) in survey.unread.iter().take(MAX_UNREAD) {
             self.note_unread(&path.to_string_lossy(), *why)?;
         }
-        survey.hit.map_or(Ok(()), |(path, hit)| {
+        survey.hit.as_ref().map_or(Ok(()), |(path, hit)| {
             self.stop(
                 &path.to_string_lossy(),
-                &hit,
+                hit,
                 "Remove it, or list it under `filesystem.hide` in a policy",
             )
         })

@@ -57,3 +57,18 @@ fn only_changed_files_are_scanned_again_and_only_for_the_same_answer() {
     let task = task.patched("src/ledger.py", BEFORE, &AFTER.replace("floors", "shares"));
     assert_eq!(task.survey("grant").cached, 0);
 }
+
+#[test]
+fn a_clean_layer_is_not_listed_again_and_one_with_the_answer_is() {
+    let task = Task::new().file("clean/deep/large", BEFORE.repeat(1000)).file("dirty/deep/copy", AFTER);
+    task.sh("gzip < clean/deep/large | head -c 200 > clean/deep/cut.gz");
+    let scan = |name| task.scanner().layer(&folder(&task.path(name))).unwrap();
+    for _ in 0..2 {
+        assert_eq!(scan("dirty").hit.unwrap().0, task.path("dirty/deep/copy"));
+        assert_eq!(scan("clean").unread[0].0, task.path("clean/deep/cut.gz"));
+    }
+    fs::write(task.path("clean/deep/large"), AFTER).unwrap();
+    assert_eq!(scan("clean").hit, None);
+    task.sh("mv clean old; cp -r old clean");
+    assert!(scan("clean").hit.is_some());
+}
