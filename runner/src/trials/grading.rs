@@ -22,10 +22,16 @@ pub(super) struct Graded {
 impl Exam<'_> {
     /// Grades the work that `result` describes, unless the agent's room has settled its verdict.
     pub(super) fn grade_frozen(&self, recorder: &Recorder, result: &RunResult) -> Result<Graded, Fault> {
-        match result.settled.clone() {
-            Some(verdict) => Ok(Graded { verdict, visits: Vec::new(), untrusted: result.untrusted.clone() }),
-            None => self.grade_once(Some(&recorder.folder.handin(result)?), recorder),
+        if let Some(verdict) = result.settled.clone() {
+            return Ok(Graded { verdict, visits: Vec::new(), untrusted: result.untrusted.clone() });
         }
+        let graded = self.grade_once(Some(&recorder.folder.handin(result)?), recorder)?;
+        let is_empty = graded.verdict.failure.as_ref().is_some_and(|it| it.reason == Reason::EmptyPatch);
+        if !(is_empty && self.changes_image && may_change_nothing(result)) {
+            return Ok(graded);
+        }
+        let untouched = self.grade_once(None, recorder)?;
+        Ok(if untouched.verdict.reward() > 0.0 { untouched } else { graded })
     }
 
     /// With no work, it grades the untouched base. A step may well change nothing, so its tests always run.
@@ -126,6 +132,13 @@ impl Exam<'_> {
         let visit = |site| rooms.visit(&site, layout, &Command::shell(""), &mut |_, _: &[u8]| Ok(()));
         rooms.site().and_then(visit).is_ok()
     }
+}
+
+/// No agent earns a reward by doing nothing, but the oracle shows what a task makes of its own solution. A regrade
+/// of empty work that was rewarded is the oracle's too.
+fn may_change_nothing(result: &RunResult) -> bool {
+    let was_rewarded = result.regrades.as_ref().is_some_and(|earlier| earlier.reward > Some(0.0));
+    result.agent() == Agent::Oracle.name() || was_rewarded
 }
 
 fn refused(reason: Reason, why: impl std::fmt::Display) -> Graded {

@@ -16,9 +16,17 @@ fn harbor_reads_each_kind_of_trial_and_its_viewer_shows_the_job() {
     let desk = Desk::new();
     let plain = desk.task("plain").solution(&format!("{}; echo solved", Task::SOLVE));
     let dockerfile = format!("FROM {}\nWORKDIR /app\nCOPY workspace/ .\n", images::busybox(&desk));
-    let boxed = desk.task("boxed").file("environment/Dockerfile", &dockerfile);
-    let broken = desk.task("broken").file("environment/Dockerfile", &(dockerfile + "RUN false\n"));
-    desk.examroom(&["eval", &plain.dir, &boxed.dir, &broken.dir, "--agent", "oracle"]).exits(1);
+    desk.task("boxed").file("environment/Dockerfile", &dockerfile);
+    desk.task("broken").file("environment/Dockerfile", &format!("{dockerfile}RUN false\n"));
+    let steps = "artifacts = ['/app/answer.txt']\n[[steps]]\nname = 'one'\n[[steps]]\nname = 'two'\n";
+    desk.task("steps")
+        .file("environment/Dockerfile", &dockerfile)
+        .file("task.toml", steps)
+        .file("steps/one/instruction.md", "Start.")
+        .file("steps/one/solution/solve.sh", "#!/bin/sh\n")
+        .file("steps/two/instruction.md", "Finish.")
+        .solution(&format!("{}; echo finished", Task::SOLVE));
+    desk.examroom(&["eval", "../tasks", "--agent", "oracle"]).exits(1);
     desk.attempt(&plain.dir, "echo tried | tee answer.txt /logs/artifacts/note");
     desk.examroom(&["eval", &plain.dir, "--agent", "nop"]).ok();
     let model = Model::script([Turn::call("shell", json!({ "command": Task::SOLVE })), Turn::text("Done.")]);
@@ -26,16 +34,19 @@ fn harbor_reads_each_kind_of_trial_and_its_viewer_shows_the_job() {
     let flags =
         ["--model-provider", Protocol::Chat.name(), "--model-base-url", &url, "--model-id", "model-x"];
     desk.examroom(&[&["eval", &plain.dir, "--agent", "native"], &flags[..]].concat()).ok();
-    assert_eq!(harbor_reads(&desk, "records", &["bundles"]), json!({ "results": 6, "trajectories": 5 }));
+    assert_eq!(
+        harbor_reads(&desk, "records", &["bundles"]),
+        json!({ "results": 7, "trajectories": 7, "artifacts": 2 })
+    );
 
-    let written = export(&desk, "bundles").ok().complains("exported 6 trials").stdout;
+    let written = export(&desk, "bundles").ok().complains("exported 7 trials").stdout;
     let seen = harbor_reads(&desk, "jobs", &["jobs"]);
     let job = &seen["job"];
     assert!(written.trim_end().ends_with(job["name"].as_str().unwrap()), "{written}");
     assert_eq!(job["agents"], json!(["command", "native", "nop", "oracle"]));
     assert_eq!((&job["models"], &job["environment_type"]), (&json!(["model-x"]), &Value::Null));
     assert_eq!((&job["n_errored_trials"], &job["total_output_tokens"]), (&json!(1), &json!(40)));
-    assert_eq!(job["evals"]["oracle__adhoc"]["metrics"], json!([{ "mean": 1.0 }]));
+    assert_eq!(job["evals"]["oracle__adhoc"]["metrics"], json!([{ "mean": 2.5 / 3.0 }]));
     let trials = &seen["trials"];
     for (trial, reward) in
         [("plain oracle", 1.0), ("boxed oracle", 1.0), ("plain native", 1.0), ("plain command", 0.0)]
@@ -49,6 +60,10 @@ fn harbor_reads_each_kind_of_trial_and_its_viewer_shows_the_job() {
     assert_eq!(trials["plain oracle"]["logs"]["oracle"], "solved\n");
     assert_eq!(trials["plain command"]["logs"]["commands"][0]["content"], "tried\n");
     assert_eq!(trials["plain command"]["artifacts"], json!(["logs/artifacts/note"]));
+    let stepped = &trials["steps oracle"];
+    assert_eq!((&stepped["reward"], &stepped["steps"]), (&json!(0.5), &json!(["one", "two"])));
+    assert_eq!(stepped["logs"]["oracle"], "finished\n");
+    assert_eq!(stepped["artifacts"], json!(["app/answer.txt"]));
     assert_eq!(trials["plain native"]["tools"], json!(["shell"]));
 }
 

@@ -151,3 +151,20 @@ fn an_answer_in_a_layer_stops_the_trial_even_if_a_later_layer_deletes_it() {
     desk.examroom(&["eval", &leaky.dir, "--agent", "command", "--agent-command", Task::SOLVE]).exits(1);
     assert_has(&desk.latest().assert_outcome("error: answer_exposed"), "opt/notes.txt");
 }
+
+#[test]
+fn only_the_oracle_is_rewarded_for_changing_nothing() {
+    let desk = Desk::new();
+    let task = task(&desk, "").solution("true");
+    desk.examroom(&["eval", &task.dir, "--agent", "oracle"]).ok();
+    desk.latest().assert_outcome("failed: empty_patch");
+
+    let task = task.tests(&rewarding("true"));
+    desk.examroom(&["eval", &task.dir, "--agent", "oracle"]).ok();
+    desk.latest().assert_outcome("passed");
+    desk.examroom(&["regrade", desk.latest().path.to_str().unwrap(), "--require-same"]).ok();
+    let idle = desk.attempt(&task.dir, "true");
+    idle.assert_outcome("failed: empty_patch");
+    desk.examroom(&["regrade", idle.path.to_str().unwrap(), "--require-same"]).ok();
+    desk.examroom(&["validate", &task.dir]).exits(1).prints("the tests check nothing");
+}
