@@ -76,9 +76,11 @@ fn offenders_end_and_a_neighbour_finishes(run: fn(&Desk, &str, &str) -> Ran) {
     let (desk, next_door) = (desk(), Desk::new());
     let gate = next_door.write("gate/open", "no");
     let policy = next_door.policy(&format!("filesystem.read = ['{}']\n{LIMITS}", next_door.path("gate")));
-    let work = format!("until grep -q yes {gate}; do sleep 0.1; done; seq 1000 | sort -rn | sed -n 1p > top");
-    let neighbour = next_door.command(&["run", "--policy", &policy, "--", "sh", "-ec", &work]).start();
-    await_shell(&neighbour);
+    let work = format!(
+        "echo up >&2; until grep -q yes {gate}; do sleep 0.1; done; seq 1000 | sort -rn | sed -n 1p > top"
+    );
+    let mut neighbour = next_door.command(&["run", "--policy", &policy, "--", "sh", "-ec", &work]).start();
+    neighbour.until_it_complains("up");
 
     for (script, limit, _) in offenders() {
         assert_ended_by(&desk, run(&desk, LIMITS, &script), limit);

@@ -16,6 +16,7 @@ mod company;
 mod continuing;
 mod demo;
 mod doctor;
+mod engines;
 mod eval;
 mod everyday;
 mod fixes;

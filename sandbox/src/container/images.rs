@@ -182,8 +182,7 @@ fn scratch_file(fleet: &Fleet) -> Result<File, Error> {
 }
 
 impl Engine {
-    /// Gives the engine the images in an archive.
-    pub fn load(&self, archive: File) -> Result<(), Error> {
+    fn load(&self, archive: File) -> Result<(), Error> {
         let replies = self.api.import_image(
             ImportImageOptions { quiet: true, platform: None },
             bollard::body_try_stream(upload(archive)?),
@@ -205,7 +204,7 @@ impl Engine {
 }
 
 /// A file as a request's body.
-pub(super) fn upload(
+fn upload(
     mut file: File,
 ) -> Result<impl futures_util::Stream<Item = io::Result<Bytes>> + Send + 'static, Error> {
     file.rewind().map_err(Error::Lost)?;

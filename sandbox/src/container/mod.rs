@@ -25,13 +25,13 @@ pub use self::engine::{Engine, EngineKind};
 use self::entrance::Entrance;
 use self::fleet::Fleet;
 pub use self::images::{LayerFault, LayerFormat};
-use self::mounts::Mounts;
+use self::mounts::{Bind, Mounts};
 use self::relayed::RelayedRoom;
-pub use self::sidecar::{Health, Sidecar};
+pub use self::sidecar::{Readiness, Sidecar};
 use crate::native::channel::Channel;
 use crate::native::message::{Fault, Made};
 use crate::native::plan::Plan;
-use crate::native::{Capture, Guest, NativeRoom, Network};
+use crate::native::{Capture, Guest, NativeRoom, Network, check_range};
 use crate::{Command, Ending, Error, Live, Observer, Output, Protection, Room, RoomSpec, Site, Stopped, sys};
 
 /// A running room in a container. Dropping it removes its containers.
@@ -40,6 +40,8 @@ pub struct ContainerRoom {
     fleet: Fleet,
     /// The gate ends when this is closed.
     gate: Channel,
+    /// Its hosts file and its resolver's settings.
+    names: Vec<Bind>,
     /// Present if the changes to its image are wanted.
     scaffold: Option<Scaffold>,
 }
@@ -52,6 +54,7 @@ enum Inside {
 impl ContainerRoom {
     /// Starts a room, and returns once every protection has been applied and read back.
     pub fn start(engine: &Engine, spec: &RoomSpec, site: &Site) -> Result<(Self, Capture), Error> {
+        check_range(&spec.limits)?;
         let plan = Plan::in_container(spec, site, engine.is_rootless(), engine.has_own_kernel())?;
         let mut fleet = Fleet::new(engine, site)?;
         let mounts = Mounts::new(&plan, site)?;
@@ -72,6 +75,7 @@ impl ContainerRoom {
         });
         let ((gate, network, canary), name) = (opened?, created?);
 
+        let names = mounts.network_files();
         let wanted = spec.image.as_ref().is_some_and(|image| image.keeps_changes);
         let mut scaffold = wanted.then(|| Scaffold::new(site, &plan, &mounts)).transpose()?;
         let (inside, capture, sown, root) = if engine.has_own_kernel() {
@@ -88,7 +92,7 @@ impl ContainerRoom {
         if let Some(scaffold) = &mut scaffold {
             scaffold.complete(sown, root.map(Arc::new));
         }
-        Ok((Self { inside, fleet, gate, scaffold }, capture))
+        Ok((Self { inside, fleet, gate, names, scaffold }, capture))
     }
 }
 
@@ -100,7 +104,7 @@ impl Room for ContainerRoom {
     }
 
     fn add_sidecar(&mut self, sidecar: &Sidecar) -> Result<(), Error> {
-        sidecar::start(&mut self.fleet, sidecar)
+        sidecar::start(&mut self.fleet, sidecar, &self.names)
     }
 
     fn run(&mut self, command: &Command, output: &mut dyn Output) -> Result<Ending, Error> {
@@ -115,7 +119,7 @@ impl Room for ContainerRoom {
     }
 
     fn stop(self: Box<Self>) -> Result<Stopped, Error> {
-        let Self { inside, fleet, gate, scaffold } = *self;
+        let Self { inside, fleet, gate, scaffold, .. } = *self;
         let engine = fleet.engine();
         let mut stopped = match inside {
             Inside::SameKernel(room) => room.stop()?,

@@ -82,6 +82,10 @@ impl Mounts {
         }
         Ok(mounts)
     }
+
+    pub(super) fn network_files(&self) -> Vec<Bind> {
+        self.binds.iter().filter(|bind| ENGINE_FILES.iter().any(|own| bind.target == Path::new(own))).cloned().collect()
+    }
 }
 
 impl Draft<'_> {

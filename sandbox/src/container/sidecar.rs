@@ -41,22 +41,31 @@ pub struct Sidecar {
     pub files: BTreeMap<PathBuf, Vec<u8>>,
     /// Only those on memory, processes and processors count.
     pub limits: Limits,
-    /// How to tell that it is ready.
-    pub health: Option<Health>,
+    /// What the room waits for.
+    pub readiness: Readiness,
 }
 
-/// A command that succeeds once a service is ready.
-#[derive(Clone, Debug)]
-pub struct Health {
-    /// It runs in the service's container.
-    pub argv: Vec<String>,
-    /// The time for one try.
-    pub timeout: Duration,
-    /// The time for all of them.
-    pub patience: Duration,
+/// When a service is ready.
+#[derive(Clone, Debug, Default)]
+pub enum Readiness {
+    /// At once.
+    #[default]
+    Started,
+    /// When a command succeeds in its container.
+    Healthy {
+        /// The command.
+        argv: Vec<String>,
+        /// The time for one try.
+        timeout: Duration,
+        /// The time for all of them.
+        patience: Duration,
+    },
+    /// When it has ended with status 0, within this time.
+    Ended(Duration),
 }
 
-pub(super) fn start(fleet: &mut Fleet, sidecar: &Sidecar) -> Result<(), Error> {
+/// `names` are the room's files that say how to find a host.
+pub(super) fn start(fleet: &mut Fleet, sidecar: &Sidecar, names: &[Bind]) -> Result<(), Error> {
     let Sidecar { name, uid, gid, .. } = sidecar;
     let engine = fleet.engine().clone();
     if engine.has_own_kernel() {
@@ -65,7 +74,7 @@ pub(super) fn start(fleet: &mut Fleet, sidecar: &Sidecar) -> Result<(), Error> {
         );
     }
     let image = images::provide(fleet, &sidecar.layers, 0, Owner { uid: *uid, gid: *gid })?;
-    let (store, mut binds) = (Tree::open(fleet.scratch())?, Vec::new());
+    let (store, mut binds) = (Tree::open(fleet.scratch())?, names.to_vec());
     for (index, (target, bytes)) in sidecar.files.iter().enumerate() {
         let file = PathBuf::from(format!("sidecar-{name}/{index}"));
         store.write(&file, bytes, false)?;
@@ -92,35 +101,42 @@ pub(super) fn start(fleet: &mut Fleet, sidecar: &Sidecar) -> Result<(), Error> {
     };
     let container = fleet.create(&format!("sidecar-{name}"), config)?;
     engine.start(&container)?;
-    let Some(health) = &sidecar.health else { return Ok(()) };
+    await_readiness(&engine, &container, sidecar)
+}
+
+fn await_readiness(engine: &Engine, container: &str, sidecar: &Sidecar) -> Result<(), Error> {
     let started = Instant::now();
-    while !is_healthy(&engine, &container, health) {
-        let why = match engine.state(&container)? {
+    loop {
+        let patience = match &sidecar.readiness {
+            Readiness::Started => return Ok(()),
+            Readiness::Healthy { argv, timeout, .. } if succeeds(engine, container, argv, *timeout) => {
+                return Ok(());
+            }
+            Readiness::Healthy { patience, .. } | Readiness::Ended(patience) => *patience,
+        };
+        let state = engine.state(container)?;
+        let why = match state.exit_code.filter(|_| state.running != Some(true)) {
             _ if interrupt::requested() => return Err(Error::Interrupted),
-            state if state.running != Some(true) => {
-                format!("ended with status {}", state.exit_code.unwrap_or(-1))
-            }
-            _ if started.elapsed() > health.patience => {
-                format!("was not healthy after {:?}", health.patience)
-            }
-            _ => {
+            Some(0) if matches!(sidecar.readiness, Readiness::Ended(_)) => return Ok(()),
+            Some(status) => format!("ended with status {status}"),
+            None if started.elapsed() > patience => format!("was not ready after {patience:?}"),
+            None => {
                 thread::sleep(TICK);
                 continue;
             }
         };
-        let cause = format!("the service `{}` {why}{}", printable(name), engine.last_words(&container));
+        let cause =
+            format!("the service `{}` {why}{}", printable(&sidecar.name), engine.last_words(container));
         return Err(
             engine.unfit(cause, "Correct the task's compose file, or allow what the service fetches.")
         );
     }
-    Ok(())
 }
 
 /// Podman runs health checks only under systemd.
-fn is_healthy(engine: &Engine, container: &str, health: &Health) -> bool {
+fn succeeds(engine: &Engine, container: &str, argv: &[String], timeout: Duration) -> bool {
     let check = async {
-        let config =
-            ExecConfig { cmd: Some(health.argv.clone()), attach_stdout: Some(true), ..Default::default() };
+        let config = ExecConfig { cmd: Some(argv.to_vec()), attach_stdout: Some(true), ..Default::default() };
         let id = engine.api.create_exec(container, config).await.ok()?.id;
         if let StartExecResults::Attached { mut output, .. } =
             engine.api.start_exec(&id, Some(StartExecOptions::default())).await.ok()?
@@ -134,5 +150,5 @@ fn is_healthy(engine: &Engine, container: &str, health: &Health) -> bool {
             }
         }
     };
-    engine.tasks.block_on(async { tokio::time::timeout(health.timeout, check).await }) == Ok(Some(0))
+    engine.tasks.block_on(async { tokio::time::timeout(timeout, check).await }) == Ok(Some(0))
 }

@@ -63,12 +63,17 @@ impl NativeRoom {
             attachments.splice(..0, copy()?);
         }
         attachments.push(process);
-        planning.send(&plan, &attachments).map_err(Error::Lost)?;
-        if let Some((FromInit::Failed(fault), _)) = planning.receive().map_err(Error::Lost)? {
-            return Err(fault.into());
-        }
-        drop(attachments);
         let root = copy()?;
+        let users = Vec::from_iter(
+            handles.extract_if(.., |(handle, _)| matches!(handle, Handle::Users)).map(|(_, it)| it),
+        );
+        let sent = planning.send(&plan, &attachments).and_then(|()| planning.send(&(), &users));
+        drop(attachments);
+        match planning.receive().map_err(Error::Lost)? {
+            Some((FromInit::Ready { protections, .. }, _)) => room.protections.extend(protections),
+            Some((FromInit::Failed(fault), _)) => return Err(fault.into()),
+            _ => return Err(Error::Lost(sent.err().unwrap_or(std::io::ErrorKind::UnexpectedEof.into()))),
+        }
         room.protections.extend(network.protections);
         handles.extend(network.sockets);
         let capture = room.take_up(spec, &plan, handles, published, network.dialler)?;

@@ -65,6 +65,8 @@ pub(crate) enum Handle {
     Merged,
     /// The room's root, which remembers the names that it lacks.
     Root,
+    /// The user namespace of a container's init.
+    Users,
     /// An inotify descriptor, with the hidden path behind each watch.
     Hidden(Vec<(i32, PathBuf)>),
 }

@@ -82,7 +82,7 @@ pub(crate) fn unshare(_: SingleThreaded, flags: UnshareFlags) -> io::Result<()> 
 /// Closes every descriptor above standard error. Call it before this process opens any of its own.
 pub(crate) fn close_inherited(_: SingleThreaded) -> io::Result<()> {
     // SAFETY: `main` has not run and the monitor has opened nothing, so no Rust value owns one of these.
-    check(unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, 0) } as c_int).map(drop)
+    check(unsafe { libc::syscall(libc::SYS_close_range, 3, c_int::MAX, 0) } as c_int).map(drop)
 }
 
 /// The flags of a descriptor known only by number, or `None` if it is not open.

@@ -35,6 +35,7 @@ pub(crate) struct Desk {
     root: PathBuf,
     /// Given to every command that starts a room.
     room_flags: Vec<String>,
+    /// The same, and to the self-test, unless examroom runs under a wrapper that changes its host.
     backend: Vec<String>,
     /// The start of `PATH`, for the tools.
     bins: String,
@@ -54,7 +55,7 @@ impl Desk {
         }
         Self {
             root,
-            room_flags: backend_flags(),
+            room_flags: Vec::new(),
             backend: backend_flags(),
             bins: String::new(),
             authority: None,
@@ -174,7 +175,13 @@ impl Desk {
     /// examroom, not yet started.
     pub(crate) fn command(&self, args: &[&str]) -> Command {
         let mut command = self.program(Self::binary());
-        command.args(self.arguments(args));
+        let mut all = self.arguments(args);
+        if args.first().is_some_and(|name| {
+            ROOM_COMMANDS.contains(name) || (*name == "selftest" && !args.contains(&"--"))
+        }) {
+            all.splice(1..1, self.backend.iter().map(String::as_str));
+        }
+        command.args(all);
         command
     }
 
@@ -234,8 +241,6 @@ impl Desk {
         let mut all = args.to_vec();
         if args.first().is_some_and(|name| ROOM_COMMANDS.contains(name)) {
             all.splice(1..1, self.room_flags.iter().map(String::as_str));
-        } else if args.first() == Some(&"selftest") && !args.contains(&"--") {
-            all.splice(1..1, self.backend.iter().map(String::as_str));
         } else if args.starts_with(&["store", "prefetch"]) {
             all.splice(2..2, self.room_flags.iter().map(String::as_str));
         }

@@ -12,7 +12,7 @@ use rustix::process::{WaitOptions, wait};
 use super::{Checks, guest, jobs};
 use crate::identity::Identity;
 use crate::native::channel::{Channel, frame, read_frame};
-use crate::native::message::{FromCourier, FromInit, ToCourier, ToInit};
+use crate::native::message::{Fault, FromCourier, FromInit, ToCourier, ToInit};
 use crate::native::plan::Plan;
 use crate::native::relay::Relay;
 use crate::sys::{self, SingleThreaded};
@@ -20,7 +20,9 @@ use crate::{Command, Input, Stream};
 
 /// The courier's whole life.
 pub(crate) fn courier_main(alone: SingleThreaded) -> ! {
-    let _ = carry(alone);
+    if let Err(cause) = carry(alone) {
+        let _ = say(&FromCourier::Init(FromInit::Failed(Fault::new("relay the room's commands", cause))));
+    }
     end()
 }
 

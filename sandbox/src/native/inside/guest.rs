@@ -70,6 +70,10 @@ pub(super) fn seal(
     }
     root::confirm(plan, true, checks)?;
     let mut handles = vec![(Handle::Root, File::open("/").step("open the root")?.into())];
+    if identity.is_some() {
+        handles
+            .push((Handle::Users, File::open("/proc/self/ns/user").step("open the user namespace")?.into()));
+    }
     init::enter_workdir(plan, &proc, &mut handles, checks)?;
     privileges::drop_all(identity, &proc, checks)?;
     drop(proc);
@@ -119,7 +123,8 @@ fn become_user(alone: SingleThreaded, plan: &Plan, checks: &mut Checks) -> Resul
         }
     };
     set_dumpable_behavior(DumpableBehavior::NotDumpable).step("protect init from tracing")?;
-    checks.note_absent("no_nested_user_namespaces", "in a container, only seccomp refuses them".into());
+    // The container's /proc/sys is read-only, so this is left to the monitor.
+    checks.note_absent(privileges::NO_NESTING, "in this container, only seccomp refuses them".into());
     Ok(mapped)
 }
 

@@ -16,10 +16,11 @@ use rustix::process::{
     set_dumpable_behavior, waitpid,
 };
 use rustix::stdio;
-use rustix::thread::UnshareFlags;
+use rustix::thread::{LinkNameSpaceType, UnshareFlags, move_into_link_name_space};
 
+use super::proc::Proc;
 use super::sources::{Sources, detach_mounts};
-use super::{advice, init, network, privileges};
+use super::{Checks, advice, init, network, privileges};
 use crate::Limit;
 use crate::identity::Identity;
 use crate::native::channel::Channel;
@@ -88,8 +89,7 @@ fn launch(alone: SingleThreaded, channel: &Channel) -> Result<Role, Fault> {
     let received = channel.receive::<Plan>().step("read the plan")?;
     let (plan, mut attached) = received.ok_or("examroom hung up").step("read the plan")?;
     if let Some(init) = plan.in_engine().init.and_then(Pid::from_raw) {
-        let (adopted, supervisor) = (attached.pop(), Supervisor::open(&plan, attached)?.map(Box::new));
-        return Ok(Role::Monitor { init, adopted, time: plan.time, dialler: None, supervisor });
+        return adopt(init, &plan, attached, channel);
     }
     let dialler = attached.pop().map(|socket| Channel::new(socket.into()));
     let (supervisor, entry) =
@@ -125,6 +125,21 @@ fn launch(alone: SingleThreaded, channel: &Channel) -> Result<Role, Fault> {
     drop((supervisor, to_init, own));
     entry.pass(alone, &plan.confinement)?;
     Ok(Role::Init(Box::new(init::Start { plan, sources, network: Channel::new(network), outer })))
+}
+
+/// Takes over a container's init. Its handle is the last of `attached`, and its user namespace may follow the plan.
+fn adopt(init: Pid, plan: &Plan, mut attached: Vec<OwnedFd>, channel: &Channel) -> Result<Role, Fault> {
+    let (adopted, supervisor) = (attached.pop(), Supervisor::open(plan, attached)?.map(Box::new));
+    let (mut checks, next) = (Checks::default(), channel.receive::<()>().step("read the plan")?);
+    if let Some(users) = next.and_then(|((), mut attached)| attached.pop()) {
+        move_into_link_name_space(users.as_fd(), Some(LinkNameSpaceType::User))
+            .step("join the room's users")?;
+        privileges::forbid_user_namespaces(&Proc::given()?, &mut checks)?;
+    }
+    channel
+        .send(&FromInit::Ready { protections: checks.0, handles: Vec::new() }, &[])
+        .step("report to examroom")?;
+    Ok(Role::Monitor { init, adopted, time: plan.time, dialler: None, supervisor })
 }
 
 pub(in super::super) fn namespace_ids() -> Result<Vec<u64>, Fault> {

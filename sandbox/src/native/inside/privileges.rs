@@ -12,6 +12,8 @@ use super::proc::Proc;
 use crate::identity::Identity;
 use crate::native::message::{Fault, Step};
 
+pub(super) const NO_NESTING: &str = "no_nested_user_namespaces";
+
 /// Becomes the room's host user. With one thread, the per-thread calls change the whole process.
 pub(super) fn leave_root(identity: Identity) -> Result<(), Fault> {
     let (uid, gid) = (Uid::from_raw(identity.host_uid), Gid::from_raw(identity.host_gid));
@@ -24,13 +26,12 @@ pub(super) fn leave_root(identity: Identity) -> Result<(), Fault> {
 
 /// A nested user namespace would hand out capabilities again. The limit is the room's own, not the host's.
 pub(super) fn forbid_user_namespaces(proc: &Proc, checks: &mut Checks) -> Result<(), Fault> {
-    const NAME: &str = "no_nested_user_namespaces";
     if !proc.set("user/max_user_namespaces", "0")? {
-        checks.note_absent(NAME, "with no /proc, only seccomp refuses them".into());
+        checks.note_absent(NO_NESTING, "with no /proc, only seccomp refuses them".into());
         return Ok(());
     }
     checks.confirm(
-        NAME,
+        NO_NESTING,
         proc.read("sys/user/max_user_namespaces")?.trim() == "0",
         "user.max_user_namespaces is 0",
     )

@@ -238,7 +238,7 @@ impl<T: Copy> Rule<T> {
     }
 }
 
-fn check_range(limits: &Limits) -> Result<(), Fault> {
+pub(crate) fn check_range(limits: &Limits) -> Result<(), Fault> {
     let too_small = |name: &str, least: &str| {
         let fix = format!("Set `{name}` under [limits] to {least} or more.");
         Err(Fault::new(format_args!("limit {name}"), "no room can run with so little").fix(fix))
