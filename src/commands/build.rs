@@ -45,7 +45,10 @@ pub(super) fn build(flags: BuildFlags) -> Result<(), Fault> {
     let dockerfile = file.unwrap_or_else(|| found.clone());
     let args = build_arg.into_iter().collect();
     let recipe = Recipe { dockerfile, context: dir, args, target, no_cache, ..Recipe::default() };
-    examroom_builds::check(&recipe).map_err(Fault::input)?;
+    match examroom_builds::check(&recipe) {
+        Err(examroom_builds::Error::Unsupported { .. }) if room.backend.engine().is_some() => {}
+        checked => checked.map_err(Fault::input)?,
+    }
 
     let harness = harness(&room)?;
     let (image, images) = (harness.build_image(recipe, None)?, harness.images()?);

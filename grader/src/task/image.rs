@@ -17,6 +17,8 @@ pub struct ImageWish {
     pub context: PathBuf,
     /// Whether that has a `Dockerfile`.
     pub has_dockerfile: bool,
+    /// Whether it has a `docker-compose.yaml`.
+    pub has_compose: bool,
     /// The working directory, if it is not the image's.
     pub workdir: Option<PathBuf>,
     /// The time for its build.
@@ -25,8 +27,6 @@ pub struct ImageWish {
     pub agent_user: Option<String>,
     /// The verifier's.
     pub verifier_user: Option<String>,
-    /// The first thing that this version cannot give it.
-    pub unsupported: Option<&'static str>,
 }
 
 /// A verifier's environment, apart from the agent's.
@@ -61,11 +61,11 @@ impl ImageWish {
             name,
             context: context.into(),
             has_dockerfile,
+            has_compose,
             workdir: None,
             build_time: environment.build_timeout_sec.as_ref().map_or(DEFAULT_BUILD_TIME, |time| time.0),
             agent_user: None,
             verifier_user: None,
-            unsupported: has_compose.then_some("a docker-compose.yaml"),
         })
     }
 }

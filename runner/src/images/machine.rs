@@ -10,7 +10,7 @@ use examroom_proxy::Authority;
 use examroom_sandbox::{Command, ImageFiles, ImageRoot, SYSTEM_PATH, Seed};
 
 use super::user::User;
-use super::{Laid, fault};
+use super::{Laid, Neighbour, fault};
 use crate::Harness;
 use crate::rooms::{BUNDLE, Trust};
 
@@ -26,6 +26,9 @@ pub(crate) struct Machine {
     pub(crate) image: Image,
     pub(crate) files: ImageFiles,
     trust: Trust,
+    /// What its compose file adds: variables, and services.
+    variables: BTreeMap<String, String>,
+    pub(crate) neighbours: Vec<Neighbour>,
 }
 
 /// A machine as some rooms have it.
@@ -41,10 +44,19 @@ pub(crate) struct Tenancy {
 
 impl Machine {
     pub(crate) fn open(harness: &Harness, image: Image) -> Result<Arc<Self>, Fault> {
+        Self::composed(harness, image, BTreeMap::new(), Vec::new())
+    }
+
+    pub(super) fn composed(
+        harness: &Harness,
+        image: Image,
+        variables: BTreeMap<String, String>,
+        neighbours: Vec<Neighbour>,
+    ) -> Result<Arc<Self>, Fault> {
         let files = ImageFiles::open(harness.scratch()?, &layers(&image))?;
         let java_home = image.config.env.iter().filter(|(name, _)| name == "JAVA_HOME");
         let trust = Trust::in_image(&files, java_home.map(|(_, home)| home.as_ref()));
-        Ok(Arc::new(Self { image, files, trust }))
+        Ok(Arc::new(Self { image, files, trust, variables, neighbours }))
     }
 
     /// The image's own working directory.
@@ -85,7 +97,11 @@ impl Tenancy {
             ("GRADLE_OPTS", &java),
         ];
         let defaults = defaults.map(|(name, value)| (name.into(), value.into()));
-        defaults.into_iter().chain(self.machine.image.config.env.clone()).collect()
+        defaults
+            .into_iter()
+            .chain(self.machine.image.config.env.clone())
+            .chain(self.machine.variables.clone())
+            .collect()
     }
 
     /// The room's root, and the files to mount in it. `home_files` yield to the image's own.
@@ -95,7 +111,7 @@ impl Tenancy {
         home: &Path,
         home_files: &[(PathBuf, String)],
     ) -> (ImageRoot, BTreeMap<PathBuf, Vec<u8>>) {
-        let Machine { image, files, trust } = &*self.machine;
+        let Machine { image, files, trust, .. } = &*self.machine;
         let mut stores = trust.files(authority);
         let mut mounted = BTreeMap::from_iter(stores.remove_entry(Path::new(BUNDLE)));
         mounted.insert(TRUSTSTORE.into(), authority.java_truststore());

@@ -1,7 +1,9 @@
 //! Rooms on images: where an image comes from, what examroom adds to it, and what a room changed in it.
 
 mod changes;
+mod compose;
 mod engine;
+mod handover;
 mod machine;
 mod source;
 mod suspects;
@@ -11,6 +13,7 @@ mod workshop;
 use examroom_grader::{Fault, FaultKind};
 
 pub(crate) use self::changes::{Changes, Laid};
+pub(crate) use self::compose::Neighbour;
 pub(crate) use self::engine::{EngineImages, OciLayers};
 pub(crate) use self::machine::{Machine, Tenancy};
 pub(crate) use self::source::Source;

@@ -14,7 +14,7 @@ use examroom_sandbox::{Command, ImageFiles, RootChanges, interrupt};
 use examroom_store::Access;
 
 use super::machine::layers;
-use super::{Machine, fault};
+use super::{Machine, fault, handover};
 use crate::Harness;
 use crate::record::Recorder;
 use crate::rooms::{ProxiedRooms, Role, Setting};
@@ -46,10 +46,13 @@ impl Harness {
             steps: Mutex::default(),
             opened: Mutex::default(),
         };
-        examroom_builds::build(&self.images()?, &builder, &recipe, &self.note).map_err(|error| match error {
-            Error::Workshop(fault) => fault,
-            other => fault(other),
-        })
+        match (examroom_builds::build(&self.images()?, &builder, &recipe, &self.note), &self.engine) {
+            (Err(refusal @ Error::Unsupported { .. }), Some(engine)) => {
+                handover::build(self, engine, &recipe, builder.deadline, &refusal.to_string())
+            }
+            (Err(Error::Workshop(fault)), _) => Err(fault),
+            (built, _) => built.map_err(fault),
+        }
     }
 }
 
@@ -89,7 +92,6 @@ impl Builder<'_> {
         match visit.room.changes.as_ref().filter(|_| visit.ending.success()) {
             Some(changes) => self.keep(changes),
             None => {
-                let lines = Vec::from_iter(printed.lines().map(|line| printable(line).into_owned()));
                 let advice = match visit.trouble.refused {
                     0 => "",
                     _ => {
@@ -99,7 +101,7 @@ impl Builder<'_> {
                 let (ending, folder) = (&visit.ending, recorder.folder.path().display());
                 Err(fault(format_args!(
                     "the step {ending}\n{}{advice}\nIts output and audit log are in {folder}",
-                    lines[lines.len().saturating_sub(SHOWN_LINES)..].join("\n"),
+                    last_lines(&printed),
                 )))
             }
         }
@@ -135,6 +137,12 @@ impl Builder<'_> {
         file.rewind().map_err(Fault::file("read", &place))?;
         self.harness.images()?.add_layer(&mut BufReader::new(file)).map_err(fault)
     }
+}
+
+/// The end of a step's output, safe to show.
+pub(super) fn last_lines(printed: &str) -> String {
+    let lines = Vec::from_iter(printed.lines().map(printable));
+    lines[lines.len().saturating_sub(SHOWN_LINES)..].join("\n")
 }
 
 /// What one policy's registries and stand-ins served is not reused under another's.

@@ -8,6 +8,7 @@ use examroom_sandbox::{Command, Ending, Limit, Output, interrupt};
 
 use super::open::OpenRoom;
 use super::{ProxiedRooms, Role};
+use crate::images::Neighbour;
 
 const MAX_OVERTIME: Duration = Duration::from_secs(24 * 3600);
 const NAP: Duration = Duration::from_millis(50);
@@ -20,13 +21,17 @@ pub(super) struct Clock {
 
 impl ProxiedRooms<'_> {
     pub(super) fn clock(&self, layout: &Layout) -> Clock {
-        Clock::start(self.work_time(layout).filter(|_| !layout.overtime.is_zero()))
+        Clock::start(self.work_time(layout).filter(|_| !self.overtime(layout).is_zero()))
     }
 
     /// The room's own time limit.
     pub(super) fn room_time(&self, layout: &Layout) -> Option<Duration> {
-        let time = self.work_time(layout)?.saturating_add(layout.overtime.min(MAX_OVERTIME));
+        let time = self.work_time(layout)?.saturating_add(self.overtime(layout).min(MAX_OVERTIME));
         self.most_time().into_iter().chain([time]).min()
+    }
+
+    fn overtime(&self, layout: &Layout) -> Duration {
+        layout.overtime.saturating_add(Neighbour::START_TIME * self.neighbours().len() as u32)
     }
 
     /// The operator's time limit is the agent's budget, not the tests'.

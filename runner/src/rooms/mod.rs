@@ -223,8 +223,8 @@ impl Rooms for ProxiedRooms<'_> {
                 room.run(&Command { env: command.env.clone(), ..attempt.clone() }, &mut |_, _: &[u8]| Ok(()))
             };
             await_health(check, &mut run)?;
-            clock.restart();
         }
+        clock.restart();
         let ending = clock.run(&mut room, command, output)?;
         room.close(ending)
     }

@@ -12,7 +12,7 @@ use examroom_sandbox::trees::{self, Entry, Tree};
 use examroom_sandbox::{Command, Ending, Event, Live, Output, Room, Seed, Site};
 
 use super::{ProxiedRooms, Role, events};
-use crate::images::Tenancy;
+use crate::images::{Neighbour, Tenancy};
 
 /// A room that stays open for any number of commands. Dropping it kills everything inside.
 pub(crate) struct OpenRoom {
@@ -37,8 +37,11 @@ impl ProxiedRooms<'_> {
             image.seeds.extend(seeds(&home, self.setting.home())?);
             image.keeps_changes &= self.role == Role::Agent;
         }
+        let neighbours = self.neighbours().iter();
+        spec.neighbours = neighbours.clone().flat_map(|it| it.names.clone()).collect();
+        let sidecars = Vec::from_iter(neighbours.map(|it| it.sidecar(&authority, &spec.limits)));
         // An engine would need a copy of the image for each step of a build.
-        let (room, capture): (Box<dyn Room>, _) =
+        let (mut room, capture): (Box<dyn Room>, _) =
             match self.harness.engine.as_ref().filter(|_| self.role != Role::Build) {
                 Some(engine) => ContainerRoom::start(engine, &spec, site)
                     .map(|(room, capture)| (Box::new(room) as _, capture)),
@@ -56,11 +59,16 @@ impl ProxiedRooms<'_> {
             }
             journal(events::record(name, event));
         }));
+        sidecars.iter().try_for_each(|sidecar| room.add_sidecar(sidecar))?;
         let mut room = OpenRoom { room, proxy, role: self.role, audit: self.audit.clone(), deadline };
         if let Some(services) = image.and_then(Tenancy::services) {
             room.run(&services, &mut |_, _: &[u8]| Ok(()))?;
         }
         Ok(room)
+    }
+
+    pub(super) fn neighbours(&self) -> &[Neighbour] {
+        self.setting.image.as_ref().map_or(&[], |image| &image.machine.neighbours)
     }
 }
 

@@ -86,7 +86,7 @@ impl Trust {
         }
     }
 
-    pub(super) fn variables() -> impl Iterator<Item = (String, String)> {
+    pub(crate) fn variables() -> impl Iterator<Item = (String, String)> {
         VARIABLES.into_iter().map(|name| (name.into(), BUNDLE.into()))
     }
 

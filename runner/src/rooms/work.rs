@@ -78,7 +78,8 @@ impl Work<'_> {
         let tape = Tape::create(recorder, self.input, echo)?;
         result.set_inputs(&rooms.setting, &self.command(&Command::default()), self.instruction);
         let started_at = Timestamp::now();
-        let (clock, room) = (rooms.clock(&layout), rooms.open(self.site, layout)?);
+        let (mut clock, room) = (rooms.clock(&layout), rooms.open(self.site, layout)?);
+        clock.restart();
         let mut session = Session {
             rooms,
             recorder,

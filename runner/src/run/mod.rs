@@ -14,7 +14,7 @@ use examroom_sandbox::workspace::View;
 use examroom_sandbox::{Command, Ending, Output, SYSTEM_FOLDERS, Site, Workspace, interrupt};
 
 pub use self::program::Program;
-use crate::images::{Machine, Source as ImageSource};
+use crate::images::Source as ImageSource;
 use crate::record::Recorder;
 use crate::rooms::{ProxiedRooms, Role, Work};
 use crate::{Harness, Integrity, Outcome, Rootfs, RunFolder, RunResult};
@@ -70,7 +70,7 @@ pub fn run<'a>(
         Rootfs::Usual | Rootfs::Host => harness.setting(None)?,
         Rootfs::Described => return Err(Fault::input("name the image with --image")),
         Rootfs::Image(name) => {
-            let machine = Machine::open(harness, ImageSource::Named(name.clone()).get(harness)?)?;
+            let machine = ImageSource::Named(name.clone()).open(harness)?;
             harness.setting_for(None, true)?.on(machine.tenancy(None)?).into()
         }
     };

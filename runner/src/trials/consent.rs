@@ -8,6 +8,7 @@ use examroom_policies::printable;
 use serde::{Deserialize, Serialize};
 
 use crate::Harness;
+use crate::images::Source;
 use crate::rooms::{Role, Setting, Terms};
 
 /// The operator's answer to all tasks of a command.
@@ -41,8 +42,14 @@ struct NetworkGrant {
 }
 
 impl Granted {
-    /// Fills in the variables that `task` asks for.
-    pub(super) fn fill(&mut self, harness: &Harness, setting: &Setting, task: &mut Task) {
+    /// Fills in the variables that `task` and its compose files ask for.
+    pub(super) fn fill<'a>(
+        &mut self,
+        harness: &Harness,
+        setting: &Setting,
+        task: &mut Task,
+        mut sources: impl Iterator<Item = &'a mut Source>,
+    ) -> Result<(), String> {
         let lookup = &mut |name: &str| {
             let is_agreed = harness.options.consent.variables.iter().any(|agreed| agreed == name);
             let own = || Some(setting.without_secrets(env::var(name).ok()?));
@@ -62,6 +69,9 @@ impl Granted {
         };
         [&mut task.agent, &mut task.solution, &mut task.verifier].into_iter().for_each(|it| it.fill(lookup));
         task.mcp_servers.iter_mut().for_each(|server| server.fill(lookup));
+        sources.try_for_each(|source| {
+            source.fill(&mut |name| task.agent.env.get(name).cloned().or_else(|| lookup(name)))
+        })
     }
 
     /// The terms of the task's rooms of one role.
@@ -84,7 +94,12 @@ impl Granted {
         let hosts = reach.hosts().filter(|_| is_open || !ignores_limits).map(<[_]>::to_vec);
         let grant = NetworkGrant { asked: reach.clone(), beyond_policy: is_open, narrowed: hosts.is_some() };
         self.network.insert(role.name().into(), grant);
-        let limits = if ignores_limits { Default::default() } else { limits.clone() };
+        let mut limits = if ignores_limits { Default::default() } else { limits.clone() };
+        if harness.engine.as_ref().is_some_and(|engine| engine.has_own_kernel())
+            && limits.disk.take().is_some()
+        {
+            harness.note_once("a task asks for a size of disk, which this runtime cannot hold it to");
+        }
         Terms { hosts, is_open, limits, ..Terms::default() }
     }
 }

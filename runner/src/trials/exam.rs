@@ -100,7 +100,7 @@ impl<'a> Exam<'a> {
             }
             None => None,
         };
-        let (source, changes_image) = choose_root(&task, &harness.options.rootfs).map_err(bad)?;
+        let (mut source, changes_image) = choose_root(&task, harness).map_err(bad)?;
         for grant in harness.policy.filesystem.read.iter().chain(&harness.policy.filesystem.write) {
             if grant
                 .canonicalize()
@@ -118,14 +118,17 @@ impl<'a> Exam<'a> {
         let is_in_place =
             super::verifier::arrange(&mut task, changes_image, &harness.options.consent).map_err(bad)?;
         let mut granted = Granted::default();
-        granted.fill(harness, &setting, &mut task);
+        let mut verifier_source = Source::of_verifier(&task, harness).map_err(bad)?;
+        granted
+            .fill(harness, &setting, &mut task, source.iter_mut().chain(&mut verifier_source))
+            .map_err(bad)?;
         let terms = granted.terms(harness, &task, Role::Agent);
         let healthcheck = task.separate.as_ref().map_or(&task.healthcheck, |it| &it.healthcheck).clone();
         let grading_terms = Terms { healthcheck, ..granted.terms(harness, &task, Role::Grading) };
         let grading = examiner.map_or_else(|| Grading::Script(ScriptJudge::new(&task)), Grading::Suite);
         Ok(Self {
             harness,
-            verifier_source: Source::of_verifier(&task).map_err(bad)?,
+            verifier_source,
             grading_workdir: task.workdir.clone(),
             task,
             grading_setting: setting.under(grading_terms),
@@ -149,7 +152,7 @@ impl<'a> Exam<'a> {
     pub(super) fn ready(&self) -> Result<Self, Fault> {
         let mut exam = self.clone();
         let Some(source) = exam.source.take() else { return Ok(exam) };
-        let make = |source: &Source| Machine::open(self.harness, source.get(self.harness)?);
+        let make = |source: &Source| source.open(self.harness);
         let machine = self.shared.machine.get_or_init(|| make(&source)).clone()?;
         let verifiers = match &self.verifier_source {
             Some(source) => self.made.verifier_machine.get_or_init(|| make(source)).clone()?,
@@ -294,7 +297,8 @@ impl<'a> Exam<'a> {
 }
 
 /// The image of a task's rooms, and whether the work is what the agent does to it.
-fn choose_root(task: &Task, rootfs: &Rootfs) -> Result<(Option<Source>, bool), String> {
+fn choose_root(task: &Task, harness: &Harness) -> Result<(Option<Source>, bool), String> {
+    let rootfs = &harness.options.rootfs;
     match rootfs {
         Rootfs::Host => return Ok((None, false)),
         Rootfs::Usual if task.suite.is_some() => return Ok((None, false)),
@@ -303,7 +307,7 @@ fn choose_root(task: &Task, rootfs: &Rootfs) -> Result<(Option<Source>, bool), S
     }
     let advice =
         "`--rootfs host` runs it on this machine's programs, with environment/workspace/ as its workspace";
-    match Source::of(task).map_err(|why| format!("{why}\n{advice}"))? {
+    match Source::of(task, harness).map_err(|why| format!("{why}\n{advice}"))? {
         None if *rootfs == Rootfs::Described => Err("it describes no image; name one with --image".into()),
         None => Ok((None, false)),
         source => Ok((source, task.suite.is_none())),

@@ -84,7 +84,11 @@ impl Mounts {
     }
 
     pub(super) fn network_files(&self) -> Vec<Bind> {
-        self.binds.iter().filter(|bind| ENGINE_FILES.iter().any(|own| bind.target == Path::new(own))).cloned().collect()
+        self.binds
+            .iter()
+            .filter(|bind| ENGINE_FILES.iter().any(|own| bind.target == Path::new(own)))
+            .cloned()
+            .collect()
     }
 }
 
