@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use examroom_trees::Tree;
 
 use crate::native::plan::{Access, CPU_INFO, Piece, Plan};
-use crate::native::{ENTRANCE, mount_points};
+use crate::native::{self, ENTRANCE};
 use crate::{Error, Site};
 
 /// The loader of the room's init would obey this file, before the room is sealed.
@@ -177,10 +177,11 @@ impl Draft<'_> {
 
     /// Older engines make only the top of a bind read-only.
     fn protect_inner_mounts(&mut self) {
-        let (points, mut inner) = (mount_points(), Vec::new());
+        let (points, mut inner) = (native::mounts(), Vec::new());
         for (target, (source, _)) in self.binds.iter().filter(|(_, (_, access))| *access == Access::Read) {
             let below = points.range::<Path, _>((Excluded(source.as_path()), Unbounded));
-            for (point, rest) in below.map_while(|point| Some((point, point.strip_prefix(source).ok()?))) {
+            for (point, rest) in below.map_while(|(point, _)| Some((point, point.strip_prefix(source).ok()?)))
+            {
                 let shown = target.join(rest);
                 if point.exists() && self.holder(&shown).is_some_and(|(top, ..)| top == target) {
                     inner.push((shown, (point.clone(), Access::Read)));
@@ -198,7 +199,7 @@ fn refuse_links<'a>(layers: &[PathBuf], mut targets: impl Iterator<Item = &'a Pa
     let is_link = |path: &Path| kind_in(layers, path).is_some_and(|kind| kind.is_symlink());
     targets
         .find(|target| target.ancestors().any(is_link))
-        .map_or(Ok(()), |target| Err(crate::native::link_in_image(target).into()))
+        .map_or(Ok(()), |target| Err(native::link_in_image(target).into()))
 }
 
 /// What the highest layer that has `path` has there. It may be hidden by a deletion further up the path.

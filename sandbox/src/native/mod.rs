@@ -40,7 +40,7 @@ pub(crate) use self::inside::{
 };
 use self::limits::Limiter;
 pub use self::limits::{LimitMechanism, limit_mechanisms};
-pub(crate) use self::limits::{check_range, mount_points, sweep_cgroups};
+pub(crate) use self::limits::{check_range, mounts, sweep_cgroups};
 use self::message::{Fault, FromInit, FromMonitor, Handle, ToInit};
 pub use self::monitors::prepare;
 pub(crate) use self::overlay::{Mountable, mount_overlay};

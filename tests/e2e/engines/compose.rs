@@ -29,12 +29,15 @@ fn each_room_has_fresh_sidecars_whose_only_way_out_is_its_proxy() {
         let trial = desk.latest();
         trial.assert_outcome("passed");
         for room in ["agent", "grading"] {
-            trial.assert_logged(json!({ "room": room, "host": "out.test", "decision": "deny" }));
+            trial.assert_logged(
+                json!({ "kind": "connect", "room": room, "host": "out.test", "decision": "deny" }),
+            );
         }
 
         let task = task.file(COMPOSE, &services.replace("sleep 1;", "echo no licence; exit 3;"));
         oracle(&desk, &task, &["--backend", engine]).exits(1);
-        assert_has(&desk.latest().assert_outcome("error: sandbox"), "`api` ended with status 3\nno licence");
+        let why = desk.latest().assert_outcome("error: sandbox");
+        ["`api` ended with status 3", "no licence"].iter().for_each(|part| assert_has(&why, part));
         assert_eq!(leftovers(&desk, engine), [""; 0]);
     }
 }

@@ -129,7 +129,7 @@ fn an_image_that_cannot_be_made_is_an_error_and_spares_the_other_tasks() {
     desk.examroom(&["eval", &unknown.dir, "--agent", "oracle", "--out", "none"])
         .exits(2)
         .complains("FROBNICATE");
-    let composed = unknown.file("environment/docker-compose.yaml", "services: {}\n");
+    let composed = unknown.file("environment/docker-compose.yaml", "services: []\n");
     desk.examroom(&["eval", &composed.dir, "--agent", "oracle", "--out", "none"])
         .exits(2)
         .complains("compose");

@@ -1,9 +1,7 @@
 //! PID 1 of a container, up to the point where the room is sealed. The engine has made its namespaces and root.
 
-use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::os::fd::OwnedFd;
-use std::os::unix::fs::{MetadataExt, PermissionsExt, lchown};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 
@@ -17,7 +15,7 @@ use crate::Waiver;
 use crate::identity::Identity;
 use crate::native::channel::Channel;
 use crate::native::message::{Fault, FromInit, Handle, Step};
-use crate::native::plan::{Piece, Plan};
+use crate::native::plan::Plan;
 use crate::native::{ENTRANCE, ENTRANCE_SOCKET};
 use crate::sys::{self, SingleThreaded};
 
@@ -64,9 +62,9 @@ pub(super) fn seal(
     let identity = become_user(alone, plan, checks)?;
     plan.confinement.enter(alone)?;
     if let Some(image) = &plan.image {
-        // Podman leaves it unwritable.
-        fs::set_permissions("/", fs::Permissions::from_mode(0o755)).step("open the root")?;
-        channel.send(&FromInit::Sown(root::sow_in_place(plan, &image.seeds)?), &[]).step("name the seeds")?;
+        channel
+            .send(&FromInit::Sown(root::given::furnish(plan, &image.seeds)?), &[])
+            .step("name the seeds")?;
     }
     root::confirm(plan, true, checks)?;
     let mut handles = vec![(Handle::Root, File::open("/").step("open the root")?.into())];
@@ -96,7 +94,7 @@ fn become_user(alone: SingleThreaded, plan: &Plan, checks: &mut Checks) -> Resul
     let owner = plan.in_engine().owner();
     let identity = Identity { host_uid: owner.uid, host_gid: owner.gid, ..plan.identity };
     if getuid().as_raw() != owner.uid {
-        take_over_root(plan, identity).step("give the image to the room's user")?;
+        root::given::take_over(plan, owner).step("give the image to the room's user")?;
         privileges::leave_root(identity)?;
     }
     set_dumpable_behavior(DumpableBehavior::Dumpable).step("map the room's user")?;
@@ -126,21 +124,4 @@ fn become_user(alone: SingleThreaded, plan: &Plan, checks: &mut Checks) -> Resul
     // The container's /proc/sys is read-only, so this is left to the monitor.
     checks.note_absent(privileges::NO_NESTING, "in this container, only seccomp refuses them".into());
     Ok(mapped)
-}
-
-/// The engine made the top folder, and those on the way to its mounts.
-fn take_over_root(plan: &Plan, identity: Identity) -> std::io::Result<()> {
-    let mounted = plan
-        .root
-        .iter()
-        .filter(|(_, piece)| !matches!(piece, Piece::Mask))
-        .map(|(target, _)| target.as_path());
-    let folders: BTreeSet<_> =
-        mounted.chain([ENTRANCE.as_ref()]).flat_map(|target| target.ancestors().skip(1)).collect();
-    for folder in folders.into_iter().filter(|folder| root::is_in_image(plan, folder)) {
-        if folder.symlink_metadata().is_ok_and(|meta| meta.uid() == 0) {
-            lchown(folder, Some(identity.host_uid), Some(identity.host_gid))?;
-        }
-    }
-    Ok(())
 }

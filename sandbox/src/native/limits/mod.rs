@@ -19,7 +19,7 @@ use rustix::process::Pid;
 use serde::{Deserialize, Serialize};
 
 use self::cgroup::{Cgroups, Place};
-pub(crate) use self::cgroup::{mount_points, sweep_cgroups};
+pub(crate) use self::cgroup::{mounts, sweep_cgroups};
 pub(super) use self::entry::Entry;
 pub use self::mechanism::{LimitMechanism, limit_mechanisms};
 pub(super) use self::supervisor::Supervisor;

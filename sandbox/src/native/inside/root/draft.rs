@@ -55,12 +55,6 @@ impl Root {
         Ok(Self { drafts: vec![own.try_clone()?], top, originals, made: 0 })
     }
 
-    /// This process's root as it is, in which only files and folders can be made.
-    pub(super) fn current() -> io::Result<Self> {
-        let top = OwnedFd::from(File::open("/")?);
-        Ok(Self { drafts: Vec::new(), originals: top.try_clone()?, top, made: 0 })
-    }
-
     pub(super) fn add(&mut self, target: &Path, piece: &Piece, sources: &mut Sources) -> io::Result<()> {
         match piece {
             Piece::Bind { .. } | Piece::Overlay(_) => self.attach(&sources.take(target)?, target),
@@ -176,9 +170,7 @@ impl Root {
                 split(&seed.path).and_then(|(parent, name)| Ok(new_file(&self.folder(parent)?, name)?))?
             }
         });
-        fill(&file, &seed.bytes)?;
-        // Any write by the room then shows, however soon.
-        file.set_modified(UNIX_EPOCH)
+        fill_seed(&file, seed)
     }
 
     fn overlay_file(&mut self, target: &Path, bytes: &[u8]) -> io::Result<()> {
@@ -254,6 +246,12 @@ pub(super) fn new_file(parent: &OwnedFd, name: &OsStr) -> Result<OwnedFd, Errno>
         OFlags::CREATE | OFlags::EXCL | OFlags::WRONLY | OFlags::CLOEXEC,
         Mode::from_raw_mode(0o644),
     )
+}
+
+pub(super) fn fill_seed(file: &File, seed: &Seed) -> io::Result<()> {
+    fill(file, &seed.bytes)?;
+    // Any write by the room then shows, however soon.
+    file.set_modified(UNIX_EPOCH)
 }
 
 /// What starts with `#!` is a program.

@@ -1,10 +1,11 @@
 //! Builds the room's root out of a plan and moves into it.
 
 mod draft;
+pub(super) mod given;
 
 use std::io;
 use std::os::fd::OwnedFd;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, StatVfsMountFlags, mkdirat, openat2, statfs, statvfs};
 use rustix::io::Errno;
@@ -15,7 +16,6 @@ pub(super) use self::draft::{file_system, split};
 use super::proc::Proc;
 use super::sources::Sources;
 use super::{Checks, landlock};
-use crate::Seed;
 use crate::native::message::{Fault, Step};
 use crate::native::plan::{Access, KERNEL_FOLDERS, Piece, Plan};
 
@@ -78,27 +78,14 @@ pub(super) fn enter(
     Ok(Entered { remembering, canary: own })
 }
 
-/// Puts seeds in a root that an engine made, and returns where they are.
-pub(super) fn sow_in_place(plan: &Plan, seeds: &[Seed]) -> Result<Vec<PathBuf>, Fault> {
-    let mut root = Root::current().step("open the root")?;
-    let sown = seeds.iter().filter(|seed| is_in_image(plan, &seed.path) && root.sow(seed).is_ok());
-    let sown = sown.filter_map(|seed| seed.path.canonicalize().ok()).collect();
-    root.folder(&plan.workdir).step(format_args!("make {}", plan.workdir.display())).map(|_| sown)
-}
-
-/// Whether nothing is mounted at `path` or above it.
-pub(super) fn is_in_image(plan: &Plan, path: &Path) -> bool {
-    !path.starts_with("/sys")
-        && !path.starts_with("/dev")
-        && !path.ancestors().any(|part| plan.root.contains_key(part))
-}
-
 pub(super) fn confirm(plan: &Plan, is_new: bool, checks: &mut Checks) -> Result<(), Fault> {
     let is_read_only = |(_, piece): &(_, &Piece)| matches!(piece, Piece::Bind { access: Access::Read, .. });
     let read_only: Vec<_> =
         plan.root.iter().filter(is_read_only).map(|(target, _)| target.as_path()).collect();
-    let refuses_writes =
-        |path: &&Path| statvfs(*path).is_ok_and(|fs| fs.f_flag.contains(StatVfsMountFlags::RDONLY));
+    let refuses_writes = |path: &&Path| {
+        statvfs(*path).is_ok_and(|fs| fs.f_flag.contains(StatVfsMountFlags::RDONLY))
+            || (plan.in_engine().has_own_kernel && given::is_listed_read_only(path))
+    };
     let is_new = is_new && (plan.image.is_some() || refuses_writes(&Path::new("/")));
     let what = if plan.image.is_some() { "a private layer on an image;" } else { "a new root; it and" };
     let detail = format!("{what} {} host paths are read-only", read_only.len());

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use rustix::rand::{GetRandomFlags, getrandom};
 
 pub(super) use self::counter::{Counter, Counters};
-pub(crate) use self::places::mount_points;
+pub(crate) use self::places::mounts;
 pub(super) use self::places::{Place, Version, place};
 
 const PREFIX: &str = "examroom-room-";

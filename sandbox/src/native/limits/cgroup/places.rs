@@ -2,7 +2,7 @@
 //!
 //! They are its own, or a scope that lifts none of its limits, so what limits examroom limits its rooms too.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -71,13 +71,13 @@ impl Place {
     }
 }
 
-/// Every path at which this process sees a mount.
-pub(crate) fn mount_points() -> BTreeSet<PathBuf> {
-    read(MOUNTS)
-        .lines()
-        .filter_map(|line| line.split(' ').nth(4))
-        .map(|point| unescape(point).into())
-        .collect()
+/// Every path at which this process sees a mount, and whether that is read-only.
+pub(crate) fn mounts() -> BTreeMap<PathBuf, bool> {
+    let mount = |line: &str| {
+        let mut fields = line.split(' ').skip(4);
+        Some((unescape(fields.next()?).into(), fields.next()?.starts_with("ro")))
+    };
+    read(MOUNTS).lines().filter_map(mount).collect()
 }
 
 /// Where earlier runs that were started like this one made their rooms' cgroups. It changes nothing.
