@@ -48,7 +48,7 @@ pub struct ContainerRoom {
 
 enum Inside {
     SameKernel(Box<NativeRoom>),
-    OwnKernel(RelayedRoom),
+    OwnKernel(Box<RelayedRoom>),
 }
 
 impl ContainerRoom {
@@ -80,7 +80,7 @@ impl ContainerRoom {
         let mut scaffold = wanted.then(|| Scaffold::new(site, &plan, &mounts)).transpose()?;
         let (inside, capture, sown, root) = if engine.has_own_kernel() {
             let (room, capture, sown) = RelayedRoom::start(engine, &name, spec, &plan, network)?;
-            (Inside::OwnKernel(room), capture, sown, None)
+            (Inside::OwnKernel(Box::new(room)), capture, sown, None)
         } else {
             engine.start(&name)?;
             let (channel, pid) = door.accept(engine, &name)?;

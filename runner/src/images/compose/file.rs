@@ -34,10 +34,10 @@ pub(super) struct Service {
     pub(super) environment: Option<Pairs>,
     pub(super) user: Option<Scalar>,
     pub(super) working_dir: Option<String>,
-    pub(super) depends_on: Option<Either<Vec<String>, BTreeMap<String, Dependency>>>,
+    pub(super) depends_on: Option<Named<Dependency>>,
     pub(super) healthcheck: Option<Healthcheck>,
     pub(super) volumes: Vec<Either<String, Volume>>,
-    pub(super) networks: Option<Either<Vec<String>, BTreeMap<String, Option<Membership>>>>,
+    pub(super) networks: Option<Named<Option<Membership>>>,
     pub(super) hostname: Option<String>,
     pub(super) container_name: Option<String>,
     cpus: Unused,
@@ -132,8 +132,11 @@ pub(super) enum Either<Short, Long> {
     Long(Long),
 }
 
+/// A list of names, or a table of them.
+pub(super) type Named<T> = Either<Vec<String>, BTreeMap<String, T>>;
+
 /// `NAME=value` lines, or a table. A name alone asks for the host's variable.
-pub(super) type Pairs = Either<Vec<String>, BTreeMap<String, Option<Scalar>>>;
+pub(super) type Pairs = Named<Option<Scalar>>;
 
 /// Text, which YAML may have taken for a number or a truth value.
 pub(super) struct Scalar(pub(super) String);
