@@ -65,7 +65,7 @@ pub enum Reason {
     NoReward,
     /// The task's script gave less than 1.
     LowReward,
-    /// After the earlier work, a step's set-up or health check failed.
+    /// After the earlier work, a step could not begin.
     NotReady,
 }
 

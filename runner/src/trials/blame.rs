@@ -12,9 +12,9 @@ use examroom_policies::printable;
 use super::exam::Grading;
 use super::grading::Graded;
 use super::{Agent, Exam};
-use crate::RunResult;
 use crate::record::Recorder;
 use crate::rooms::Role;
+use crate::{RunResult, Untrusted};
 
 /// The control gradings of one task, each made at most once.
 #[derive(Default)]
@@ -37,7 +37,7 @@ impl Exam<'_> {
             graded = self.grade_frozen(recorder, result)?;
         }
         let Graded { verdict, visits, untrusted } = graded;
-        result.untrusted = untrusted;
+        result.untrusted = Untrusted::join(result.untrusted.take(), untrusted);
         for visit in &visits {
             result.add_room(Role::Grading, visit.room.clone(), &self.setting);
         }

@@ -127,7 +127,7 @@ impl Exam<'_> {
         })
     }
 
-    fn can_start(&self, rooms: &ProxiedRooms) -> bool {
+    pub(super) fn can_start(&self, rooms: &ProxiedRooms) -> bool {
         let layout = examroom_grader::Layout { workdir: self.grading_workdir.clone(), ..Default::default() };
         let visit = |site| rooms.visit(&site, layout, &Command::shell(""), &mut |_, _: &[u8]| Ok(()));
         rooms.site().and_then(visit).is_ok()

@@ -15,7 +15,7 @@ use super::trial::copy_patch;
 use super::workers::{check_all_done, in_parallel};
 use super::{Exam, Trial};
 use crate::record::{Handin, Recorder};
-use crate::{Harness, Outcome, RunFolder, RunResult};
+use crate::{Harness, Outcome, RunFolder, RunResult, Untrusted};
 
 /// The trial that a record grades again, and the verdict that it had.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -112,6 +112,8 @@ impl Regrade {
         again.regrades = Some(Earlier { run, id: result.id, outcome, reward: result.reward, graded_at });
         // Grading again says nothing new about the agent.
         again.integrity.clone_from(&result.integrity);
+        // Work that was graded in place was frozen after its processes could read the tests.
+        again.untrusted = result.untrusted.as_ref().filter(|it| it.in_place).map(|_| Untrusted::in_place());
         if exam.steps.is_empty() {
             let worked = adopt(folder.handin(result)?, &recorder, &mut again);
             return exam.conclude(recorder, again, worked.map(Ok));

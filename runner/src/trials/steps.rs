@@ -3,13 +3,14 @@
 use std::fs;
 use std::sync::Arc;
 
-use examroom_grader::{Fault, Verdict};
+use examroom_grader::{Failure, Fault, FaultKind, Reason, Verdict};
 use examroom_sandbox::trees::{Patch, Tree};
 
 use super::Exam;
 use crate::RunResult;
 use crate::images::Laid;
 use crate::record::{Handin, Recorder, Span, write_verdict};
+use crate::rooms::Role;
 
 /// All steps' files together must stay few enough to be sealed.
 const MAX_ENTRIES: usize = 150_000;
@@ -46,7 +47,11 @@ impl Exam<'_> {
                 result.usage.as_ref().map(|usage| self.harness.gateway.budget.less(usage));
             let own = recorder.part(&recorder.folder.step(&step.name))?;
             let mut record = exam.begin(&own, result.config.agent.clone());
-            let graded = exam.grade_work(work(&exam, &own, &mut record), &own, &mut record);
+            let worked = work(&exam, &own, &mut record).or_else(|fault| {
+                record.settled = Some(exam.blame_earlier_work(fault, &own)?);
+                Ok(Ok(()))
+            });
+            let graded = exam.grade_work(worked, &own, &mut record);
             match &graded {
                 Ok(verdict) => record.set_verdict(verdict),
                 Err(fault) => record.set_fault(fault),
@@ -65,6 +70,16 @@ impl Exam<'_> {
         let verdict = self.task.strategy.combine(&ran, self.steps.len());
         let span = result.verifier.unwrap_or(Span::since(jiff::Timestamp::now()));
         write_verdict(recorder, &verdict, span).map(|()| verdict)
+    }
+
+    /// The same room and program started in the first step, so work since then is what keeps them from it now.
+    fn blame_earlier_work(&self, fault: Fault, recorder: &Recorder) -> Result<Verdict, Fault> {
+        let is_broken = self.carried.is_some()
+            && match fault.kind {
+                FaultKind::Sandbox => self.can_start(&self.rooms(Role::Grading, &recorder.audit)),
+                kind => kind == FaultKind::Toolchain,
+            };
+        is_broken.then(|| Verdict::refused(Failure::new(Reason::NotReady, &fault))).ok_or(fault)
     }
 
     /// All work up to and with `work`, which is this step's. The inner error says why no room can have it.

@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use super::{KEY_VARIABLE, holders};
 use crate::kit::{
-    Asked, Desk, Invoke, Model, Protocol, Record, Task, Terminal, Turn, assert_has, assert_lacks, marker,
-    wait_for,
+    Asked, Desk, Invoke, Model, Origin, Protocol, Record, Reply, Task, Terminal, Turn, assert_has,
+    assert_lacks, marker, wait_for,
 };
 
 const DELEGATED: &str = "the-delegated-job";
@@ -104,6 +104,12 @@ macro_rules! tests_of {
             #[ignore = "`tests/run agents` runs this"]
             fn can_ask_the_language_server() {
                 super::$vendor.asks_the_language_server();
+            }
+
+            #[test]
+            #[ignore = "`tests/run agents` runs this"]
+            fn has_a_tasks_mcp_servers_and_skills() {
+                super::$vendor.is_equipped_by_the_task();
             }
 
             #[test]
@@ -226,6 +232,34 @@ impl Vendor {
         );
         assert!(!outside("deny").is_empty());
         assert_eq!(outside("allow"), [Value::Null; 0]);
+    }
+
+    fn is_equipped_by_the_task(self) {
+        let (desk, protocol) = (self.desk(), self.protocols[0]);
+        let toml = "[environment]\nskills_dir = '/app/skills'
+            [[environment.mcp_servers]]\nname = 'own'\ntransport = 'stdio'\ncommand = 'sh'\nargs = ['/app/mcp.sh', 'divine']
+            [[environment.mcp_servers]]\nname = 'far'\ntransport = 'http'\nurl = 'http://mcp.test/mcp'\nheaders.x-team = 'blue'";
+        let skill = "---\nname: greet\ndescription: Greets-in-style\n---\nSay hello.\n";
+        let task = desk
+            .task("one")
+            .file("task.toml", toml)
+            .file("environment/workspace/mcp.sh", include_str!("../fixtures/mcp-server.sh"))
+            .file("environment/workspace/skills/greet/SKILL.md", skill);
+        let wait = "timeout 8 sh -c 'until [ -e /tmp/listed-divine ]; do sleep 0.1; done'";
+        let model = Model::answering(move |asked| self.work(asked, &format!("{wait} && {}", Task::SOLVE)));
+        let far = Origin::http(|_| Reply(404, Vec::new()));
+        let rule =
+            format!("[[network.model]]\nprotocol = {:?}\nurl = {:?}\n", protocol.name(), model.url(protocol));
+        let policy = desk.policy(&format!("limits.time = '10m'\n{rule}{}", far.rule("mcp.test")));
+        let ran = desk.examroom(&["eval", &task.dir, "--agent", self.name, "--policy", &policy]);
+        if self.name == MINI.name {
+            ran.exits(2).complains("cannot use the MCP server");
+            return;
+        }
+        println!("{}{}", ran.stderr, desk.latest().text("agent/terminal.log"));
+        desk.latest().assert_outcome("passed");
+        assert_has(&far.heads().concat().to_lowercase(), "x-team: blue");
+        assert_has(&String::from_iter(model.requests().iter().map(Asked::text)), "Greets-in-style");
     }
 
     fn delegates(self) {

@@ -6,7 +6,7 @@ use super::{assert_reproducible, eval, task};
 use crate::kit::{Desk, Task, assert_has, assert_lacks, names};
 
 /// Each step's agent is told a word, and must add it to `words`. The shared test asks for all so far.
-pub(super) fn stepped(desk: &Desk, toml: &str) -> Task {
+pub(crate) fn stepped(desk: &Desk, toml: &str) -> Task {
     let test = r#"if [ "$(echo $(cat words))" = "$(cat /tests/expected)" ]; then echo 1; else echo 0; fi > /logs/verifier/reward.txt"#;
     let mut task = task(desk, toml).tests(test).without("instruction.md");
     for (name, expected) in [("one", "one"), ("two", "one two"), ("three", "one two three")] {
@@ -84,6 +84,10 @@ fn work_that_breaks_a_later_step_fails_it_and_causes_no_error() {
     desk.attempt(&task.dir, &format!("{ADD}; touch trap")).assert_outcome("failed: not_ready");
     assert_eq!(rewards(&desk), json!([[1.0, 0.0], 0.5]));
     assert_reproducible(&desk, &[]);
+
+    // A verifier of its own never meets the work that no room can start with.
+    let task = stepped(&desk, &format!("verifier.environment_mode = 'separate'\n{}", steps(["", "", ""])));
+    desk.attempt(&task.dir, "cd /; rm -r /app; touch /app").assert_outcome("failed: not_ready");
 
     // The base gives this step no reward either, so the reference decides, with its earlier steps.
     let picky = "#!/bin/sh\ngrep -q one words && grep -q two words && echo 1 > /logs/verifier/reward.txt";
