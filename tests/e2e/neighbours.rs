@@ -131,6 +131,7 @@ fn the_system_policy_caps_grants_and_waivers() {
         ["--policy", &grant("read", &private)],
         ["--policy", &grant("write", &public)],
         ["--without", "landlock"],
+        ["--allow-task-env", "TOKEN"],
     ] {
         desk.room(&flags, "true").ok();
         capped(&desk, &ceiling, &flags, "true")

@@ -239,12 +239,12 @@ impl Vendor {
         let toml = "[environment]\nskills_dir = '/app/skills'
             [[environment.mcp_servers]]\nname = 'own'\ntransport = 'stdio'\ncommand = 'sh'\nargs = ['/app/mcp.sh', 'divine']
             [[environment.mcp_servers]]\nname = 'far'\ntransport = 'http'\nurl = 'http://mcp.test/mcp'\nheaders.x-team = 'blue'";
-        let skill = "---\nname: greet\ndescription: Greets-in-style\n---\nSay hello.\n";
+        let skill = "---\nname: greet-in-style\ndescription: Greets\n---\nSay hello.\n";
         let task = desk
             .task("one")
             .file("task.toml", toml)
             .file("environment/workspace/mcp.sh", include_str!("../fixtures/mcp-server.sh"))
-            .file("environment/workspace/skills/greet/SKILL.md", skill);
+            .file("environment/workspace/skills/greet-in-style/SKILL.md", skill);
         let wait = "timeout 8 sh -c 'until [ -e /tmp/listed-divine ]; do sleep 0.1; done'";
         let model = Model::answering(move |asked| self.work(asked, &format!("{wait} && {}", Task::SOLVE)));
         let far = Origin::http(|_| Reply(404, Vec::new()));
@@ -259,7 +259,7 @@ impl Vendor {
         println!("{}{}", ran.stderr, desk.latest().text("agent/terminal.log"));
         desk.latest().assert_outcome("passed");
         assert_has(&far.heads().concat().to_lowercase(), "x-team: blue");
-        assert_has(&String::from_iter(model.requests().iter().map(Asked::text)), "Greets-in-style");
+        assert_has(&String::from_iter(model.requests().iter().map(Asked::text)), "greet-in-style");
     }
 
     fn delegates(self) {

@@ -7,7 +7,6 @@ mod network;
 mod rooms;
 mod steps;
 
-pub(crate) use self::steps::stepped;
 use crate::kit::{Desk, Ran, Task, images};
 
 /// The usual small task on an image, in `/app`.

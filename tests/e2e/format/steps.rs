@@ -6,7 +6,7 @@ use super::{assert_reproducible, eval, task};
 use crate::kit::{Desk, Task, assert_has, assert_lacks, names};
 
 /// Each step's agent is told a word, and must add it to `words`. The shared test asks for all so far.
-pub(crate) fn stepped(desk: &Desk, toml: &str) -> Task {
+pub(super) fn stepped(desk: &Desk, toml: &str) -> Task {
     let test = r#"if [ "$(echo $(cat words))" = "$(cat /tests/expected)" ]; then echo 1; else echo 0; fi > /logs/verifier/reward.txt"#;
     let mut task = task(desk, toml).tests(test).without("instruction.md");
     for (name, expected) in [("one", "one"), ("two", "one two"), ("three", "one two three")] {

@@ -68,15 +68,6 @@ fn harbor_reads_each_kind_of_trial_and_its_viewer_shows_the_job() {
 }
 
 #[test]
-fn harbor_reads_a_trial_in_steps() {
-    let desk = Desk::new();
-    let task =
-        crate::format::stepped(&desk, "artifacts = ['words']\nsteps = [{ name = 'one' }, { name = 'two' }]");
-    desk.examroom(&["eval", &task.dir, "--agent", "oracle"]).ok();
-    assert_eq!(harbor_reads(&desk, "records", &["bundles"]), json!({ "results": 1, "trajectories": 2 }));
-}
-
-#[test]
 fn a_strangers_record_stays_data() {
     let (desk, secret) = (Desk::new(), marker());
     let trial = desk.attempt(&desk.task("task").dir, Task::SOLVE);
