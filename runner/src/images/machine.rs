@@ -136,10 +136,10 @@ impl Tenancy {
         (ImageRoot { layers, passing, keeps_changes, uid: self.user.uid, gid: self.user.gid, seeds }, mounted)
     }
 
-    /// Starts the entry point in the background, with the arguments that Harbor gives it.
+    /// Starts the entry point in the background, with the arguments that Harbor gives it, and waits for it to settle.
     pub(crate) fn services(&self) -> Option<Command> {
         let entrypoint = &self.machine.image.config.entrypoint;
-        let start = ["/bin/sh", "-c", r#""$@" < /dev/null > /dev/null 2>&1 &"#, "sh"].into_iter();
+        let start = ["/bin/sh", "-c", include_str!("entry-point.sh"), "sh"].into_iter();
         let words = start.chain(entrypoint.iter().map(String::as_str)).chain(["sh", "-c", "sleep infinity"]);
         (self.has_services && !entrypoint.is_empty()).then(|| Command::new(words))
     }

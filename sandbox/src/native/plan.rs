@@ -6,7 +6,7 @@ use std::os::unix::fs::FileTypeExt;
 use std::path::{Component, Path, PathBuf};
 use std::time::Duration;
 
-use examroom_trees::Owner;
+use examroom_trees::{Owner, Tree};
 use rustix::fs::{FileType, Stat};
 use rustix::process::Pid;
 use serde::{Deserialize, Serialize};
@@ -183,6 +183,10 @@ impl Plan {
             .filter(|_| image.is_none())
             .chain(network_files(&spec.neighbours));
         root.extend(files.map(|(path, text)| (path.into(), Piece::File(text.into_bytes()))));
+        // Sidecars share the file, and neither side may redirect the other's names.
+        if let Some(image) = spec.image.as_ref().filter(|_| spec.neighbours.is_empty()) {
+            unlock_hosts(&mut root, &image.layers, site)?;
+        }
         root.extend(spec.files.iter().map(|(path, bytes)| (path.clone(), Piece::File(bytes.clone()))));
 
         let bind = |source: &PathBuf, access| Piece::Bind { source: source.clone(), access };
@@ -388,4 +392,17 @@ fn network_files(neighbours: &[String]) -> [(&'static str, String); 3] {
         ("/etc/hosts", format!("127.0.0.1 localhost {HOSTNAME}{neighbours}\n::1 ip6-localhost\n")),
         ("/etc/resolv.conf", format!("nameserver {NAME_SERVER}\n")),
     ]
+}
+
+/// Lets the room add names, as an engine does. The file is the site's, and so no part of the room's changes.
+fn unlock_hosts(root: &mut BTreeMap<PathBuf, Piece>, layers: &[PathBuf], site: &Site) -> Result<(), Error> {
+    let has_link = |layer: &PathBuf| ["etc", "etc/hosts"].iter().any(|path| layer.join(path).is_symlink());
+    if let Some(piece) = root.get_mut(Path::new("/etc/hosts")).filter(|_| !layers.iter().any(has_link))
+        && let Piece::File(bytes) = piece
+    {
+        let folder = site.new_folder("names")?;
+        Tree::open(&folder)?.write("hosts".as_ref(), bytes, false)?;
+        *piece = Piece::Bind { source: folder.join("hosts"), access: Access::Private };
+    }
+    Ok(())
 }

@@ -101,6 +101,22 @@ fn users_the_entry_point_and_a_named_image_are_as_under_harbor() {
 }
 
 #[test]
+fn work_begins_once_the_entry_point_has_set_up_names_and_servers() {
+    let desk = Desk::new();
+    let entry = "#!/bin/sh -e\necho '127.0.0.1 shop.test' >> /etc/hosts\n\
+                 (i=0; while [ $i -lt 50000 ]; do i=$((i + 1)); done; httpd -h /srv/work) &\nexec \"$@\"\n";
+    let task = task(&desk, "COPY entry /\nENTRYPOINT [\"/entry\"]")
+        .file("environment/entry", entry)
+        .solution("wget -O fetched http://shop.test/answer.txt; echo '127.0.0.1 agent.test' >> /etc/hosts")
+        .tests(&rewarding(
+            "wget -O - http://shop.test/fetched | grep -q wrong && ! grep -q agent.test /etc/hosts",
+        ));
+    desk.examroom(&["eval", &task.dir, "--agent", "oracle"]).ok();
+    desk.latest().assert_outcome("passed");
+    assert_eq!(desk.latest().text("agent/exit-code.txt"), "0\n");
+}
+
+#[test]
 fn a_workspace_can_be_put_on_any_image_or_on_the_host() {
     let desk = Desk::new();
     let task = task(&desk, "RUN false");

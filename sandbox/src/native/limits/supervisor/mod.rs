@@ -119,12 +119,16 @@ impl AsFd for Supervisor {
 fn written(plan: &Plan) -> io::Result<Vec<File>> {
     let pieces = plan.root.values().filter(|_| plan.confinement.disk.is_some());
     let mut folders = Vec::from_iter(pieces.filter_map(|piece| match piece {
-        Piece::Bind { source, access: Access::Private } => Some(source),
-        Piece::Overlay(layers) => Some(&layers.upper),
+        Piece::Bind { source, access: Access::Private } if source.is_file() => source.parent(),
+        Piece::Bind { source, access: Access::Private } => Some(source.as_path()),
+        Piece::Overlay(layers) => Some(layers.upper.as_path()),
         _ => None,
     }));
     folders.extend(
-        plan.image.iter().filter(|_| plan.confinement.disk.is_some()).map(|image| &image.stack.upper),
+        plan.image
+            .iter()
+            .filter(|_| plan.confinement.disk.is_some())
+            .map(|image| image.stack.upper.as_path()),
     );
     folders.sort();
     folders.dedup_by(|later, earlier| later.starts_with(earlier));
