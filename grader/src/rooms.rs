@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use examroom_sandbox::container::Harvest;
 use examroom_sandbox::workspace::{Setup, View};
 use examroom_sandbox::{Command, Ending, Mount, Output, Site, Stopped};
 
@@ -44,6 +45,8 @@ pub struct Layout {
     pub time: Option<Duration>,
     /// Time on top of any limit, for a task's own commands before and after the work.
     pub overtime: Duration,
+    /// What to take from its sidecars, by their names.
+    pub harvests: BTreeMap<String, Harvest>,
 }
 
 /// What happened in a room that is now stopped.

@@ -78,6 +78,10 @@ impl Source {
         }
     }
 
+    pub(crate) fn has_sidecar(&self, name: &str) -> bool {
+        matches!(self, Self::Composed(compose) if compose.has_sidecar(name))
+    }
+
     /// Fills in the variables that its compose file asks for.
     pub(crate) fn fill(&mut self, lookup: &mut Lookup) -> Result<(), String> {
         if let Self::Composed(compose) = self { compose.fill(lookup) } else { Ok(()) }

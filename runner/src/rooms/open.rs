@@ -25,13 +25,14 @@ pub(crate) struct OpenRoom {
 }
 
 impl ProxiedRooms<'_> {
-    pub(crate) fn open(&self, site: &Site, layout: Layout) -> Result<OpenRoom, Fault> {
+    pub(crate) fn open(&self, site: &Site, mut layout: Layout) -> Result<OpenRoom, Fault> {
         let home = Tree::open(&site.home()?)?;
         for (path, text) in self.setting.home_files.iter().filter(|_| self.setting.image.is_none()) {
             home.write(path, text.as_bytes(), text.starts_with("#!"))?;
         }
         let policy = self.policy();
         let authority = Authority::for_policy(&policy).map_err(Fault::host)?;
+        let mut harvests = std::mem::take(&mut layout.harvests);
         let mut spec = self.spec(&policy, layout, &authority);
         if let Some(image) = &mut spec.image {
             image.seeds.extend(seeds(&home, self.setting.home())?);
@@ -39,7 +40,9 @@ impl ProxiedRooms<'_> {
         }
         let neighbours = self.neighbours().iter();
         spec.neighbours = neighbours.clone().flat_map(|it| it.names.clone()).collect();
-        let sidecars = Vec::from_iter(neighbours.map(|it| it.sidecar(&authority, &spec.limits)));
+        let sidecars = Vec::from_iter(neighbours.map(|it| {
+            it.sidecar(&authority, &spec.limits, harvests.remove(&it.names[0]).unwrap_or_default())
+        }));
         // An engine would need a copy of the image for each step of a build.
         let (mut room, capture): (Box<dyn Room>, _) =
             match self.harness.engine.as_ref().filter(|_| self.role != Role::Build) {

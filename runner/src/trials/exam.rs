@@ -117,6 +117,7 @@ impl<'a> Exam<'a> {
         let setting = setting.for_project(task.workspace().as_deref())?;
         let is_in_place =
             super::verifier::arrange(&mut task, changes_image, &harness.options.consent).map_err(bad)?;
+        super::verifier::check_services(&task, source.as_ref()).map_err(bad)?;
         let mut granted = Granted::default();
         let mut verifier_source = Source::of_verifier(&task, harness).map_err(bad)?;
         granted

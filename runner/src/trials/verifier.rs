@@ -4,14 +4,11 @@ use examroom_grader::{Artifact, Collect, Task};
 use examroom_policies::printable;
 
 use super::Consent;
+use crate::images::Source;
 
 /// Leaves `task.separate` set only if the verifier gets the artifacts alone, and returns whether the tests run
 /// in place. `changes_image` is false for a task with a workspace, whose patch is always what is graded.
 pub(super) fn arrange(task: &mut Task, changes_image: bool, consent: &Consent) -> Result<bool, String> {
-    let services = task.collect.iter().filter_map(Collect::sidecar);
-    if let Some(name) = services.chain(task.artifacts.iter().filter_map(Artifact::sidecar)).next() {
-        return Err(format!("this version collects nothing from the service `{:.100}`", printable(name)));
-    }
     let is_apart = task.separate.is_some() || task.suite.is_some();
     let is_in_place = consent.grades_in_place && !is_apart;
     match &task.separate {
@@ -48,5 +45,20 @@ pub(super) fn arrange(task: &mut Task, changes_image: bool, consent: &Consent) -
                 .into())
         }
         false => Ok(true),
+    }
+}
+
+/// Refuses to collect from a service that `source` lacks.
+pub(super) fn check_services(task: &Task, source: Option<&Source>) -> Result<(), String> {
+    let mut named = task
+        .collect
+        .iter()
+        .filter_map(Collect::sidecar)
+        .chain(task.artifacts.iter().filter_map(Artifact::sidecar));
+    match named.find(|name| !source.is_some_and(|source| source.has_sidecar(name))) {
+        Some(name) => {
+            Err(format!("it collects from the service `{:.100}`, which it does not start", printable(name)))
+        }
+        None => Ok(()),
     }
 }

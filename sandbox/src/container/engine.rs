@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Display};
 use std::io::{self, Read};
+use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::pin::Pin;
 use std::sync::Arc;
@@ -13,12 +14,13 @@ use bollard::{API_DEFAULT_VERSION, Docker};
 use bytes::Bytes;
 use examroom_policies::printable;
 use futures_util::{Stream, StreamExt};
+use serde::de::DeserializeOwned;
 use tokio::runtime::Runtime;
 
 use super::mounts::Mounts;
 use super::{LayerFormat, fleet, sockets};
 use crate::native::message::Fault;
-use crate::{Error, RoomSpec, Waiver};
+use crate::{Error, RoomSpec, Waiver, sys};
 
 /// How long a reply may take to begin. A large image is unpacked in that time.
 const PATIENCE_SECONDS: u64 = 900;
@@ -114,7 +116,8 @@ impl Engine {
             kind: if is_podman { EngineKind::Podman } else { EngineKind::Docker },
             version: version.version.unwrap_or_default(),
             socket: socket.into(),
-            is_rootless: has("name=rootless"),
+            // Older Podmans do not say.
+            is_rootless: has("name=rootless") || (is_podman && !is_served_by_root(socket)),
             default_runtime: info.default_runtime.clone().unwrap_or_default(),
             runtime: runtime.map(Into::into),
         };
@@ -224,7 +227,8 @@ impl Engine {
     }
 
     pub(super) fn state(&self, container: &str) -> Result<ContainerState, Error> {
-        let found = self.call("inspect a container", self.api.inspect_container(container, None))?;
+        let found =
+            self.call("inspect a container", leniently(self.api.inspect_container(container, None)))?;
         Ok(found.state.unwrap_or_default())
     }
 
@@ -282,11 +286,35 @@ impl Read for Download<'_> {
     }
 }
 
+/// Podman has states of a container that Docker's API lacks.
+pub(super) async fn leniently<T: DeserializeOwned>(
+    call: impl Future<Output = Result<T, ApiError>>,
+) -> Result<T, ApiError> {
+    match call.await {
+        Err(ApiError::JsonDataError { contents, .. }) => {
+            let states = [
+                ("stopped", "exited"),
+                ("configured", "created"),
+                ("initialized", "created"),
+                ("unknown", ""),
+            ];
+            let rename =
+                |text: String, (own, usual)| text.replace(&format!(":\"{own}\""), &format!(":\"{usual}\""));
+            Ok(serde_json::from_str(&states.into_iter().fold(contents, rename))?)
+        }
+        other => other,
+    }
+}
+
 pub(super) fn status_of(error: &ApiError) -> Option<u16> {
     match error {
         ApiError::DockerResponseServerError { status_code, .. } => Some(*status_code),
         _ => None,
     }
+}
+
+fn is_served_by_root(socket: &Path) -> bool {
+    UnixStream::connect(socket).is_ok_and(|stream| sys::peer(&stream).uid == 0)
 }
 
 fn is_plain(runtime: &str) -> bool {

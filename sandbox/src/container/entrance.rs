@@ -79,7 +79,7 @@ impl Entrance {
             }
         }
         let (stream, _) = self.listener.accept().map_err(Error::Lost)?;
-        let pid = sys::peer_process(&stream).ok_or_else(|| {
+        let pid = Pid::from_raw(sys::peer(&stream).pid).ok_or_else(|| {
             engine.unfit(
                 "its containers' processes cannot be seen from here",
                 "Run examroom in the host's PID namespace.",

@@ -15,7 +15,7 @@ use futures_util::future::join_all;
 use rustix::process::geteuid;
 
 use super::Engine;
-use super::engine::status_of;
+use super::engine::{leniently, status_of};
 use crate::{Error, Site};
 
 pub(super) const GATE: &str = "gate";
@@ -103,7 +103,10 @@ pub(super) fn sweep(engine: &Engine) -> Result<(), Error> {
     let containers = ListContainersOptions { all: true, filters: filters.clone(), ..Default::default() };
     let images = ListImagesOptions { filters, ..Default::default() };
     let listed = async {
-        tokio::try_join!(engine.api.list_containers(Some(containers)), engine.api.list_images(Some(images)))
+        tokio::try_join!(
+            leniently(engine.api.list_containers(Some(containers))),
+            engine.api.list_images(Some(images))
+        )
     };
     let (containers, images) = engine.call("list what earlier runs left", listed)?;
 
@@ -141,8 +144,6 @@ async fn remove(
     images: &[String],
 ) -> Result<(), ApiError> {
     let container = async |name: &String| {
-        // Podman would first ask it to stop, and wait.
-        let _ = engine.api.kill_container(name, None).await;
         let options = RemoveContainerOptions { force: true, v: true, link: false };
         engine.api.remove_container(name, Some(options)).await
     };

@@ -27,7 +27,7 @@ use self::fleet::Fleet;
 pub use self::images::{LayerFault, LayerFormat};
 use self::mounts::{Bind, Mounts};
 use self::relayed::RelayedRoom;
-pub use self::sidecar::{Readiness, Sidecar};
+pub use self::sidecar::{Harvest, Readiness, Sidecar};
 use crate::native::channel::Channel;
 use crate::native::message::{Fault, Made};
 use crate::native::plan::Plan;
@@ -42,6 +42,8 @@ pub struct ContainerRoom {
     gate: Channel,
     /// Its hosts file and its resolver's settings.
     names: Vec<Bind>,
+    /// By the name of their sidecar.
+    harvests: Vec<(String, Harvest)>,
     /// Present if the changes to its image are wanted.
     scaffold: Option<Scaffold>,
 }
@@ -92,7 +94,7 @@ impl ContainerRoom {
         if let Some(scaffold) = &mut scaffold {
             scaffold.complete(sown, root.map(Arc::new));
         }
-        Ok((Self { inside, fleet, gate, names, scaffold }, capture))
+        Ok((Self { inside, fleet, gate, names, harvests: Vec::new(), scaffold }, capture))
     }
 }
 
@@ -104,6 +106,7 @@ impl Room for ContainerRoom {
     }
 
     fn add_sidecar(&mut self, sidecar: &Sidecar) -> Result<(), Error> {
+        self.harvests.push((sidecar.name.clone(), sidecar.harvest.clone()));
         sidecar::start(&mut self.fleet, sidecar, &self.names)
     }
 
@@ -119,7 +122,7 @@ impl Room for ContainerRoom {
     }
 
     fn stop(self: Box<Self>) -> Result<Stopped, Error> {
-        let Self { inside, fleet, gate, scaffold, .. } = *self;
+        let Self { inside, fleet, gate, harvests, scaffold, .. } = *self;
         let engine = fleet.engine();
         let mut stopped = match inside {
             Inside::SameKernel(room) => room.stop()?,
@@ -129,6 +132,7 @@ impl Room for ContainerRoom {
         if gate.has_news() {
             return Err(engine.lost("it stopped the room's containers"));
         }
+        harvests.iter().try_for_each(|(name, harvest)| sidecar::harvest(&fleet, name, harvest))?;
         stopped.changes = scaffold.map(|scaffold| scaffold.collect(&fleet)).transpose()?;
         stopped.backend = engine.kind().name().into();
         stopped

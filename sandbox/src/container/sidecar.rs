@@ -1,12 +1,14 @@
 //! A service beside a room: an ordinary container, whose only network is the room's.
 
 use std::collections::BTreeMap;
+use std::io::Read;
 use std::path::PathBuf;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use bollard::exec::{StartExecOptions, StartExecResults};
 use bollard::models::{ContainerCreateBody, ExecConfig, HostConfig, HostConfigLogConfig};
+use bollard::query_parameters::DownloadFromContainerOptions;
 use examroom_policies::{Limits, printable};
 use examroom_trees::{Owner, Tree};
 use futures_util::StreamExt;
@@ -14,10 +16,11 @@ use futures_util::StreamExt;
 use super::fleet::{Fleet, GATE};
 use super::mounts::Bind;
 use super::{Engine, config, images};
-use crate::{Error, interrupt};
+use crate::{Command, Error, interrupt};
 
 /// What servers use to give their files to a user and become that user.
 const CAPABILITIES: [&str; 6] = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "KILL", "SETGID", "SETUID"];
+const MAX_HARVEST_BYTES: u64 = 2 << 30;
 const TICK: Duration = Duration::from_millis(250);
 
 /// A service to start.
@@ -43,6 +46,17 @@ pub struct Sidecar {
     pub limits: Limits,
     /// What the room waits for.
     pub readiness: Readiness,
+    /// What to take from it.
+    pub harvest: Harvest,
+}
+
+/// What is taken from a service once the room's own processes are dead. A part that fails is left out.
+#[derive(Clone, Debug, Default)]
+pub struct Harvest {
+    /// These run in its container first, each within its time.
+    pub commands: Vec<Command>,
+    /// Each path in its container, and the empty folder that gets a copy under the same last name.
+    pub paths: Vec<(PathBuf, PathBuf)>,
 }
 
 /// When a service is ready.
@@ -99,9 +113,35 @@ pub(super) fn start(fleet: &mut Fleet, sidecar: &Sidecar, names: &[Bind]) -> Res
         host_config: Some(host),
         ..ContainerCreateBody::default()
     };
-    let container = fleet.create(&format!("sidecar-{name}"), config)?;
+    let container = fleet.create(&role(name), config)?;
     engine.start(&container)?;
     await_readiness(&engine, &container, sidecar)
+}
+
+pub(super) fn harvest(fleet: &Fleet, name: &str, harvest: &Harvest) -> Result<(), Error> {
+    let (engine, container) = (fleet.engine(), fleet.name(&role(name)));
+    for command in &harvest.commands {
+        let argv = Vec::from_iter(command.argv.iter().map(|word| word.to_string_lossy().into_owned()));
+        succeeds(engine, &container, &argv, command.time.unwrap_or(Duration::MAX));
+    }
+    if !harvest.paths.is_empty() {
+        // Nothing in it can then swap a link under the engine's copying.
+        let _ = engine.tasks.block_on(engine.api.stop_container(&container, None));
+    }
+    for (path, folder) in &harvest.paths {
+        let options = DownloadFromContainerOptions { path: path.to_string_lossy().into_owned() };
+        let tar = engine.download(engine.api.download_from_container(&container, Some(options)));
+        if engine.format.unpack(&mut tar.take(MAX_HARVEST_BYTES), folder).is_err() {
+            // The agent may have had the service delete or bloat it, unless the engine is gone.
+            engine.state(&container)?;
+            Tree::open(folder)?.remove(path.file_name().unwrap_or("root".as_ref()).as_ref())?;
+        }
+    }
+    Ok(())
+}
+
+fn role(name: &str) -> String {
+    format!("sidecar-{name}")
 }
 
 fn await_readiness(engine: &Engine, container: &str, sidecar: &Sidecar) -> Result<(), Error> {

@@ -9,7 +9,7 @@ use rustix::process::{Pid, PidfdFlags, pidfd_open};
 use super::channel::Channel;
 use super::launch::Sealed;
 use super::limits::Limiter;
-use super::message::{FromInit, Handle};
+use super::message::{Fault, FromInit, Handle};
 use super::monitors::Monitor;
 use super::plan::{Piece, Plan};
 use super::{Capture, NativeRoom, overlay, ports};
@@ -55,6 +55,7 @@ impl NativeRoom {
         let planning = init;
         room.init.send(&plan, &[guest.canary]).map_err(Error::Lost)?;
         let Sealed { mut handles, sown } = room.await_seal(spec, &plan, || ())?;
+        check_user(guest.pid, plan.identity.host_uid)?;
 
         let root = handles.iter().find(|(handle, _)| matches!(handle, Handle::Root)).map(|(_, root)| root);
         let copy =
@@ -78,5 +79,19 @@ impl NativeRoom {
         handles.extend(network.sockets);
         let capture = room.take_up(spec, &plan, handles, published, network.dialler)?;
         Ok((room, capture, sown, root))
+    }
+}
+
+/// Only the host can tell whom the engine's ids stand for.
+fn check_user(init: Pid, expected: u32) -> Result<(), Fault> {
+    let status = std::fs::read_to_string(format!("/proc/{}/status", init.as_raw_pid())).unwrap_or_default();
+    let found = status.lines().find_map(|line| line.strip_prefix("Uid:")?.split_whitespace().next());
+    match found.unwrap_or("unknown") {
+        uid if uid == expected.to_string() => Ok(()),
+        uid => Err(Fault::new(
+            "read back the room's user",
+            format_args!("it is {uid} on the host, not {expected}"),
+        )
+        .fix("Use an engine that root or you have started, with its usual mapping of users.")),
     }
 }

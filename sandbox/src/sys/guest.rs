@@ -6,8 +6,6 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 
-use rustix::process::Pid;
-
 use super::SingleThreaded;
 
 /// This program's loader, unless it is static, and all of its libraries by the names that they were found under.
@@ -33,11 +31,11 @@ pub(crate) fn shared_objects() -> (Option<PathBuf>, Vec<PathBuf>) {
     (loader, found.into_iter().map(|(_, path)| path).collect())
 }
 
-/// The process that connected, unless it is outside this PID namespace.
-pub(crate) fn peer_process(stream: &UnixStream) -> Option<Pid> {
-    let (mut peer, mut size) =
-        (libc::ucred { pid: 0, uid: 0, gid: 0 }, size_of::<libc::ucred>() as libc::socklen_t);
-    // SAFETY: the kernel writes at most `size` bytes to `peer`. On failure the id stays 0.
+/// Who is at the other end. The id of a process outside this PID namespace is 0.
+pub(crate) fn peer(stream: &UnixStream) -> libc::ucred {
+    let mut peer = libc::ucred { pid: 0, uid: u32::MAX, gid: u32::MAX };
+    let mut size = size_of_val(&peer) as libc::socklen_t;
+    // SAFETY: the kernel writes at most `size` bytes to `peer`, and none on failure.
     unsafe {
         libc::getsockopt(
             stream.as_raw_fd(),
@@ -47,7 +45,7 @@ pub(crate) fn peer_process(stream: &UnixStream) -> Option<Pid> {
             &mut size,
         )
     };
-    Pid::from_raw(peer.pid)
+    peer
 }
 
 /// Forgets the variables that the engine set.

@@ -15,7 +15,7 @@ use rustix::process::Pid;
 use rustix::thread::UnshareFlags;
 use seccompiler::sock_filter;
 
-pub(crate) use self::guest::{clear_environment, ignore_broken_pipes, peer_process, shared_objects};
+pub(crate) use self::guest::{clear_environment, ignore_broken_pipes, peer, shared_objects};
 
 /// The `argv[0]` under which examroom starts itself to become a room's monitor.
 pub(crate) const ROOM_ARGV0: &CStr = c"examroom-room";

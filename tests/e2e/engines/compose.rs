@@ -43,6 +43,30 @@ fn each_room_has_fresh_sidecars_whose_only_way_out_is_its_proxy() {
 }
 
 #[test]
+#[ignore = "needs tests/engines"]
+fn what_the_agent_did_to_a_sidecar_reaches_a_separate_verifier() {
+    for engine in ENGINES {
+        let desk = Desk::new();
+        let settings = r#"artifacts = [{ source = "/dump/last", service = "db" }, { source = "/none", service = "db" }]
+            verifier.environment_mode = "separate"
+            verifier.collect = [{ command = "mkdir /dump; cp /told /dump/last", service = "db" }]"#;
+        let db =
+            format!("image: {}, command: [sh, -c, 'sleep 600 | nc -l -p 7 > /told']", images::busybox(&desk));
+        let task = boxed(&desk, "")
+            .file("task.toml", settings)
+            .file(COMPOSE, &format!("services: {{ db: {{ {db} }} }}"))
+            .solution("until echo 1 | nc db 7; do sleep 0.1; done")
+            .tests("cp /dump/last /logs/verifier/reward.txt");
+        oracle(&desk, &task, &["--backend", engine]).ok();
+        let trial = desk.latest();
+        trial.assert_outcome("passed");
+        let manifest = trial.json("artifacts/manifest.json");
+        let of_db = manifest.as_array().unwrap().iter().filter(|entry| entry["service"] == "db");
+        assert_eq!(Vec::from_iter(of_db.map(|entry| &entry["status"])), ["ok", "failed"]);
+    }
+}
+
+#[test]
 fn a_file_with_only_the_agents_service_needs_no_engine() {
     let desk = Desk::new();
     let main = r#"services:

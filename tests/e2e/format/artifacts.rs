@@ -92,7 +92,7 @@ fn only_artifacts_reach_a_verifiers_own_image() {
 }
 
 #[test]
-fn collect_commands_run_after_a_time_out_and_never_in_a_sidecar() {
+fn collect_commands_run_after_a_time_out_and_need_their_service() {
     let desk = Desk::new();
     let task = task(
         &desk,

@@ -7,7 +7,7 @@ use examroom_grader::Fault;
 use examroom_images::Image;
 use examroom_policies::Limits;
 use examroom_proxy::Authority;
-use examroom_sandbox::container::{Readiness, Sidecar};
+use examroom_sandbox::container::{Harvest, Readiness, Sidecar};
 
 use super::Compose;
 use super::service::{Check, Service};
@@ -98,7 +98,7 @@ impl Neighbour {
     }
 
     /// For the room whose proxy has this authority.
-    pub(crate) fn sidecar(&self, authority: &Authority, limits: &Limits) -> Sidecar {
+    pub(crate) fn sidecar(&self, authority: &Authority, limits: &Limits, harvest: Harvest) -> Sidecar {
         let (root, mut files) = self.tenancy.root(authority, "/".as_ref(), &[]);
         files.extend(root.seeds.into_iter().map(|seed| (seed.path, seed.bytes)));
         let config = &self.tenancy.machine.image.config;
@@ -113,6 +113,7 @@ impl Neighbour {
             files,
             limits: limits.clone(),
             readiness: self.readiness.clone(),
+            harvest,
         }
     }
 }

@@ -116,6 +116,10 @@ impl Compose {
         self.sidecars.iter().chain([&self.main]).try_for_each(|service| service.source.check(harness))
     }
 
+    pub(super) fn has_sidecar(&self, name: &str) -> bool {
+        self.sidecars.iter().any(|service| service.names[0] == name)
+    }
+
     /// The places at which it wanted the host's folders.
     fn withheld(&self) -> impl Iterator<Item = &String> {
         self.sidecars.iter().chain([&self.main]).flat_map(|service| &service.withheld)

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use examroom_grader::{Fault, Layout};
+use examroom_sandbox::container::Harvest;
 use examroom_sandbox::{Command, Input, Mount};
 use examroom_suite::Tool;
 use serde_json::json;
@@ -32,6 +33,7 @@ pub(crate) struct Brief<'a> {
     pub(crate) time: Option<Duration>,
     /// The time of the task's own commands.
     pub(super) overtime: Duration,
+    pub(super) harvests: BTreeMap<String, Harvest>,
     /// Puts the task's skills where the agent's program looks for them.
     pub(super) installing: Option<Command>,
     /// What to start, for an agent that learns it while it furnishes the room.
@@ -116,6 +118,7 @@ impl<'a> Brief<'a> {
             files,
             time: self.time,
             overtime: self.overtime,
+            harvests: self.harvests.clone(),
             ..Layout::default()
         }
     }

@@ -66,6 +66,7 @@ impl<'a> Chores<'a> {
         let last = task.collect.iter().filter_map(|collect| collect.command().time);
         let all = first.chain(last).chain(task.verifier.time.filter(|_| exam.is_in_place));
         brief.overtime = all.fold(Duration::ZERO, Duration::saturating_add);
+        brief.harvests = exam.harvests(site)?;
         Ok(Self { exam, before })
     }
 
@@ -103,7 +104,7 @@ impl<'a> Chores<'a> {
             return Ok(());
         }
         let mut log = Log::create(&session.recorder.path("agent/collect.log"))?;
-        for (number, collect) in (1..).zip(&self.exam.task.collect) {
+        for (number, collect) in (1..).zip(&self.exam.task.collect).filter(|(_, it)| it.sidecar().is_none()) {
             let ending = run(session, &collect.command(), &mut log)?;
             let line = format!("[examroom: collect command {number} {ending}]\n");
             log.receive(Stream::Err, line.as_bytes()).map_err(Fault::host)?;

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use examroom_grader::{Artifact, Fault, FaultKind, collect};
+use examroom_sandbox::container::Harvest;
 use examroom_sandbox::trees::Tree;
 use examroom_sandbox::{ImageFiles, Site};
 use serde_json::{Value, json};
@@ -39,6 +40,24 @@ struct Gathering<'a> {
 }
 
 impl Exam<'_> {
+    /// What the task wants from its sidecars, with a folder of `site` for each artifact.
+    pub(super) fn harvests(&self, site: &Site) -> Result<BTreeMap<String, Harvest>, Fault> {
+        let mut harvests = BTreeMap::<String, Harvest>::new();
+        for (name, collect) in self.task.collect.iter().filter_map(|it| Some((it.sidecar()?, it))) {
+            harvests.entry(name.into()).or_default().commands.push(collect.command());
+        }
+        for (number, artifact) in self.task.artifacts.iter().enumerate() {
+            if let Some(name) = artifact.sidecar() {
+                harvests
+                    .entry(name.into())
+                    .or_default()
+                    .paths
+                    .push((artifact.source.clone().into(), harvested(site, number)?));
+            }
+        }
+        Ok(harvests)
+    }
+
     /// Nothing that the room left can make this fail.
     pub(super) fn keep_artifacts(
         &self,
@@ -67,7 +86,12 @@ impl Gathering<'_> {
         let (source, destination) = (self.exam.task.workdir.join(&artifact.source), artifact.destination());
         let folder = self.site.folder(&format!("artifact-{number}"))?;
         let copy = folder.join(destination.file_name().unwrap_or("root".as_ref()));
-        let place = self.remains.locate(&source);
+        let place = match artifact.sidecar() {
+            Some(_) => {
+                Some(Tree::open(&harvested(self.site, number)?)?).zip(source.file_name().map(PathBuf::from))
+            }
+            None => self.remains.locate(&source),
+        };
         let problem = match &place {
             Some((tree, path)) => self.pick(tree, path, artifact, &copy)?,
             None => None,
@@ -156,4 +180,8 @@ impl Remains {
             Some((root.tree(), real.strip_prefix("/").ok()?.into()))
         })
     }
+}
+
+fn harvested(site: &Site, number: usize) -> Result<PathBuf, Fault> {
+    Ok(site.folder(&format!("harvest-{number}"))?)
 }
