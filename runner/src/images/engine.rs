@@ -7,6 +7,8 @@ use examroom_images::{Elsewhere, Error, LayerLimits, pack_tree, unpack_layer};
 use examroom_sandbox::container::{Engine, LayerFault, LayerFormat};
 use examroom_sandbox::trees::{Owner, Tree};
 
+const ID_DIGITS: usize = 64;
+
 /// Layers as the image cache has them.
 pub(crate) struct OciLayers;
 
@@ -32,7 +34,11 @@ pub(crate) struct EngineImages(pub(crate) Engine);
 
 impl Elsewhere for EngineImages {
     fn id(&self, name: &str) -> io::Result<Option<String>> {
-        self.0.image_id(name).map_err(io::Error::other)
+        // An engine would take a name such as `db` for the start of any image's id.
+        let digits = name.strip_prefix("sha256:").unwrap_or(name);
+        let is_ambiguous = digits.len() < ID_DIGITS && digits.bytes().all(|byte| byte.is_ascii_hexdigit());
+        let tag = if is_ambiguous { ":latest" } else { "" };
+        self.0.image_id(&format!("{name}{tag}")).map_err(io::Error::other)
     }
 
     fn save(&self, id: &str, out: &mut dyn Write) -> io::Result<()> {

@@ -1,6 +1,8 @@
 //! Has the operator's engine build what examroom cannot.
 
 use std::fs::{self, File};
+use std::io::{self, Read, Seek, SeekFrom};
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -16,6 +18,9 @@ use super::{EngineImages, fault};
 use crate::Harness;
 
 const TICK: Duration = Duration::from_millis(50);
+const SHOWN_BYTES: u64 = 8 << 10;
+/// As on the images of rooms, so that one command removes both.
+const LABEL: &str = "--label=examroom.cache=built";
 
 /// Only an engine's own client can drive its newer builder. `refusal` says why examroom's cannot.
 pub(super) fn build(
@@ -25,24 +30,33 @@ pub(super) fn build(
     deadline: Option<Instant>,
     refusal: &str,
 ) -> Result<Image, Fault> {
-    let (name, has_network) = (engine.kind().name(), harness.options.consent.network);
-    let text = fs::read_to_string(&recipe.dockerfile).map_err(Fault::file("read", &recipe.dockerfile))?;
-    if harness.options.offline || harness.ceiling.is_some() {
-        return Err(fault(format_args!(
-            "{refusal}\n{name} would build it, but neither offline nor under a system policy"
-        )));
+    let name = engine.kind().name();
+    // No reading of the file can rule out a fetch: a base image's ONBUILD is enough.
+    let objections = [
+        (
+            harness.options.offline || harness.ceiling.is_some(),
+            "but neither offline nor under a system policy",
+        ),
+        (
+            reads_the_host(recipe),
+            "but not from a link out of the context, nor from a name that ends in `.in`",
+        ),
+        (
+            !harness.options.consent.network,
+            "and may then fetch past the proxy: to let it, add `--allow-task-network`",
+        ),
+    ];
+    if let Some((_, why)) = objections.iter().find(|(holds, _)| *holds) {
+        return Err(fault(format_args!("{refusal}\n{name} would build it, {why}")));
     }
-    if !has_network && may_fetch(&text) {
-        return Err(fault(format_args!(
-            "{refusal}\n{name} would build it, and may then fetch past the proxy: to let it, add `--allow-task-network`"
-        )));
-    }
-    let network = if has_network { "its own network, which is not audited" } else { "no network" };
-    (harness.note)(&format!("{name} builds {}, with {network}", recipe.dockerfile.display()));
+    (harness.note)(&format!(
+        "{name} builds {}, with its own network, which is not audited",
+        recipe.dockerfile.display()
+    ));
 
     let scratch = harness.scratch()?;
     let (id, log) = (scratch.path().join("id"), scratch.path().join("log"));
-    let mut command = client(engine, recipe, has_network);
+    let mut command = client(engine, recipe);
     let out = File::create(&log)
         .and_then(|out| Ok((out.try_clone()?, out)))
         .map_err(Fault::file("create", &log))?;
@@ -60,24 +74,24 @@ pub(super) fn build(
     let built =
         wait(child, deadline).and_then(|()| fs::read_to_string(&id).map_err(|_| "it named no image".into()));
     let id = built.map_err(|why| {
-        let printed = String::from_utf8_lossy(&fs::read(&log).unwrap_or_default()).into_owned();
-        fault(format_args!(
-            "{name} could not build {}: {why}\n{}",
-            recipe.dockerfile.display(),
-            last_lines(&printed)
-        ))
+        let printed = end_of(&log).unwrap_or_default();
+        fault(format_args!("{name} could not build {}: {why}\n{printed}", recipe.dockerfile.display()))
     })?;
     let image = harness.images()?.borrow(&EngineImages(engine.clone()), id.trim(), &|_| ()).map_err(fault)?;
     image.ok_or_else(|| fault(format_args!("{name} does not have the image that it built")))
 }
 
-fn client(engine: &Engine, recipe: &Recipe, has_network: bool) -> Command {
+fn client(engine: &Engine, recipe: &Recipe) -> Command {
     let mut command = Command::new(engine.kind().name());
     let address = if engine.kind() == EngineKind::Docker { "--host" } else { "--url" };
-    command.arg(format!("{address}=unix://{}", engine.socket().display())).args(["build", "--force-rm"]);
+    command.arg(format!("{address}=unix://{}", engine.socket().display())).args([
+        "build",
+        "--force-rm",
+        LABEL,
+    ]);
     command.args(recipe.args.iter().map(|(name, value)| format!("--build-arg={name}={value}")));
     command.args(recipe.target.iter().map(|target| format!("--target={target}")));
-    command.args(recipe.no_cache.then_some("--no-cache")).args((!has_network).then_some("--network=none"));
+    command.args(recipe.no_cache.then_some("--no-cache"));
     command.arg("--file").arg(&recipe.dockerfile);
     command
 }
@@ -95,43 +109,42 @@ fn wait(mut child: Child, deadline: Option<Instant>) -> Result<(), String> {
     Err("its time was up".into())
 }
 
-/// Whether it may have the engine itself fetch, or give a step a network. A word can be split over lines.
-fn may_fetch(dockerfile: &str) -> bool {
-    let lower = dockerfile.trim_start_matches('\u{feff}').to_lowercase();
-    let (comments, code): (Vec<_>, Vec<_>) = lower
-        .lines()
-        .filter(|line| !line.trim().is_empty())
-        .partition(|line| line.trim_start().starts_with('#'));
-    let continued = |line: &&str| {
-        line.trim_end().strip_suffix(['\\', '`']).map_or_else(|| format!("{line}\n"), str::to_owned)
-    };
-    // A line that seems to go on may not, under another escape character.
-    let text =
-        code.iter().map(continued).chain(code.iter().map(|line| format!("{line}\n"))).collect::<String>();
-    let adds = |line: &str| line.split_whitespace().find(|word| *word != "onbuild") == Some("add");
-    let is_foreign = |line: &&str| {
-        line.contains("syntax")
-            && line.contains('=')
-            && !line.replace(' ', "").starts_with("#syntax=docker/dockerfile:")
-    };
-    text.lines().any(adds) || text.contains("--network") || comments.iter().any(is_foreign)
+/// An engine follows a link on the host, and Podman gives a name in `.in` to the host's C preprocessor.
+fn reads_the_host(Recipe { dockerfile, context, .. }: &Recipe) -> bool {
+    let is_inside = || Some(dockerfile.canonicalize().ok()?.starts_with(context.canonicalize().ok()?));
+    dockerfile.as_os_str().as_encoded_bytes().ends_with(b".in")
+        || (dockerfile.starts_with(context) && is_inside() != Some(true))
+}
+
+fn end_of(log: &Path) -> io::Result<String> {
+    let (file, mut bytes) = (File::open(log)?, Vec::new());
+    (&file).seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(SHOWN_BYTES)))?;
+    file.take(SHOWN_BYTES).read_to_end(&mut bytes)?;
+    Ok(last_lines(&String::from_utf8_lossy(&bytes)))
 }
 
 #[cfg(test)]
 mod tests {
+    use super::*;
+
     #[test]
-    fn whatever_could_fetch_is_noticed_however_it_is_spelt() {
-        let plain = "# syntax=docker/dockerfile:1\nFROM a\nRUN --mount=type=cache,target=/c apk add b\n";
-        assert!(!super::may_fetch(plain));
-        for line in [
-            "ADD $X /",
-            "onbuild  add x /",
-            "A\\\n# c\n\nDD x /",
-            "RUN a `\nADD x /",
-            "RUN --network=host a",
-            "#syntax = a.test/b",
-        ] {
-            assert!(super::may_fetch(&format!("{plain}{line}\n")), "{line}");
+    fn a_dockerfile_that_leads_to_the_hosts_files_is_noticed() {
+        let task = tempfile::tempdir().unwrap();
+        let context = task.path().join("environment");
+        fs::create_dir(&context).unwrap();
+        for path in ["outside", "environment/Dockerfile", "environment/Dockerfile.in"] {
+            fs::write(task.path().join(path), "").unwrap();
         }
+        for (link, target) in [("near", "Dockerfile"), ("far", "../outside")] {
+            std::os::unix::fs::symlink(target, context.join(link)).unwrap();
+        }
+        let reads = |name| {
+            reads_the_host(&Recipe {
+                dockerfile: context.join(name),
+                context: context.clone(),
+                ..Recipe::default()
+            })
+        };
+        assert_eq!(["Dockerfile", "near", "far", "Dockerfile.in"].map(reads), [false, false, true, true]);
     }
 }

@@ -102,26 +102,38 @@ impl Source {
             Self::Built { recipe, time } => harness.build_image(recipe.clone(), Some(*time)),
             Self::Filled { name, context, workdir } => {
                 let to = workdir.as_deref().unwrap_or(".".as_ref()).to_string_lossy();
-                with_copies(harness, name, context, &[(".".into(), to.into())])
+                with_copies(harness, name, context, &[(".".into(), to.into())], &[])
             }
             Self::Composed(compose) => compose.main_image(harness),
         }
     }
 }
 
-/// The image `name`, with paths of `context` copied into it.
+/// The image `name`, with `folders` made and paths of `context` copied into it. The last of `folders` becomes its
+/// working directory.
 pub(super) fn with_copies(
     harness: &Harness,
     name: &str,
     context: &Path,
     copies: &[(PathBuf, String)],
+    folders: &[String],
 ) -> Result<Image, Fault> {
+    let literal = |path: &str| {
+        ['\\', '$', '"', '\''].iter().fold(path.to_owned(), |path, c| path.replace(*c, &format!("\\{c}")))
+    };
+    let made = folders.iter().map(|folder| format!("WORKDIR {}/\n", literal(folder)));
+    let copied = copies.iter().map(|(from, to)| {
+        format!("COPY {}\n", serde_json::json!([literal(&from.to_string_lossy()), literal(to)]))
+    });
     let scratch = harness.scratch()?;
-    let lines =
-        copies.iter().map(|(from, to)| format!("COPY {}\n", serde_json::json!([from.to_string_lossy(), to])));
-    let (file, text) =
-        (scratch.path().join("Dockerfile"), format!("FROM {name}\n{}", lines.collect::<String>()));
-    fs::write(&file, text).map_err(Fault::file("write", &file))?;
+    let (file, text) = (
+        scratch.path().join("Dockerfile"),
+        format!("FROM {name}\n{}", String::from_iter(made.chain(copied))),
+    );
+    // The context's `.dockerignore` is for the task's own builds.
+    for (file, text) in [(&file, &*text), (&file.with_extension("dockerignore"), "")] {
+        fs::write(file, text).map_err(Fault::file("write", file))?;
+    }
     harness.build_image(recipe(file, context.into()), None)
 }
 

@@ -50,7 +50,7 @@ impl Scaffold {
 
     pub(super) fn collect(self, fleet: &Fleet) -> Result<RootChanges, Error> {
         let engine = fleet.engine();
-        let listed = match engine.tasks.block_on(engine.api.container_changes(&fleet.name(ROOM))) {
+        let listed = match engine.wait(engine.api.container_changes(&fleet.name(ROOM))) {
             // A room can make a path that is too long for the engine.
             Err(cause) if status_of(&cause) == Some(500) && explain(&cause).contains("too long") => {
                 return Ok(RootChanges::lost(self.upper, explain(&cause)));
@@ -70,7 +70,9 @@ impl Scaffold {
             let fix = "Have the runtime write to the engine's layer: for gVisor, add `--overlay2=none` to its arguments.";
             return Err(engine.unfit("it does not see what its runtime's containers change", fix));
         }
-        let keeps = |path: &Path, time| written.contains(path) && !(time == 0 && self.sown.contains(path));
+        let keeps = |path: &Path, time| {
+            written.contains(&as_listed(path)) && !(time == 0 && self.sown.contains(path))
+        };
         match self.unpack(fleet, &deleted, &keeps) {
             Err(Content(why)) => Ok(RootChanges::lost(self.upper, why)),
             Err(fault) => Err(fault.into()),
@@ -152,6 +154,12 @@ fn header(kind: EntryType, mode: u32, time: u64, size: u64) -> Header {
     header.set_mtime(time);
     header.set_size(size);
     header
+}
+
+/// An engine's list is JSON, with a stand-in for each byte that is not UTF-8.
+fn as_listed(path: &Path) -> PathBuf {
+    let chunks = path.as_os_str().as_bytes().utf8_chunks();
+    String::from_iter(chunks.map(|it| it.valid().to_owned() + &"\u{fffd}".repeat(it.invalid().len()))).into()
 }
 
 /// A layer would take such a name for a deletion.

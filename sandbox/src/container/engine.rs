@@ -4,8 +4,9 @@ use std::fmt::{self, Display};
 use std::io::{self, Read};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
+use std::time::Duration;
 
 use bollard::errors::Error as ApiError;
 use bollard::models::ContainerState;
@@ -16,15 +17,18 @@ use examroom_policies::printable;
 use futures_util::{Stream, StreamExt};
 use serde::de::DeserializeOwned;
 use tokio::runtime::Runtime;
+use tokio::time::timeout;
 
 use super::mounts::Mounts;
 use super::{LayerFormat, fleet, sockets};
 use crate::native::message::Fault;
-use crate::{Error, RoomSpec, Waiver, sys};
+use crate::{Error, RoomSpec, Waiver, interrupt, sys};
 
 /// How long a reply may take to begin. A large image is unpacked in that time.
 const PATIENCE_SECONDS: u64 = 900;
-const GREETING: std::time::Duration = std::time::Duration::from_secs(20);
+/// For the greeting, and for what a run can do without.
+pub(super) const SHORT_PATIENCE: Duration = Duration::from_secs(20);
+const TICK: Duration = Duration::from_millis(100);
 /// These run a container's programs on the host's kernel. Any other is taken to bring its own.
 const PLAIN_RUNTIMES: [&str; 4] = ["runc", "crun", "youki", "io.containerd.runc.v2"];
 const SHOWN_LOG_LINES: &str = "10";
@@ -82,7 +86,7 @@ impl Engine {
         let mut causes = Vec::new();
         for socket in sockets::candidates(kind).map_err(refuse)? {
             let greeting = Self::greet(&socket, &tasks, runtime, format);
-            match tasks.block_on(async { tokio::time::timeout(GREETING, greeting).await }) {
+            match tasks.block_on(async { timeout(SHORT_PATIENCE, greeting).await }) {
                 Ok(Ok((engine, _))) if kind == EngineKind::Podman && engine.kind != kind => {
                     causes.push(format!("{}: this is Docker", socket.display()))
                 }
@@ -91,7 +95,7 @@ impl Engine {
                     return fleet::sweep(&engine).map(|()| engine);
                 }
                 Ok(Err(cause)) => causes.push(format!("{}: {}", socket.display(), explain(&cause))),
-                Err(_) => causes.push(format!("{}: no answer in {GREETING:?}", socket.display())),
+                Err(_) => causes.push(format!("{}: no answer in {SHORT_PATIENCE:?}", socket.display())),
             }
         }
         Err(refuse(format!("it does not answer: {}", causes.join("; "))))
@@ -207,7 +211,20 @@ impl Engine {
         action: &str,
         call: impl Future<Output = Result<T, ApiError>>,
     ) -> Result<T, Error> {
-        self.tasks.block_on(call).map_err(|cause| self.failed(action, &cause))
+        self.wait(call).map_err(|cause| self.failed(action, &cause))
+    }
+
+    /// Once examroom is told to stop, an engine that hangs is not waited for.
+    pub(super) fn wait<T>(&self, call: impl Future<Output = Result<T, ApiError>>) -> Result<T, ApiError> {
+        self.tasks.block_on(async {
+            let mut call = pin!(call);
+            while !interrupt::requested() {
+                if let Ok(reply) = timeout(TICK, &mut call).await {
+                    return reply;
+                }
+            }
+            timeout(SHORT_PATIENCE, call).await.unwrap_or(Err(ApiError::RequestTimeoutError))
+        })
     }
 
     /// Like [`Engine::call`], with `None` if there is no such thing.
@@ -216,7 +233,7 @@ impl Engine {
         action: &str,
         call: impl Future<Output = Result<T, ApiError>>,
     ) -> Result<Option<T>, Error> {
-        match self.tasks.block_on(call) {
+        match self.wait(call) {
             Err(cause) if status_of(&cause) == Some(404) => Ok(None),
             other => other.map(Some).map_err(|cause| self.failed(action, &cause)),
         }

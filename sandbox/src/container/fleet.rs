@@ -15,7 +15,7 @@ use futures_util::future::join_all;
 use rustix::process::geteuid;
 
 use super::Engine;
-use super::engine::{leniently, status_of};
+use super::engine::{SHORT_PATIENCE, leniently, status_of};
 use crate::{Error, Site};
 
 pub(super) const GATE: &str = "gate";
@@ -130,9 +130,10 @@ pub(super) fn sweep(engine: &Engine) -> Result<(), Error> {
         Vec::from_iter(found.iter().filter(|(.., is_gate)| *is_gate == gates).map(|(id, ..)| id.clone()))
     });
     let images = images.into_iter().filter(|image| image.labels.get(SITE_LABEL).is_some_and(is_abandoned));
-    // Another run may be sweeping too, and what is left now is left for the next.
-    let _ =
-        engine.tasks.block_on(remove(engine, &gates, &others, &Vec::from_iter(images.map(|image| image.id))));
+    let images = Vec::from_iter(images.map(|image| image.id));
+    // Another run may be sweeping too, or a container may be stuck. What is left now is left for the next.
+    let removal = remove(engine, &gates, &others, &images);
+    let _ = engine.tasks.block_on(async { tokio::time::timeout(SHORT_PATIENCE, removal).await });
     Ok(())
 }
 

@@ -16,6 +16,7 @@ use tar::{Builder, Header};
 
 use super::Engine;
 use super::fleet::Fleet;
+use super::mounts::check_accounts;
 use crate::{Error, SYSTEM_FOLDERS};
 
 /// Podman adds this host to a name that has none.
@@ -80,6 +81,7 @@ pub(super) fn provide(
     passing: usize,
     owner: Owner,
 ) -> Result<String, Error> {
+    check_accounts(layers)?;
     let (lasting, passing) = layers.split_at(layers.len().saturating_sub(passing));
     // A lasting layer's folder is named by its content.
     let names = Vec::from_iter(lasting.iter().map(|layer| layer.file_name()));

@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::ops::Bound::{Excluded, Unbounded};
+use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
 use examroom_trees::Tree;
 
+use crate::native::message::Fault;
 use crate::native::plan::{Access, CPU_INFO, Piece, Plan};
 use crate::native::{self, ENTRANCE};
 use crate::{Error, Site};
@@ -15,6 +17,8 @@ use crate::{Error, Site};
 const PRELOAD: &str = "/etc/ld.so.preload";
 /// Engines mount these themselves, wherever a link leads.
 const ENGINE_FILES: [&str; 3] = ["/etc/hostname", "/etc/hosts", "/etc/resolv.conf"];
+/// Engines read these before a container starts.
+const ACCOUNTS: [&str; 2] = ["/etc/passwd", "/etc/group"];
 
 #[derive(Clone, Debug)]
 pub(super) struct Bind {
@@ -65,7 +69,8 @@ impl Mounts {
                 .keys()
                 .map(PathBuf::as_path)
                 .filter(|it| !ENGINE_FILES.iter().any(|own| it == own));
-            refuse_links(layers, targets.chain(["/proc", "/dev", "/sys", ENTRANCE].map(Path::new)))?;
+            // Behind a link, the loader's file would have been missed above.
+            refuse_links(layers, targets.chain(["/proc", "/dev", "/sys", ENTRANCE, PRELOAD].map(Path::new)))?;
         }
         draft.protect_inner_mounts();
 
@@ -192,6 +197,16 @@ impl Draft<'_> {
             self.binds.entry(target).or_insert(bind);
         }
     }
+}
+
+/// An engine would wait for ever on a pipe, and could then not remove the container. `layers` has the lowest first.
+pub(super) fn check_accounts(layers: &[PathBuf]) -> Result<(), Error> {
+    let layers = Vec::from_iter(layers.iter().rev().cloned());
+    let is_odd = |path: &Path| kind_in(&layers, path).is_some_and(|kind| kind.is_symlink() || kind.is_fifo());
+    ACCOUNTS.iter().find(|path| Path::new(path).ancestors().any(is_odd)).map_or(Ok(()), |path| {
+        let fault = Fault::new(format!("let the engine read {path}"), "the image has a link or a pipe there");
+        Err(fault.fix("Make it a plain file, or use `--backend native`.").into())
+    })
 }
 
 /// A link could lead a mount onto another, or from under its covers.

@@ -97,6 +97,7 @@ pub(super) fn start(fleet: &mut Fleet, sidecar: &Sidecar, names: &[Bind]) -> Res
     let host = HostConfig {
         network_mode: Some(format!("container:{}", fleet.name(GATE))),
         cap_add: config::words(CAPABILITIES),
+        runtime: engine.runtime.clone(),
         log_config: Some(HostConfigLogConfig {
             typ: Some("json-file".into()),
             config: Some([("max-size".into(), "1m".into())].into()),
@@ -190,5 +191,5 @@ fn succeeds(engine: &Engine, container: &str, argv: &[String], timeout: Duration
             }
         }
     };
-    engine.tasks.block_on(async { tokio::time::timeout(timeout, check).await }) == Ok(Some(0))
+    matches!(engine.wait(async { Ok(tokio::time::timeout(timeout, check).await) }), Ok(Ok(Some(0))))
 }

@@ -18,7 +18,7 @@ fn each_room_has_fresh_sidecars_whose_only_way_out_is_its_proxy() {
     build: api
     environment: [WORD=right]
     command: sh -c 'echo $$WORD > /www/word; nc out.test 80 < /www/word; sleep 1; httpd -f -p 8000 -h /www'
-    healthcheck: { test: "wget -qO- localhost:8000/word", interval: 1s, retries: 100 }"#;
+    healthcheck: { test: "wget -qO- localhost:8000/word", interval: 1s, timeout: 0s, retries: 0 }"#;
         let task = boxed(&desk, "")
             .file(COMPOSE, services)
             .file("environment/api/Dockerfile", &format!("FROM {}\nRUN mkdir /www\n", images::busybox(&desk)))
@@ -75,10 +75,11 @@ fn a_file_with_only_the_agents_service_needs_no_engine() {
     image: ${MAIN_IMAGE_NAME}
     command: [sh, -c, "echo $$WORD > /tmp/word; sleep infinity"]
     environment: { WORD: right, HOST: "${HOME:-none}" }
-    volumes: ["./data:/data:ro", "${CONTEXT_DIR}/..:/task", "${HOST_AGENT_LOGS_PATH}:${ENV_AGENT_LOGS_PATH}"]
+    volumes: ["./data:/data:ro", "./data:/it's $$5", "cache:/cache", "${CONTEXT_DIR}/..:/task", "${HOST_AGENT_LOGS_PATH}:${ENV_AGENT_LOGS_PATH}"]
     deploy: { resources: { limits: { cpus: "${CPUS}" } } }"#;
-    let task = boxed(&desk, "").file(COMPOSE, main).file("environment/data/file", "").solution(
-        "until [ -s /tmp/word ]; do sleep 0.1; done; [ -f /data/file -a ! -e /task -a $HOST = none ] && cp /tmp/word answer.txt",
+    let task = boxed(&desk, "").file(COMPOSE, main).file("environment/data/file", "");
+    let task = task.file("environment/.dockerignore", "data").solution(
+        "until [ -s /tmp/word ]; do sleep 0.1; done; [ -d /cache -a -f /it?s?\\$5/file ] && [ -f /data/file -a ! -e /task -a $HOST = none ] && cp /tmp/word answer.txt",
     );
     oracle(&desk, &task, &[]).ok().complains("runs without the host's folder that it wants at /task");
     desk.latest().assert_outcome("passed");

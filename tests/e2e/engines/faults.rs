@@ -65,7 +65,9 @@ fn what_an_engine_cannot_give_is_refused() {
     desk.room(&["--backend", "docker", "--runtime", "runc"], "true").ok();
 
     // Work with which no container may start is the agent's failure.
-    oracle(&desk, &boxed(&desk, "").solution("ln -s /tmp /etc/ld.so.preload"), &["--backend", "docker"]).ok();
-    desk.latest().assert_outcome("failed: bad_patch");
+    for work in ["ln -s /tmp /etc/ld.so.preload", "rm -f /etc/passwd; mkfifo /etc/passwd"] {
+        oracle(&desk, &boxed(&desk, "").solution(work), &["--backend", "docker"]).ok();
+        desk.latest().assert_outcome("failed: bad_patch");
+    }
     assert_eq!(leftovers(&desk, "docker"), [""; 0]);
 }

@@ -49,6 +49,19 @@ fn a_trial_changes_an_image_in_one_container_and_is_graded_in_another() {
 
 #[test]
 #[ignore = "needs tests/engines"]
+fn a_file_whose_name_is_not_utf8_reaches_grading() {
+    for engine in ENGINES {
+        let (desk, file) = (Desk::new(), r#""$(printf 'caf\351\200')""#);
+        let task = boxed(&desk, "")
+            .solution(&format!("echo right > {file}"))
+            .tests(&format!("grep -c right {file} > /logs/verifier/reward.txt"));
+        oracle(&desk, &task, &["--backend", engine]).ok();
+        desk.latest().assert_outcome("passed");
+    }
+}
+
+#[test]
+#[ignore = "needs tests/engines"]
 fn an_images_preloaded_library_does_not_reach_init() {
     let desk = Desk::new();
     let build = |step: &str| {
@@ -72,7 +85,15 @@ fn an_engine_lends_its_images_and_builds_what_examroom_cannot() {
             .ok()
             .complains("from the container engine");
 
-        let eval = |more: &str, backend| {
+        // A name that could be the start of an id is only a name.
+        let id = client(&desk, engine, &["inspect", "--format", "{{.Id}}", &name]).ok().stdout;
+        let short = &id.trim_start_matches("sha256:")[..8];
+        let offline = || desk.room(&["--backend", engine, "--offline", "--image", short], "true");
+        offline().exits(125);
+        client(&desk, engine, &["tag", &name, short]).ok();
+        offline().ok();
+
+        let eval = |more: &str, flags: &[&str]| {
             let task = desk
                 .task("built")
                 .file("environment/Dockerfile", &format!("FROM {name}\nWORKDIR /app\n{more}\n"));
@@ -81,16 +102,16 @@ fn an_engine_lends_its_images_and_builds_what_examroom_cannot() {
                 tool("docker.io").join("bin").display(),
                 tool("podman").join("bin").display()
             );
-            desk.command(&["eval", &task.dir, "--agent", "oracle", "--backend", backend])
-                .env("PATH", path)
-                .run()
+            desk.command(&[&["eval", &task.dir, "--agent", "oracle"], flags].concat()).env("PATH", path).run()
         };
-        eval("ONBUILD RUN true", "native").exits(2).complains("ONBUILD");
-        eval("ONBUILD RUN true", engine).ok().complains("with no network");
-        desk.latest().assert_outcome("passed");
-        eval("ONBUILD RUN true\nRUN echo broken; false", engine).exits(1);
-        assert_has(&desk.latest().assert_outcome("error: image"), "broken");
-        eval("ADD http://a.test/file /", engine).exits(1);
+        let agreed = ["--backend", engine, "--allow-task-network"];
+        eval("ONBUILD RUN true", &["--backend", "native"]).exits(2).complains("ONBUILD");
+        eval("ONBUILD RUN true", &agreed[..2]).exits(1);
         assert_has(&desk.latest().assert_outcome("error: image"), "--allow-task-network");
+        eval("ONBUILD RUN true", &agreed).ok().complains("not audited");
+        desk.latest().assert_outcome("passed");
+        eval("ONBUILD RUN true\nCOPY absent /", &agreed).exits(1);
+        let why = desk.latest().assert_outcome("error: image");
+        ["could not build", "absent"].iter().for_each(|part| assert_has(&why, part));
     }
 }

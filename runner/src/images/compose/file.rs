@@ -6,6 +6,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_yaml::Value;
 
+use super::size;
 use super::text::interpolate;
 
 const MAX_SERVICES: usize = 16;
@@ -144,6 +145,7 @@ pub(super) struct Scalar(pub(super) String);
 impl File {
     /// `known` gives the variables that every part of the file may use. Those of `environment` are left for later.
     pub(super) fn parse(text: &str, known: &dyn Fn(&str) -> Option<String>) -> Result<Self, String> {
+        size::check(text)?;
         let mut tree: Value = serde_yaml::from_str(text).map_err(|error| error.to_string())?;
         tree.apply_merge().map_err(|error| error.to_string())?;
         prepare(&mut tree, 0, known)?;

@@ -61,10 +61,10 @@ impl Service {
         finish: impl FnOnce(&mut Vec<String>, &mut Vec<String>) -> Result<(), Fault>,
     ) -> Result<Image, Fault> {
         let mut image = self.source.get(harness)?;
-        if !self.copies.is_empty() {
-            image = with_copies(harness, &image.id, &self.context, &self.copies)?;
-        }
         let mut config = image.config.clone();
+        if !self.copies.is_empty() || !self.folders.is_empty() {
+            image = with_copies(harness, &image.id, &self.context, &self.copies, &self.folders)?;
+        }
         if let Some(entrypoint) = &self.entrypoint {
             (config.entrypoint, config.cmd) = (entrypoint.clone(), Vec::new());
         }
@@ -122,7 +122,10 @@ impl Check {
     fn readiness(&self, image: &Image) -> Readiness {
         let own = |key| image.config.other.get("Healthcheck")?.get(key);
         let number = |key| own(key)?.as_u64().filter(|number| *number > 0);
-        let time = |set: Option<Duration>, key| set.or_else(|| number(key).map(Duration::from_nanos));
+        // To Docker, a zero means that nothing is set.
+        let time = |set: Option<Duration>, key| {
+            set.filter(|time| !time.is_zero()).or_else(|| number(key).map(Duration::from_nanos))
+        };
         let test = self
             .test
             .clone()
@@ -136,7 +139,11 @@ impl Check {
             _ => return Readiness::Started,
         };
         let timeout = time(self.timeout, "Timeout").unwrap_or(USUAL_TIME).min(MAX_PATIENCE);
-        let retries = self.retries.or_else(|| number("Retries")?.try_into().ok()).unwrap_or(USUAL_RETRIES);
+        let retries = self
+            .retries
+            .filter(|count| *count > 0)
+            .or_else(|| number("Retries")?.try_into().ok())
+            .unwrap_or(USUAL_RETRIES);
         let tries = time(self.interval, "Interval")
             .unwrap_or(USUAL_TIME)
             .saturating_add(timeout)

@@ -3,6 +3,7 @@
 mod file;
 mod made;
 mod service;
+mod size;
 #[cfg(test)]
 mod tests;
 mod text;

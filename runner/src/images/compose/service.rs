@@ -26,7 +26,10 @@ pub(super) struct Service {
     pub(super) copies: Vec<(PathBuf, String)>,
     /// Where it wanted anything else of the host's.
     pub(super) withheld: Vec<String>,
+    /// The names of its volumes.
     pub(super) volumes: BTreeSet<String>,
+    /// Where it has a volume, with a name or not.
+    pub(super) folders: Vec<String>,
     pub(super) env: BTreeMap<String, String>,
     pub(super) user: Option<String>,
     pub(super) workdir: Option<String>,
@@ -88,6 +91,7 @@ impl Service {
             copies: Vec::new(),
             withheld: Vec::new(),
             volumes: BTreeSet::new(),
+            folders: Vec::new(),
             env: written.environment.into_iter().flat_map(Pairs::list).collect(),
             user: written.user.map(|user| user.0),
             workdir: written.working_dir,
@@ -109,12 +113,15 @@ impl Service {
             },
         };
         match source {
-            _ if !target.starts_with('/') => {
+            _ if !target.starts_with('/') || target.contains(char::is_control) => {
                 return Err(format!("the volume at `{target:.100}` needs an absolute path"));
             }
             _ if Path::new(&target).starts_with("/logs") => {}
-            None => {}
-            Some(name) if !name.starts_with(['.', '/', '~']) => drop(self.volumes.insert(name)),
+            None => self.folders.push(target),
+            Some(name) if !name.starts_with(['.', '/', '~']) => {
+                self.volumes.insert(name);
+                self.folders.push(target);
+            }
             Some(path) => match ground.within(&ground.context.join(path)) {
                 Ok(path) => self
                     .copies

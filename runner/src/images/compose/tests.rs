@@ -73,6 +73,9 @@ fn what_would_weaken_a_room_or_be_ignored_is_refused_by_name() {
         ("services: {main: {command: '${A'}}", "not closed"),
         ("", "services"),
         (&format!("x-0: &a0 []\n{laughs}services: {{}}"), "repetition limit"),
+        (&format!("x-a: &a {}\nx-b: [{}]", "a".repeat(60_000), "*a,".repeat(100)), "over 4 MiB"),
+        (&"[".repeat(200 << 10), "2048 brackets"),
+        ("services: {main: {volumes: [\"/a\\nb\"]}}", "absolute path"),
         (&"[".repeat(300 << 10), "262"),
     ] {
         let why = parse(text).unwrap_err();
