@@ -16,7 +16,7 @@ impl LayerFormat for OciLayers {
     fn pack(
         &self,
         tree: &Tree,
-        keeps: &dyn Fn(&Path, i64) -> bool,
+        keeps: &dyn Fn(&Path) -> bool,
         owner: Owner,
         out: &mut dyn Write,
     ) -> Result<String, LayerFault> {

@@ -7,9 +7,12 @@ use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::thread;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use bollard::models::ChangeType;
-use examroom_trees::{Owner, Tree};
+use examroom_trees::{Owner, Tree, Visited};
+use rustix::fs::FileType;
 use tar::{Archive, Builder, EntryType, Header};
 
 use super::LayerFault::{self, Content, Host};
@@ -21,6 +24,10 @@ use crate::native::plan::Plan;
 use crate::{Error, RootChanges, Site};
 
 const WHITEOUT: &str = ".wh.";
+/// Those of the largest image, and as many again.
+const MAX_ENTRIES: u64 = 8_000_000;
+/// Files are stamped by a clock that moves in ticks.
+const CLOCK_LAG: Duration = Duration::from_millis(20);
 /// What engines put in every container.
 const ENGINE_PATHS: [&str; 7] =
     ["/dev", "/proc", "/sys", "/.dockerenv", "/run/.containerenv", "/run/secrets", ENTRANCE];
@@ -33,7 +40,9 @@ pub(super) struct Scaffold {
     /// The seeds, whose time is zero until the room writes them.
     sown: BTreeSet<PathBuf>,
     /// It stays readable when the container is dead.
-    root: Option<Arc<OwnedFd>>,
+    root: Option<Tree>,
+    /// After the image was loaded, and before the container started.
+    began: Duration,
 }
 
 impl Scaffold {
@@ -41,11 +50,17 @@ impl Scaffold {
         let targets =
             mounts.binds.iter().map(|bind| bind.target.as_path()).chain(ENGINE_PATHS.map(Path::new));
         let (upper, mounted) = (site.new_folder("changes")?, targets.map(relative).collect());
-        Ok(Self { upper, mounted, workdir: relative(&plan.workdir), sown: BTreeSet::new(), root: None })
+        let workdir = relative(&plan.workdir);
+        Ok(Self { upper, mounted, workdir, sown: BTreeSet::new(), root: None, began: now() })
     }
 
     pub(super) fn complete(&mut self, sown: Vec<PathBuf>, root: Option<Arc<OwnedFd>>) {
-        (self.sown, self.root) = (sown.iter().map(|path| relative(path)).collect(), root);
+        self.sown = sown.iter().map(|path| relative(path)).collect();
+        self.root = root.map(|root| Tree::from_handle(root, "the container".as_ref()));
+        if self.root.is_none() {
+            // Docker overlooks an edit that keeps a file's size and the second of its last write.
+            thread::sleep((Duration::from_secs(self.began.as_secs() + 1) + CLOCK_LAG).saturating_sub(now()));
+        }
     }
 
     pub(super) fn collect(self, fleet: &Fleet) -> Result<RootChanges, Error> {
@@ -70,10 +85,13 @@ impl Scaffold {
             let fix = "Have the runtime write to the engine's layer: for gVisor, add `--overlay2=none` to its arguments.";
             return Err(engine.unfit("it does not see what its runtime's containers change", fix));
         }
-        let keeps = |path: &Path, time| {
-            written.contains(&as_listed(path)) && !(time == 0 && self.sown.contains(path))
-        };
-        match self.unpack(fleet, &deleted, &keeps) {
+        match self.correct(&mut written) {
+            Err(cause) if cause.blames_content() => {
+                return Ok(RootChanges::lost(self.upper, cause.to_string()));
+            }
+            other => other?,
+        }
+        match self.unpack(fleet, &deleted, &|path| written.contains(&as_listed(path))) {
             Err(Content(why)) => Ok(RootChanges::lost(self.upper, why)),
             Err(fault) => Err(fault.into()),
             Ok(()) => {
@@ -84,26 +102,50 @@ impl Scaffold {
         }
     }
 
+    /// Docker's list goes by sizes and times of last write, which an edit can keep. No program can set a change time.
+    fn correct(&self, written: &mut BTreeSet<PathBuf>) -> Result<(), examroom_trees::Error> {
+        let Some(root) = &self.root else { return Ok(()) };
+        // Only root may be able to examine what was a mount point.
+        let is_work = |path: &Path| !self.mounted.contains(path) && !is_whiteout(path);
+        root.visit(MAX_ENTRIES, &is_work, &mut |Visited { path, stat, .. }| {
+            let changed = Duration::new(stat.st_ctime.unsigned_abs(), stat.st_ctime_nsec as u32);
+            if self.is_as_sown(path, stat.st_mtime) {
+                written.remove(*path);
+            } else if FileType::from_raw_mode(stat.st_mode).is_file() && changed > self.began {
+                written.extend(path.ancestors().map(as_listed));
+            }
+            Ok(true)
+        })
+    }
+
+    fn is_as_sown(&self, path: &Path, time: i64) -> bool {
+        time == 0 && self.sown.contains(path)
+    }
+
     fn unpack(
         &self,
         fleet: &Fleet,
         deleted: &[PathBuf],
-        keeps: &dyn Fn(&Path, i64) -> bool,
+        keeps: &dyn Fn(&Path) -> bool,
     ) -> Result<(), LayerFault> {
         let (engine, host) = (fleet.engine(), |cause: io::Error| Host(cause.to_string()));
         let mut layer = tempfile::tempfile_in(fleet.scratch()).map_err(host)?;
         write_whiteouts(deleted, &mut layer).map_err(host)?;
         match &self.root {
-            Some(root) => {
-                let tree = Tree::from_handle(Arc::clone(root), "the container".as_ref());
-                engine.format.pack(&tree, keeps, Owner { uid: 0, gid: 0 }, &mut layer)?;
+            Some(root) => drop(engine.format.pack(root, keeps, Owner { uid: 0, gid: 0 }, &mut layer)?),
+            None => {
+                let all = engine.download(engine.api.export_container(&fleet.name(ROOM)));
+                sift(all, &|path, time| keeps(path) && !self.is_as_sown(path, time), &mut layer)
+                    .map_err(host)?;
             }
-            None => sift(engine.download(engine.api.export_container(&fleet.name(ROOM))), keeps, &mut layer)
-                .map_err(host)?,
         }
         layer.rewind().map_err(host)?;
         engine.format.unpack(&mut BufReader::new(layer), &self.upper)
     }
+}
+
+fn now() -> Duration {
+    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default()
 }
 
 /// With no end mark, so that the rest of the layer can follow.

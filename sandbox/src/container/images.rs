@@ -29,11 +29,11 @@ static LOADING: Mutex<()> = Mutex::new(());
 
 /// Converts between an overlay's folder and an OCI layer.
 pub trait LayerFormat: Sync {
-    /// Packs what `keeps` accepts, by its path and the time of its last write. Returns the hash in hex.
+    /// Packs what `keeps` accepts. Returns the hash in hex.
     fn pack(
         &self,
         tree: &Tree,
-        keeps: &dyn Fn(&Path, i64) -> bool,
+        keeps: &dyn Fn(&Path) -> bool,
         owner: Owner,
         out: &mut dyn Write,
     ) -> Result<String, LayerFault>;
@@ -128,7 +128,7 @@ fn cached(
 fn pack(fleet: &Fleet, folders: &[PathBuf], owner: Owner) -> Result<Vec<Layer>, Error> {
     let pack = |folder: &PathBuf| {
         let mut file = scratch_file(fleet)?;
-        let hash = fleet.engine().format.pack(&Tree::open(folder)?, &|_, _| true, owner, &mut file)?;
+        let hash = fleet.engine().format.pack(&Tree::open(folder)?, &|_| true, owner, &mut file)?;
         Ok((format!("sha256:{hash}"), Some(file)))
     };
     folders.iter().map(pack).collect()

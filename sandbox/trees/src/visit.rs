@@ -23,10 +23,12 @@ pub struct Visited<'a> {
 
 impl Tree {
     /// Calls `visit` on each entry, a folder before its contents, and enters the folders that it approves.
-    /// Paths may have any length. Meeting more than `max_entries` entries is an error.
+    /// Paths may have any length. Meeting more than `max_entries` entries is an error. A path that `wanted` refuses is
+    /// not even examined.
     pub fn visit<E: From<Error>>(
         &self,
         max_entries: u64,
+        wanted: &dyn Fn(&Path) -> bool,
         visit: &mut dyn FnMut(&Visited<'_>) -> Result<bool, E>,
     ) -> Result<(), E> {
         let (mut cursor, mut budget) = (self.cursor(Access::Read)?, Budget::new(Limit::Entries, max_entries));
@@ -38,6 +40,9 @@ impl Tree {
                 continue;
             };
             let (parent, path) = (cursor.folder(), names::join(cursor.path(), &name));
+            if !wanted(names::as_path(&path)) {
+                continue;
+            }
             let stat = rustix::fs::statat(parent.handle, &name[..], AtFlags::SYMLINK_NOFOLLOW)
                 .map_err(|cause| parent.fail("examine", &name, cause))?;
             let is_folder = cursor.try_enter(&name)? == Some(Kind::Folder);

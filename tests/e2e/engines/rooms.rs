@@ -49,6 +49,19 @@ fn a_trial_changes_an_image_in_one_container_and_is_graded_in_another() {
 
 #[test]
 #[ignore = "needs tests/engines"]
+fn an_edit_that_keeps_a_files_size_and_time_reaches_grading() {
+    for engine in ENGINES {
+        let desk = Desk::new();
+        let task = boxed(&desk, "RUN echo wrong > answer.txt; touch -d @1000 answer.txt")
+            .solution("echo right > answer.txt; touch -d @1000 answer.txt");
+        oracle(&desk, &task, &["--backend", engine]).ok();
+        desk.latest().assert_outcome("passed");
+        assert_eq!(desk.examroom(&["diff"]).ok().stdout, "M /app/answer.txt\n");
+    }
+}
+
+#[test]
+#[ignore = "needs tests/engines"]
 fn a_file_whose_name_is_not_utf8_reaches_grading() {
     for engine in ENGINES {
         let (desk, file) = (Desk::new(), r#""$(printf 'caf\351\200')""#);

@@ -61,13 +61,13 @@ pub fn pack_layer(
     out: &mut dyn Write,
 ) -> Result<Packed, Error> {
     let skip: HashSet<&Path> = skip.iter().map(|path| path.strip_prefix("/").unwrap_or(path)).collect();
-    pack_tree(&Tree::open(upper)?, &|path, _| !skip.contains(path), Owner { uid: 0, gid: 0 }, limits, out)
+    pack_tree(&Tree::open(upper)?, &|path| !skip.contains(path), Owner { uid: 0, gid: 0 }, limits, out)
 }
 
-/// Like [`pack_layer`], for any owner. `keeps` is given each path and the time of its last write.
+/// Like [`pack_layer`], for any owner. What `keeps` refuses is left out with all below it.
 pub fn pack_tree(
     tree: &Tree,
-    keeps: &dyn Fn(&Path, i64) -> bool,
+    keeps: &dyn Fn(&Path) -> bool,
     owner: Owner,
     limits: &LayerLimits,
     out: &mut dyn Write,
@@ -75,10 +75,7 @@ pub fn pack_tree(
     let out = BufWriter::with_capacity(128 << 10, Hashing::new(out));
     let mut packer = Packer { out, owner, budget: Budget::new(*limits), linked: HashMap::new() };
     let (mut changes, mut left_out) = (Vec::new(), Vec::new());
-    tree.visit(limits.entries, &mut |entry| {
-        if !keeps(entry.path, entry.stat.st_mtime) {
-            return Ok::<_, Error>(false);
-        }
+    tree.visit(limits.entries, keeps, &mut |entry| {
         let change = packer.add(entry)?;
         match change {
             Some(change) => changes.push((entry.path.into(), change)),
@@ -87,7 +84,7 @@ pub fn pack_tree(
                 left_out.push(entry.path.into());
             }
         }
-        Ok(change.is_some())
+        Ok::<_, Error>(change.is_some())
     })?;
     packer.budget.spend_bytes(END_MARK.len() as u64)?;
     packer.out.write_all(&END_MARK).and_then(|()| packer.out.flush()).map_err(unwritten)?;

@@ -38,7 +38,7 @@ pub(super) fn pick(
     if path.as_os_str().is_empty() {
         fs::create_dir(to).map_err(Fault::file("create", to))?;
     }
-    tree.visit(MAX_VISITED, &mut |entry| {
+    tree.visit(MAX_VISITED, &|_| true, &mut |entry| {
         let Ok(below) = entry.path.strip_prefix(path) else { return Ok(path.starts_with(entry.path)) };
         if is_excluded(below, exclude) {
             return Ok(false);
