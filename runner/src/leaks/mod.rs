@@ -3,11 +3,12 @@
 mod integrity;
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use examroom_grader::{Fault, FaultKind, Layout, Task};
-use examroom_leaks::{Answer, Error, Finding, Folder, Hit, Role, Scanner, Survey, Unread};
+use examroom_leaks::{Answer, Error, Finding, Folder, Role, Scanner, Survey, Unread};
 use examroom_policies::printable;
 use examroom_proxy::{Decision, Kind, Record};
 use examroom_sandbox::{Mount, interrupt};
@@ -80,6 +81,18 @@ impl ProxiedRooms<'_> {
                  are neither boilerplate nor in the workspace already. Name the solution's patch or files",
             )),
         }
+    }
+
+    /// A file of `trees` that belongs to a whole copy of the task's solution.
+    pub(crate) fn find_solution(&self, task: &Task, trees: &[PathBuf]) -> Result<Option<PathBuf>, Fault> {
+        let mut answer = Answer::ignoring(&self.setting.policy.leak.ignore);
+        answer.add(&folder(&task.solution_folder(), &[], false), Role::Solution).map_err(fault)?;
+        let copy_in = |tree: &PathBuf| answer.copy_in(&folder(tree, &self.hidden_under(tree), false));
+        trees.iter().find_map(|tree| copy_in(tree).transpose()).transpose().map_err(fault)
+    }
+
+    pub(crate) fn stop_at_solution(&self, copy: &Path) -> Result<(), Fault> {
+        self.stop(&copy.to_string_lossy(), &"each file of `solution/` has a copy there", "Take them out")
     }
 
     /// Keeps the policy's answers out of a run on `tree`.
@@ -180,7 +193,7 @@ impl ProxiedRooms<'_> {
         self.log(Decision::Allow, UNREAD, name, why.to_string())
     }
 
-    fn stop(&self, name: &str, hit: &Hit, advice: &str) -> Result<(), Fault> {
+    fn stop(&self, name: &str, hit: &dyn Display, advice: &str) -> Result<(), Fault> {
         self.log(Decision::Deny, ANSWER_EXPOSED, name, hit.to_string())?;
         let message = format!(
             "the agent would be given the answer in {name}: {hit}. {advice}; if that part of the answer is no \

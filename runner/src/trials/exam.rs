@@ -64,6 +64,7 @@ struct Shared {
 struct Made {
     verifier_machine: OnceLock<Result<Arc<Machine>, Fault>>,
     scanner: OnceLock<Result<Option<Arc<Scanner>>, Fault>>,
+    copied_solution: OnceLock<Result<Option<PathBuf>, Fault>>,
 }
 
 pub(super) enum Grading {
@@ -223,20 +224,39 @@ impl<'a> Exam<'a> {
         if let Some(laid) = self.carried_layers() {
             rooms.setting = rooms.setting.with_work(&laid);
         }
-        let derive = || {
-            let steps = std::iter::successors(Some(self), |step| step.previous.as_deref());
-            let given = steps.filter_map(|step| step.task.step_files());
-            let image = self.setting.image.as_ref().filter(|_| self.changes_image);
-            let Some(image) = image else {
-                return rooms
-                    .derive_scanner(Some(&self.task), &Vec::from_iter(given.chain(self.task.workspace())));
-            };
-            // The build may put the context's files anywhere.
-            let context = Some(self.task.dir.join("environment")).filter(|context| context.is_dir());
-            let bases = image.machine.project(&self.task.workdir).into_iter().chain(context).chain(given);
-            rooms.derive_scanner(Some(&self.task), &Vec::from_iter(bases))
-        };
+        let derive = || rooms.derive_scanner(Some(&self.task), &self.bases());
         Ok(ProxiedRooms { scanner: self.made.scanner.get_or_init(derive).clone()?, ..rooms })
+    }
+
+    /// Fails if the agent starts with all of the solution, which then adds nothing that a scan could know.
+    pub(super) fn screen_bases(&self, rooms: &ProxiedRooms) -> Result<(), Fault> {
+        let find = || match (rooms.find_solution(&self.task, &self.bases())?, self.own_machine()) {
+            // A build need not take all of its context.
+            (Some(_), Some(machine)) => {
+                let layers = machine.image.layers.iter().map(|layer| layer.folder.clone());
+                rooms.find_solution(&self.task, &Vec::from_iter(layers))
+            }
+            (copy, _) => Ok(copy),
+        };
+        self.made
+            .copied_solution
+            .get_or_init(find)
+            .clone()?
+            .map_or(Ok(()), |copy| rooms.stop_at_solution(&copy))
+    }
+
+    /// The trees that the solution adds to.
+    fn bases(&self) -> Vec<PathBuf> {
+        let steps = std::iter::successors(Some(self), |step| step.previous.as_deref());
+        let given = steps.filter_map(|step| step.task.step_files());
+        let Some(machine) = self.own_machine() else { return given.chain(self.task.workspace()).collect() };
+        // The build may put the context's files anywhere.
+        let context = Some(self.task.dir.join("environment")).filter(|context| context.is_dir());
+        machine.project(&self.task.workdir).into_iter().chain(context).chain(given).collect()
+    }
+
+    fn own_machine(&self) -> Option<&Machine> {
+        self.setting.image.as_ref().filter(|_| self.changes_image).map(|image| &*image.machine)
     }
 
     /// Grading rooms. Where they have more than the registries, the work must not fetch the answer there either.

@@ -153,6 +153,25 @@ fn an_image_that_cannot_be_made_is_an_error_and_spares_the_other_tasks() {
 }
 
 #[test]
+fn a_build_that_copies_the_whole_solution_stops_every_agent_but_the_oracle() {
+    let desk = Desk::new();
+    let solve = "#!/bin/sh\n# The reference, as a template has copied it into the context.\necho right > answer.txt\n";
+    let eval = |copied: &str, agent: &[&str]| {
+        let dockerfile = format!("FROM {}\nCOPY {copied} /task\nWORKDIR /app\n", images::busybox(&desk));
+        let task = desk.task("copied").file("environment/Dockerfile", &dockerfile);
+        let task = task.file("solution/solve.sh", solve).file("environment/solution/solve.sh", solve);
+        desk.examroom(&[&["eval", &task.dir, "--agent"], agent].concat())
+    };
+    let honest = ["command", "--agent-command", "echo right > answer.txt"];
+    eval(".", &honest).exits(1);
+    assert_has(&desk.latest().assert_outcome("error: answer_exposed"), "task/solution/solve.sh");
+    for (copied, agent) in [(".", &["oracle"][..]), ("workspace", &honest)] {
+        eval(copied, agent).ok();
+        desk.latest().assert_outcome("passed");
+    }
+}
+
+#[test]
 fn an_answer_in_a_layer_stops_the_trial_even_if_a_later_layer_deletes_it() {
     let (before, after) =
         (include_str!("../../fixtures/ledger/before.txt"), include_str!("../../fixtures/ledger/after.txt"));

@@ -33,9 +33,13 @@ impl Base {
         Ok(Self { roots: folders.iter().map(|folder| folder.path.into()).collect(), files, by_name })
     }
 
+    pub(super) fn named_like(&self, file: &Path) -> std::slice::Iter<'_, PathBuf> {
+        file.file_name().and_then(|name| self.by_name.get(name)).map(|paths| paths.iter()).unwrap_or_default()
+    }
+
     /// The file that `source` names: the one whose path is the longest end of it, or else all of that name.
     pub(super) fn find(&self, source: &Path) -> Vec<&Path> {
-        let named = source.file_name().and_then(|name| self.by_name.get(name)).into_iter().flatten();
+        let named = self.named_like(source);
         let fits = |path: &&PathBuf| {
             self.roots.iter().any(|root| path.strip_prefix(root).is_ok_and(|path| source.ends_with(path)))
         };

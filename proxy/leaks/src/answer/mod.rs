@@ -5,7 +5,7 @@ mod boilerplate;
 mod changes;
 mod draft;
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use self::base::Base;
@@ -95,6 +95,22 @@ impl Answer {
         }
         draft::finish(drafts, &mut fingerprint);
         Ok(fingerprint)
+    }
+
+    /// If `folder` has an exact copy of each of its files, the largest. A fingerprint would take those for the base.
+    pub fn copy_in(&self, folder: &Folder) -> Result<Option<PathBuf>, Error> {
+        let originals = BTreeSet::from_iter(self.changes.iter().map(|sourced| &sourced.file));
+        if originals.is_empty() {
+            return Ok(None);
+        }
+        let (files, mut copies) = (Base::list(&[folder])?, Vec::new());
+        for original in originals {
+            let text = base::text(original)?;
+            let is_copy = |path: &&PathBuf| *path != original && base::text(path).is_ok_and(|it| it == text);
+            let Some(copy) = files.named_like(original).find(is_copy) else { return Ok(None) };
+            copies.push((text.map_or(0, |text| text.len()), copy));
+        }
+        Ok(copies.into_iter().max().filter(|(size, _)| *size >= MIN_FLOOR).map(|(_, copy)| copy.clone()))
     }
 
     fn ignores(&self, path: &Path) -> bool {

@@ -41,6 +41,8 @@ impl Agent {
         result.answer_parts = rooms.answer_parts();
         if matches!(self, Self::Oracle) {
             rooms.store = exam.reference_store.clone();
+        } else {
+            exam.screen_bases(&rooms)?;
         }
         let site = exam.harness.scratch()?;
         let workspace = (!exam.changes_image).then(|| workspace(exam, &rooms, &site)).transpose()?;
