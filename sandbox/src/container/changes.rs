@@ -54,13 +54,14 @@ impl Scaffold {
         Ok(Self { upper, mounted, workdir, sown: BTreeSet::new(), root: None, began: now() })
     }
 
+    /// For a room whose root cannot be read: Docker overlooks an edit in the second of a file's last write.
+    pub(super) fn await_next_second(&self) {
+        thread::sleep((Duration::from_secs(self.began.as_secs() + 1) + CLOCK_LAG).saturating_sub(now()));
+    }
+
     pub(super) fn complete(&mut self, sown: Vec<PathBuf>, root: Option<Arc<OwnedFd>>) {
         self.sown = sown.iter().map(|path| relative(path)).collect();
         self.root = root.map(|root| Tree::from_handle(root, "the container".as_ref()));
-        if self.root.is_none() {
-            // Docker overlooks an edit that keeps a file's size and the second of its last write.
-            thread::sleep((Duration::from_secs(self.began.as_secs() + 1) + CLOCK_LAG).saturating_sub(now()));
-        }
     }
 
     pub(super) fn collect(self, fleet: &Fleet) -> Result<RootChanges, Error> {

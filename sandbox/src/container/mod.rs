@@ -81,6 +81,7 @@ impl ContainerRoom {
         let wanted = spec.image.as_ref().is_some_and(|image| image.keeps_changes);
         let mut scaffold = wanted.then(|| Scaffold::new(site, &plan, &mounts)).transpose()?;
         let (inside, capture, sown, root) = if engine.has_own_kernel() {
+            scaffold.iter().for_each(Scaffold::await_next_second);
             let (room, capture, sown) = RelayedRoom::start(engine, &name, spec, &plan, network)?;
             (Inside::OwnKernel(Box::new(room)), capture, sown, None)
         } else {

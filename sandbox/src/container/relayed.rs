@@ -36,7 +36,7 @@ pub(super) struct RelayedRoom {
     printed: u64,
     reached: Option<Limit>,
     /// Dropping it calls off the time limit.
-    _alarm: Sender<()>,
+    alarm: Option<Sender<()>>,
 }
 
 impl RelayedRoom {
@@ -50,7 +50,7 @@ impl RelayedRoom {
     ) -> Result<(Self, Capture, Vec<PathBuf>), Error> {
         let channel = attach(engine, container)?;
         engine.start(container)?;
-        let (news, alarm) = listen(&channel, spec.limits.time).map_err(Error::Lost)?;
+        let news = listen(&channel).map_err(Error::Lost)?;
         channel.send(plan, &[]).map_err(Error::Lost)?;
         let (mut room, mut sown) = (
             Self {
@@ -63,7 +63,7 @@ impl RelayedRoom {
                 started: Instant::now(),
                 printed: 0,
                 reached: None,
-                _alarm: alarm,
+                alarm: None,
             },
             Vec::new(),
         );
@@ -83,6 +83,9 @@ impl RelayedRoom {
                 }
             }
         }
+        // In this order, a room that the alarm has ended is late.
+        room.started = Instant::now();
+        room.alarm = Some(set_alarm(&room.channel, spec.limits.time).map_err(Error::Lost)?);
         let mut capture = Capture::default();
         network.sockets.into_iter().for_each(|(handle, socket)| drop(capture.take(handle, socket)));
         Ok((room, capture, sown))
@@ -197,20 +200,24 @@ fn attach(engine: &Engine, container: &str) -> Result<Channel, Error> {
     Ok(Channel::new(ours))
 }
 
-/// Reads the channel on one thread, and on another hangs up when `time` is over.
-fn listen(channel: &Channel, time: Option<Duration>) -> io::Result<(Receiver<FromCourier>, Sender<()>)> {
-    let ((sender, news), (alarm, called_off)) = (mpsc::sync_channel(1), mpsc::channel());
-    let (reading, timed) = (channel.try_clone()?, channel.try_clone()?);
+fn listen(channel: &Channel) -> io::Result<Receiver<FromCourier>> {
+    let ((sender, news), reading) = (mpsc::sync_channel(1), channel.try_clone()?);
     thread::Builder::new().spawn(move || {
         while let Ok(Some((message, _))) = reading.receive()
             && sender.send(message).is_ok()
         {}
     })?;
+    Ok(news)
+}
+
+/// Hangs up when `time` is over.
+fn set_alarm(channel: &Channel, time: Option<Duration>) -> io::Result<Sender<()>> {
+    let ((alarm, called_off), timed) = (mpsc::channel(), channel.try_clone()?);
     thread::Builder::new().spawn(move || {
         let _ = called_off.recv_timeout(time.unwrap_or(Duration::MAX));
         timed.hang_up();
     })?;
-    Ok((news, alarm))
+    Ok(alarm)
 }
 
 fn relay_input(channel: &Channel) {
