@@ -55,7 +55,7 @@ pub(super) fn eval(flags: EvalFlags) -> Result<u8, Fault> {
             "* Not all that the agent got could be scanned for the answer; see `integrity.unread` in its result.",
         )?;
     }
-    if trials.iter().any(|trial| trial.result.untrusted.is_some()) {
+    if trials.iter().any(|trial| trial.result.untrusted.is_some() && trial.result.reward.is_some()) {
         say("? The work changed what the verifier runs, or shared its room; see `untrusted` in its result.")?;
     }
     if interrupt::requested() {
