@@ -89,8 +89,10 @@ impl Entrance {
     }
 
     /// Shuts the room out of the folder, which it has read-only: the program holds the demo's answer.
-    pub(super) fn close(self) -> Result<(), Error> {
+    /// Returns the folder, which `rm -r` can no longer remove.
+    pub(super) fn close(self) -> Result<PathBuf, Error> {
         fs::set_permissions(&self.folder, Permissions::from_mode(0o0))
-            .map_err(Error::file("close", &self.folder))
+            .map_err(Error::file("close", &self.folder))?;
+        Ok(self.folder)
     }
 }

@@ -17,6 +17,7 @@ mod sockets;
 
 use std::io;
 use std::os::fd::OwnedFd;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::thread;
 
@@ -46,6 +47,7 @@ pub struct ContainerRoom {
     harvests: Vec<(String, Harvest)>,
     /// Present if the changes to its image are wanted.
     scaffold: Option<Scaffold>,
+    entrance: PathBuf,
 }
 
 enum Inside {
@@ -91,11 +93,11 @@ impl ContainerRoom {
             let (room, capture, sown, root) = NativeRoom::adopt(spec, plan, guest, network)?;
             (Inside::SameKernel(Box::new(room)), capture, sown, root)
         };
-        door.close()?;
+        let entrance = door.close()?;
         if let Some(scaffold) = &mut scaffold {
             scaffold.complete(sown, root.map(Arc::new));
         }
-        Ok((Self { inside, fleet, gate, names, harvests: Vec::new(), scaffold }, capture))
+        Ok((Self { inside, fleet, gate, names, harvests: Vec::new(), scaffold, entrance }, capture))
     }
 }
 
@@ -123,7 +125,7 @@ impl Room for ContainerRoom {
     }
 
     fn stop(self: Box<Self>) -> Result<Stopped, Error> {
-        let Self { inside, fleet, gate, harvests, scaffold, .. } = *self;
+        let Self { inside, fleet, gate, harvests, scaffold, entrance, .. } = *self;
         let engine = fleet.engine();
         let mut stopped = match inside {
             Inside::SameKernel(room) => room.stop()?,
@@ -135,6 +137,7 @@ impl Room for ContainerRoom {
         }
         harvests.iter().try_for_each(|(name, harvest)| sidecar::harvest(&fleet, name, harvest))?;
         stopped.changes = scaffold.map(|scaffold| scaffold.collect(&fleet)).transpose()?;
+        examroom_trees::remove_tree(&entrance)?;
         stopped.backend = engine.kind().name().into();
         stopped
             .protections
