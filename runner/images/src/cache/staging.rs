@@ -12,7 +12,7 @@ use examroom_trees::remove_tree;
 use super::{CONFIGS, Hold, LAYERS, TARS, WORK, list};
 use crate::digest::Digest;
 use crate::image::Description;
-use crate::layer::{Budget, heed, unpack};
+use crate::layer::{Author, Budget, heed, unpack};
 use crate::{Error, Images};
 
 const POLL: Duration = Duration::from_millis(50);
@@ -127,7 +127,7 @@ impl<'a> Staging<'a> {
     fn add(&mut self, tar: &mut dyn Read, kept: &Path, expected: Option<&Digest>) -> Result<Digest, Error> {
         let (folder, cache) = (self.new_path(), &self.images.cache);
         fs::create_dir(&folder).map_err(Error::io("make the folder", &folder))?;
-        let diff_id = unpack(tar, &folder, expected, &mut self.budget, self.images.interrupt)?;
+        let diff_id = unpack(tar, &folder, Author::Image, expected, &mut self.budget, self.images.interrupt)?;
         if !self.has_layer(&diff_id) {
             self.moves.extend([
                 (kept.into(), cache.entry(TARS, &diff_id)),

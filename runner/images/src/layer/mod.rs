@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 pub use self::pack::{Change, Packed, pack_layer, pack_tree};
 pub(crate) use self::stream::{Meter, copy, decompress, is_compressed};
+pub(crate) use self::target::Author;
 pub use self::unpack::unpack_layer;
 pub(crate) use self::unpack::{normal, unpack};
 use crate::Error;

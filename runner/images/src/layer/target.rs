@@ -29,18 +29,28 @@ pub(super) struct Stamp {
     pub(super) time: u64,
 }
 
+/// Whose files a layer holds.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Author {
+    /// They expect a root that overrides modes, which no room has. So the owner may read and write all.
+    Image,
+    /// Tests may check their modes. The owner may still read all.
+    Room,
+}
+
 pub(super) struct Target<'a> {
     pub(super) budget: &'a mut Budget,
+    author: Author,
     path: &'a Path,
     root: Handle,
     /// The folder that was reached last. Most entries lie in it or below.
     last: (Vec<u8>, Handle),
-    /// Set at the end, since each new entry changes its folder's time.
-    folder_times: Vec<(Vec<u8>, Stamp)>,
+    /// Set at the end, since each new entry changes its folder's time and needs its mode open.
+    folder_stamps: Vec<(Vec<u8>, Stamp)>,
 }
 
 impl Stamp {
-    /// A room has no capability to override a mode, and no set-id bit works there.
+    /// No set-id bit works in a room.
     fn mode(self, at_least: u32) -> Mode {
         Mode::from_raw_mode(self.mode & 0o1777 | at_least)
     }
@@ -52,11 +62,11 @@ impl Stamp {
 }
 
 impl<'a> Target<'a> {
-    pub(super) fn open(path: &'a Path, budget: &'a mut Budget) -> Result<Self, Error> {
+    pub(super) fn open(path: &'a Path, author: Author, budget: &'a mut Budget) -> Result<Self, Error> {
         let root = fs::open(path, OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty());
         let root = Arc::new(root.map_err(Error::io("unpack into", path))?);
         fs::fchmod(&root, IMPLIED).map_err(Error::io("set the mode of", path))?;
-        Ok(Self { budget, path, last: (Vec::new(), root.clone()), root, folder_times: Vec::new() })
+        Ok(Self { budget, author, path, last: (Vec::new(), root.clone()), root, folder_stamps: Vec::new() })
     }
 
     pub(super) fn folder(&mut self, path: &[u8], stamp: Stamp) -> Result<(), Error> {
@@ -66,7 +76,7 @@ impl<'a> Target<'a> {
             _ => self.reach(parent, path).and_then(|parent| self.make_folder(&parent, path))?,
         };
         fs::fchmod(&handle, stamp.mode(0o700)).map_err(|cause| self.fail("set the mode of", path, cause))?;
-        self.folder_times.push((path.into(), stamp));
+        self.folder_stamps.push((path.into(), stamp));
         self.last = (path.into(), handle);
         Ok(())
     }
@@ -77,7 +87,8 @@ impl<'a> Target<'a> {
     }
 
     pub(super) fn stamp_file(&self, file: &File, path: &[u8], stamp: Stamp) -> Result<(), Error> {
-        let stamped = fs::fchmod(file, stamp.mode(0o600)).and_then(|()| fs::futimens(file, &stamp.times()));
+        let stamped =
+            fs::fchmod(file, self.file_mode(stamp)).and_then(|()| fs::futimens(file, &stamp.times()));
         stamped.map_err(|cause| self.fail("set the mode of", path, cause))
     }
 
@@ -89,9 +100,10 @@ impl<'a> Target<'a> {
     }
 
     pub(super) fn pipe(&mut self, path: &[u8], stamp: Stamp) -> Result<(), Error> {
+        let mode = self.file_mode(stamp);
         self.replace(path, |parent, name| {
             fs::mknodat(parent, name, FileType::Fifo, Mode::empty(), 0)?;
-            fs::chmodat(parent, name, stamp.mode(0o600), AtFlags::empty())?;
+            fs::chmodat(parent, name, mode, AtFlags::empty())?;
             fs::utimensat(parent, name, &stamp.times(), AtFlags::SYMLINK_NOFOLLOW)
         })
     }
@@ -128,13 +140,20 @@ impl<'a> Target<'a> {
     }
 
     pub(super) fn finish(self) -> Result<(), Error> {
-        for (path, stamp) in &self.folder_times {
-            if let Some(folder) = self.existing(path)? {
-                fs::futimens(folder, &stamp.times())
-                    .map_err(|cause| self.fail("set the time of", path, cause))?;
+        for (path, stamp) in &self.folder_stamps {
+            let Some(folder) = self.existing(path)? else { continue };
+            fs::futimens(&folder, &stamp.times())
+                .map_err(|cause| self.fail("set the time of", path, cause))?;
+            if self.author == Author::Room && !path.is_empty() {
+                fs::fchmod(&folder, stamp.mode(0o500 | stamp.mode & Mode::SGID.bits()))
+                    .map_err(|cause| self.fail("set the mode of", path, cause))?;
             }
         }
         Ok(())
+    }
+
+    fn file_mode(&self, stamp: Stamp) -> Mode {
+        stamp.mode(if self.author == Author::Room { 0o400 } else { 0o600 })
     }
 
     pub(super) fn fail(&self, action: &'static str, path: &[u8], cause: impl Into<io::Error>) -> Error {

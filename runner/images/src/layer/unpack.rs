@@ -8,7 +8,7 @@ use std::sync::atomic::AtomicBool;
 
 use tar::{Archive, Entry, EntryType};
 
-use super::target::{Stamp, Target};
+use super::target::{Author, Stamp, Target};
 use super::{Budget, LayerLimits, Meter, NEVER, OPAQUE_WHITEOUT, WHITEOUT, copy, decompress, split};
 use crate::Error;
 use crate::digest::{Digest, Hashing};
@@ -17,25 +17,26 @@ const MAX_NAME: usize = 255;
 const MAX_LINK: usize = 4095;
 static ZEROS: [u8; 64 << 10] = [0; _];
 
-/// Unpacks a layer's tar, which may be compressed, into the empty folder `to`. On an error, `to` may hold a
-/// part of it.
+/// Unpacks a layer of a room's work, which may be compressed, into the empty folder `to`. On an error, `to` may
+/// hold a part of it.
 pub fn unpack_layer(tar: &mut dyn Read, to: &Path, limits: &LayerLimits) -> Result<(), Error> {
     if fs::read_dir(to).map_err(Error::io("unpack into", to))?.next().is_some() {
         return Err(Error::io("unpack into", to)(rustix::io::Errno::NOTEMPTY));
     }
-    unpack(tar, to, None, &mut Budget::new(*limits), &NEVER).map(drop)
+    unpack(tar, to, Author::Room, None, &mut Budget::new(*limits), &NEVER).map(drop)
 }
 
 /// Returns the diff id, which must be `expected` if that is known.
 pub(crate) fn unpack(
     tar: &mut dyn Read,
     to: &Path,
+    author: Author,
     expected: Option<&Digest>,
     budget: &mut Budget,
     interrupt: &AtomicBool,
 ) -> Result<Digest, Error> {
     let (meter, mut stream) = (Meter::default(), Hashing::new(decompress(tar)?));
-    let mut target = Target::open(to, budget)?;
+    let mut target = Target::open(to, author, budget)?;
     let mut archive = Archive::new(meter.watch(&mut stream));
     let mut entries = archive.entries().map_err(Error::reading)?;
     while let Some(mut entry) = meter.next(&mut entries)? {
