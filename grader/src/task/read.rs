@@ -12,6 +12,7 @@ use super::{Artifact, ImageWish, McpServer, Phase, Separate, Step, Task};
 const MAX_TEXT_BYTES: u64 = 4 << 20;
 const DEFAULT_VERIFIER_TIME: Duration = Duration::from_secs(600);
 /// Paths in a room that belong to the harness.
+const OWN_KEYS: [&str; 2] = ["examroom_suite", "examroom_grade_in_place"];
 const RESERVED: [&str; 4] = ["/tests", "/solution", "/logs", "/run/examroom"];
 
 pub(super) struct Reader<'a> {
@@ -28,6 +29,7 @@ impl Reader<'_> {
         let own = if step.name.is_empty() { PathBuf::new() } else { Path::new("steps").join(&step.name) };
         check_folders(dir, &own)?;
         environment.check_supported()?;
+        check_own_keys(metadata)?;
 
         let agent_phase = Phase {
             time: step.agent.timeout_sec.as_ref().or(agent.timeout_sec.as_ref()).map(|time| time.0),
@@ -132,6 +134,19 @@ pub(super) fn text(tree: &Tree, name: &Path) -> Result<String, String> {
     let bytes = bytes.ok_or_else(|| format!("{name} is missing; see docs/tasks.md for the layout"))?;
     let text = String::from_utf8(bytes).map_err(|_| format!("{name} is not UTF-8; save it as UTF-8"))?;
     Ok(text.trim_start_matches('\u{feff}').to_owned())
+}
+
+/// `[metadata]` is the author's, so only a slip for one of our keys is refused.
+fn check_own_keys(metadata: &toml::Table) -> Result<(), String> {
+    let mut pairs = metadata.keys().flat_map(|key| OWN_KEYS.map(|own| (key, own)));
+    let is_slip = |(key, own): &(&String, &str)| {
+        key != own
+            && key.len() < 2 * own.len()
+            && strsim::damerau_levenshtein(&key.to_lowercase().replace('-', "_"), own) <= 2
+    };
+    pairs
+        .find(is_slip)
+        .map_or(Ok(()), |(key, own)| Err(format!("[metadata] has {key:?}; did you mean `{own}`?")))
 }
 
 fn setting<T>(

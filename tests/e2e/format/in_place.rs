@@ -39,6 +39,8 @@ fn what_cannot_be_graded_as_asked_is_refused() {
     let needy = task(&desk, "metadata.examroom_grade_in_place = true");
     eval(&desk, &needy, "true", &[]).exits(2).complains("add `--grade-in-place`");
     eval(&desk, &needy, "true", &["--grade-in-place"]).ok();
+    let misspelt = task(&desk, "metadata.examroom_grade_inplace = true");
+    eval(&desk, &misspelt, "true", &[]).exits(2).complains("examroom_grade_in_place");
     let closed = task(&desk, "verifier.network_mode = 'no-network'");
     eval(&desk, &closed, "true", &["--grade-in-place"]).exits(2).complains("same network");
 }
