@@ -24,6 +24,8 @@ use crate::native::plan::Plan;
 use crate::{Error, RootChanges, Site};
 
 const WHITEOUT: &str = ".wh.";
+/// Podman makes this link as a container starts.
+const MOUNT_TABLE: &str = "etc/mtab";
 /// Those of the largest image, and as many again.
 const MAX_ENTRIES: u64 = 8_000_000;
 /// Files are stamped by a clock that moves in ticks.
@@ -107,12 +109,12 @@ impl Scaffold {
     fn correct(&self, written: &mut BTreeSet<PathBuf>) -> Result<(), examroom_trees::Error> {
         let Some(root) = &self.root else { return Ok(()) };
         // Only root may be able to examine what was a mount point.
-        let is_work = |path: &Path| !self.mounted.contains(path) && !is_whiteout(path);
+        let is_work = |path: &Path| !self.mounted.contains(path) && !is_whiteout(path) && path != MOUNT_TABLE;
         root.visit(MAX_ENTRIES, &is_work, &mut |Visited { path, stat, .. }| {
             let changed = Duration::new(stat.st_ctime.unsigned_abs(), stat.st_ctime_nsec as u32);
             if self.is_as_sown(path, stat.st_mtime) {
                 written.remove(*path);
-            } else if FileType::from_raw_mode(stat.st_mode).is_file() && changed > self.began {
+            } else if !FileType::from_raw_mode(stat.st_mode).is_dir() && changed > self.began {
                 written.extend(path.ancestors().map(as_listed));
             }
             Ok(true)

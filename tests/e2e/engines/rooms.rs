@@ -52,11 +52,11 @@ fn a_trial_changes_an_image_in_one_container_and_is_graded_in_another() {
 fn an_edit_that_keeps_a_files_size_and_time_reaches_grading() {
     for engine in ENGINES {
         let desk = Desk::new();
-        let task = boxed(&desk, "RUN echo wrong > answer.txt; touch -d @1000 answer.txt")
-            .solution("echo right > answer.txt; touch -d @1000 answer.txt");
+        let task = boxed(&desk, "RUN echo wrong > answer.txt; ln -s a link; touch -hd @1000 *")
+            .solution("echo right > answer.txt; ln -sf b link; touch -hd @1000 answer.txt link");
         oracle(&desk, &task, &["--backend", engine]).ok();
         desk.latest().assert_outcome("passed");
-        assert_eq!(desk.examroom(&["diff"]).ok().stdout, "M /app/answer.txt\n");
+        assert_eq!(desk.examroom(&["diff"]).ok().stdout, "M /app/answer.txt\nM /app/link\n");
     }
 }
 
