@@ -1,8 +1,10 @@
 //! Work that changed an image: frozen as one layer, and laid over a fresh image for grading.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, BufReader, Write};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -23,6 +25,10 @@ const RESERVED: [&str; 7] = ["tests", "solution", "logs", "run/examroom", "proc"
 /// The folders under `/logs` that artifacts can fill for the verifier.
 const LOGS: [&str; 2] = ["agent", "artifacts"];
 const MAX_LEFT_OUT: usize = 100;
+/// The kernel reads no more of a script.
+const MAX_SHEBANG: u64 = 256;
+const MAX_HIDDEN: usize = 10_000;
+const OPAQUE: &str = "user.overlay.opaque";
 
 /// An OCI layer, as a file.
 #[derive(Clone, Debug)]
@@ -103,7 +109,7 @@ impl Changes {
             moved.map_err(Fault::file("write", &place))?;
             if place.is_dir() {
                 // It replaces the image's folder, so that a file that the agent deleted stays deleted.
-                rustix::fs::setxattr(&place, "user.overlay.opaque", b"y", XattrFlags::empty())
+                rustix::fs::setxattr(&place, OPAQUE, b"y", XattrFlags::empty())
                     .map_err(|cause| Fault::file("mark", &place)(cause.into()))?;
             }
         }
@@ -184,21 +190,44 @@ impl Laid {
         LOGS.into_iter().filter(|name| self.site.path().join(name).exists()).map(mount).collect()
     }
 
+    /// What the image has in its `folder`, if the work replaced that folder and has nothing by the same name.
+    pub(super) fn hidden_by(&self, folder: &Path) -> Vec<PathBuf> {
+        if rustix::fs::lgetxattr(self.folder.join(folder), OPAQUE, &mut [0; 1]).is_err() {
+            return Vec::new();
+        }
+        let mut paths = self.machine.files.list(&Path::new("/").join(folder), MAX_HIDDEN);
+        paths.retain(|path| !self.has(path));
+        paths
+    }
+
+    fn has(&self, path: &Path) -> bool {
+        path.strip_prefix("/")
+            .is_ok_and(|path| self.entries.binary_search_by(|it| (*it.path).cmp(path)).is_ok())
+    }
+
     /// A room is starting the program at `path`.
     pub(crate) fn note_start(&self, path: &Path) {
-        self.below.iter().for_each(|below| below.note_start(path));
+        let head = self.machine.files.read(path, MAX_SHEBANG).unwrap_or_default();
+        let words = head.strip_prefix(b"#!").into_iter().flat_map(|line| line.split(u8::is_ascii_whitespace));
+        let interpreter = words.filter(|word| !word.is_empty()).take(1).map(OsStr::from_bytes).map(Path::new);
+        interpreter.chain([path]).for_each(|path| self.note_use(path));
+    }
+
+    /// Also notes each of its links on the way.
+    fn note_use(&self, path: &Path) {
+        self.below.iter().for_each(|below| below.note_use(path));
         let files = &self.machine.files;
         let in_folder =
             path.parent().and_then(|parent| Some(files.real_path(parent)?.join(path.file_name()?)));
         let names = [Some(path.to_owned()), in_folder, files.real_path(path)];
-        let is_own = |path: &PathBuf| {
-            path.strip_prefix("/")
-                .is_ok_and(|path| self.entries.binary_search_by(|it| (*it.path).cmp(path)).is_ok())
-        };
-        self.started
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .extend(names.into_iter().flatten().filter(is_own));
+        self.started.lock().unwrap_or_else(PoisonError::into_inner).extend(
+            names
+                .iter()
+                .flatten()
+                .flat_map(|name| name.ancestors())
+                .filter(|path| self.has(path))
+                .map(Path::to_owned),
+        );
     }
 
     /// Its changes that could have decided the verdict. Without `is_watched`, any program may have been started.

@@ -1,5 +1,6 @@
 # shellcheck shell=sh
 # Starts an entry point, and waits until it has run its arguments and all that it started is idle.
+# If it has failed by then, its status is this script's.
 "$@" < /dev/null > /dev/null 2>&1 &
 entry=$! round=0 calm=0
 while [ $calm -lt 3 ] && [ $round -lt 100 ] && sleep 0.1; do
@@ -15,3 +16,4 @@ while [ $calm -lt 3 ] && [ $round -lt 100 ] && sleep 0.1; do
     # One that serves in the foreground never runs them.
     [ "$begun" ] || [ $round -ge 20 ] || ! kill -0 $entry 2> /dev/null || calm=0
 done
+[ "$begun" ] || kill -0 $entry 2> /dev/null || wait $entry

@@ -76,12 +76,14 @@ struct Facts {
 pub(super) fn find(laid: &Laid, workdir: &Path, started: Option<&BTreeSet<PathBuf>>) -> Option<Untrusted> {
     let files = &laid.machine.files;
     let workdir = files.real_path(workdir).unwrap_or(workdir.into());
-    let mut suspects = laid.entries.iter().filter(|entry| entry.kind != Kind::Folder).filter_map(|entry| {
-        let path = Path::new("/").join(&entry.path);
+    let changed = laid.entries.iter().flat_map(|entry| match entry.kind {
+        Kind::Folder => Vec::from_iter(laid.hidden_by(&entry.path).into_iter().map(|path| (path, false))),
+        kind => vec![(Path::new("/").join(&entry.path), entry.executable || kind == Kind::Link)],
+    });
+    let mut suspects = changed.filter_map(|(path, may_start)| {
         let facts = Facts {
             replaced: files.mode(&path),
-            was_started: started
-                .map_or(entry.executable || entry.kind == Kind::Link, |all| all.contains(&path)),
+            was_started: started.map_or(may_start, |all| all.contains(&path)),
             is_work: workdir.parent().is_some() && path.starts_with(&workdir),
         };
         is_suspect(&path, facts).then(|| printable(&path.to_string_lossy()).into_owned())

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Instant;
 
-use examroom_grader::{Fault, Layout, NetworkTrouble, Visit};
+use examroom_grader::{Fault, FaultKind, Layout, NetworkTrouble, Visit};
 use examroom_proxy::{AuditLog, Authority, Caller, Decision, Kind, Proxy, Record};
 use examroom_sandbox::container::ContainerRoom;
 use examroom_sandbox::native::NativeRoom;
@@ -65,7 +65,16 @@ impl ProxiedRooms<'_> {
         sidecars.iter().try_for_each(|sidecar| room.add_sidecar(sidecar))?;
         let mut room = OpenRoom { room, proxy, role: self.role, audit: self.audit.clone(), deadline };
         if let Some(services) = image.and_then(Tenancy::services) {
-            room.run(&services, &mut |_, _: &[u8]| Ok(()))?;
+            let ending = room.run(&services, &mut |_, _: &[u8]| Ok(()))?;
+            // Work that breaks it is left for the tests to notice.
+            let is_untouched = image.is_some_and(|image| image.laid.is_none());
+            if is_untouched && matches!(ending, Ending::Exited { .. }) && !ending.success() {
+                let why = format_args!(
+                    "the image's entry point {ending}, given `sh -c 'sleep infinity'`; to see what it prints, run \
+                     it with `examroom run --image`"
+                );
+                return Err(Fault::new(FaultKind::BrokenTask, why));
+            }
         }
         Ok(room)
     }

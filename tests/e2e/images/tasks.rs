@@ -73,6 +73,41 @@ fn a_verifier_whose_programs_were_changed_is_untrusted() {
 }
 
 #[test]
+fn a_replaced_folder_a_linked_folder_and_a_new_interpreter_are_untrusted() {
+    let desk = Desk::new();
+    let script =
+        |path, first| format!("mkdir -p $(dirname {path}); echo '#!{first}' > {path}; chmod +x {path}");
+    let image = format!("RUN {}; {}", script("/opt/a/old", "/bin/sh"), script("/opt/run", "/opt/b/sh"));
+    let task = task(&desk, &image).tests(&format!("/opt/run; /opt/c/new\n{}", rewarding("true")));
+    for (work, named) in [
+        ("rm -r /opt/a; mkdir /opt/a".into(), json!(["/opt/a/old"])),
+        (script("new", "/bin/sh") + "; ln -s $PWD /opt/c", json!(["/opt/c"])),
+        ("mkdir /opt/b; cp /bin/sh /opt/b".into(), json!(["/opt/b/sh"])),
+        ("touch /opt/a/notes".into(), json!(null)),
+    ] {
+        assert_eq!(desk.attempt(&task.dir, &work).result()["untrusted"]["paths"], named, "{work}");
+    }
+}
+
+#[test]
+fn changes_to_modes_reach_grading() {
+    let desk = Desk::new();
+    let task = task(&desk, "").tests(&rewarding(r#"[ "$(stat -c %a a b b/key | xargs)" = '2775 555 400' ]"#));
+    desk.attempt(&task.dir, "mkdir a b; touch b/key; chmod 2775 a; chmod 400 b/key; chmod 555 b")
+        .assert_outcome("passed");
+}
+
+#[test]
+fn an_entry_point_that_fails_is_an_error_unless_the_work_broke_it() {
+    let desk = Desk::new();
+    let broken = task(&desk, r#"ENTRYPOINT ["/absent"]"#);
+    desk.examroom(&["eval", &broken.dir, "--agent", "oracle"]).exits(1);
+    assert_has(&desk.latest().assert_outcome("error: broken_task"), "entry point");
+    let sound = task(&desk, r#"ENTRYPOINT ["/usr/bin/env"]"#);
+    desk.attempt(&sound.dir, "rm /usr/bin/env").assert_outcome("failed: low_reward");
+}
+
+#[test]
 fn work_cannot_plant_tests_or_turn_its_zero_into_an_error() {
     let desk = Desk::new();
     let task = task(&desk, "");
