@@ -75,12 +75,12 @@ impl Scaffold {
             }
             listed => listed.map_err(|cause| engine.failed("list a container's changes", &cause))?,
         };
-        let (mut written, mut deleted) = (BTreeSet::new(), Vec::new());
+        let (mut written, mut deleted) = (BTreeSet::new(), BTreeSet::new());
         for change in listed.into_iter().flatten() {
             let path = relative(change.path.as_ref());
             match change.kind {
                 _ if path.ancestors().any(|part| self.mounted.contains(part)) || is_whiteout(&path) => {}
-                ChangeType::_2 => deleted.push(path),
+                ChangeType::_2 => drop(deleted.insert(path)),
                 _ => written.extend(path.ancestors().map(Path::to_owned)),
             }
         }
@@ -88,7 +88,7 @@ impl Scaffold {
             let fix = "Have the runtime write to the engine's layer: for gVisor, add `--overlay2=none` to its arguments.";
             return Err(engine.unfit("it does not see what its runtime's containers change", fix));
         }
-        match self.correct(&mut written) {
+        match self.correct(&mut written, &deleted) {
             Err(cause) if cause.blames_content() => {
                 return Ok(RootChanges::lost(self.upper, cause.to_string()));
             }
@@ -106,15 +106,22 @@ impl Scaffold {
     }
 
     /// Docker's list goes by sizes and times of last write, which an edit can keep. No program can set a change time.
-    fn correct(&self, written: &mut BTreeSet<PathBuf>) -> Result<(), examroom_trees::Error> {
+    fn correct(
+        &self,
+        written: &mut BTreeSet<PathBuf>,
+        deleted: &BTreeSet<PathBuf>,
+    ) -> Result<(), examroom_trees::Error> {
         let Some(root) = &self.root else { return Ok(()) };
         // Only root may be able to examine what was a mount point.
         let is_work = |path: &Path| !self.mounted.contains(path) && !is_whiteout(path) && path != MOUNT_TABLE;
         root.visit(MAX_ENTRIES, &is_work, &mut |Visited { path, stat, .. }| {
             let changed = Duration::new(stat.st_ctime.unsigned_abs(), stat.st_ctime_nsec as u32);
+            let is_rewritten = !FileType::from_raw_mode(stat.st_mode).is_dir() && changed > self.began;
+            // Podman lists a folder that was replaced only as deleted.
+            let is_replaced = deleted.contains(*path);
             if self.is_as_sown(path, stat.st_mtime) {
                 written.remove(*path);
-            } else if !FileType::from_raw_mode(stat.st_mode).is_dir() && changed > self.began {
+            } else if is_rewritten || is_replaced {
                 written.extend(path.ancestors().map(as_listed));
             }
             Ok(true)
@@ -128,7 +135,7 @@ impl Scaffold {
     fn unpack(
         &self,
         fleet: &Fleet,
-        deleted: &[PathBuf],
+        deleted: &BTreeSet<PathBuf>,
         keeps: &dyn Fn(&Path) -> bool,
     ) -> Result<(), LayerFault> {
         let (engine, host) = (fleet.engine(), |cause: io::Error| Host(cause.to_string()));
@@ -152,7 +159,7 @@ fn now() -> Duration {
 }
 
 /// With no end mark, so that the rest of the layer can follow.
-fn write_whiteouts(deleted: &[PathBuf], out: &mut File) -> io::Result<()> {
+fn write_whiteouts(deleted: &BTreeSet<PathBuf>, out: &mut File) -> io::Result<()> {
     let mut tar = Builder::new(Vec::new());
     for path in deleted {
         let mut name = std::ffi::OsString::from(WHITEOUT);

@@ -102,12 +102,9 @@ pub(super) fn sweep(engine: &Engine) -> Result<(), Error> {
     let filters = Some([("label".into(), vec![format!("{OPERATOR_LABEL}={}", operator())])].into());
     let containers = ListContainersOptions { all: true, filters: filters.clone(), ..Default::default() };
     let images = ListImagesOptions { filters, ..Default::default() };
-    let listed = async {
-        tokio::try_join!(
-            leniently(engine.api.list_containers(Some(containers))),
-            engine.api.list_images(Some(images))
-        )
-    };
+    // Podman fails to list images while another run removes one. They are then left for the next.
+    let images = async { Ok(engine.api.list_images(Some(images)).await.unwrap_or_default()) };
+    let listed = async { tokio::try_join!(leniently(engine.api.list_containers(Some(containers))), images) };
     let (containers, images) = engine.call("list what earlier runs left", listed)?;
 
     let (mut found, mut active) = (Vec::new(), BTreeSet::new());
