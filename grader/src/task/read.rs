@@ -11,8 +11,8 @@ use super::{Artifact, ImageWish, McpServer, Phase, Separate, Step, Task};
 
 const MAX_TEXT_BYTES: u64 = 4 << 20;
 const DEFAULT_VERIFIER_TIME: Duration = Duration::from_secs(600);
-/// Paths in a room that belong to the harness.
 const OWN_KEYS: [&str; 2] = ["examroom_suite", "examroom_grade_in_place"];
+/// Paths in a room that belong to the harness.
 const RESERVED: [&str; 4] = ["/tests", "/solution", "/logs", "/run/examroom"];
 
 pub(super) struct Reader<'a> {

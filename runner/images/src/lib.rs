@@ -35,7 +35,7 @@ pub use crate::elsewhere::Elsewhere;
 pub use crate::error::Error;
 use crate::image::Description;
 pub use crate::image::{Config, Image, Layer};
-pub use crate::layer::{Change, LayerLimits, Packed, pack_layer, pack_tree, unpack_layer};
+pub use crate::layer::{Change, LayerLimits, OPAQUE, Packed, pack_layer, pack_tree, unpack_layer};
 use crate::name::Name;
 
 /// The images of this machine. Many processes can share them, and any may be killed at any moment.

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use examroom_grader::Fault;
-use examroom_images::{Change, Error, LayerLimits, pack_layer, unpack_layer};
+use examroom_images::{Change, Error, LayerLimits, OPAQUE, pack_layer, unpack_layer};
 use examroom_policies::printable;
 use examroom_sandbox::trees::{CopyOptions, Entry, Frozen, Kind, LeftOut, Tree, WhyLeftOut};
 use examroom_sandbox::{ImageFiles, Mount, RootChanges, Site};
@@ -28,7 +28,6 @@ const MAX_LEFT_OUT: usize = 100;
 /// The kernel reads no more of a script.
 const MAX_SHEBANG: u64 = 256;
 const MAX_HIDDEN: usize = 10_000;
-const OPAQUE: &str = "user.overlay.opaque";
 
 /// An OCI layer, as a file.
 #[derive(Clone, Debug)]
@@ -109,7 +108,7 @@ impl Changes {
             moved.map_err(Fault::file("write", &place))?;
             if place.is_dir() {
                 // It replaces the image's folder, so that a file that the agent deleted stays deleted.
-                rustix::fs::setxattr(&place, OPAQUE, b"y", XattrFlags::empty())
+                rustix::fs::setxattr(&place, OPAQUE.0, OPAQUE.1, XattrFlags::empty())
                     .map_err(|cause| Fault::file("mark", &place)(cause.into()))?;
             }
         }
@@ -192,7 +191,7 @@ impl Laid {
 
     /// What the image has in its `folder`, if the work replaced that folder and has nothing by the same name.
     pub(super) fn hidden_by(&self, folder: &Path) -> Vec<PathBuf> {
-        if rustix::fs::lgetxattr(self.folder.join(folder), OPAQUE, &mut [0; 1]).is_err() {
+        if rustix::fs::lgetxattr(self.folder.join(folder), OPAQUE.0, &mut [0; 1]).is_err() {
             return Vec::new();
         }
         let mut paths = self.machine.files.list(&Path::new("/").join(folder), MAX_HIDDEN);

@@ -145,6 +145,6 @@ impl Tenancy {
     }
 }
 
-pub(super) fn layers(image: &Image) -> Vec<PathBuf> {
+pub(crate) fn layers(image: &Image) -> Vec<PathBuf> {
     image.layers.iter().map(|layer| layer.folder.clone()).collect()
 }

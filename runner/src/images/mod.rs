@@ -15,7 +15,7 @@ use examroom_grader::{Fault, FaultKind};
 pub(crate) use self::changes::{Changes, Laid};
 pub(crate) use self::compose::Neighbour;
 pub(crate) use self::engine::{EngineImages, OciLayers};
-pub(crate) use self::machine::{Machine, Tenancy};
+pub(crate) use self::machine::{Machine, Tenancy, layers};
 pub(crate) use self::source::Source;
 pub use self::suspects::Untrusted;
 

@@ -15,7 +15,7 @@ use examroom_suite::{Base, Examiner, Tool};
 use super::Granted;
 use super::blame::Controls;
 use super::steps::Carried;
-use crate::images::{Changes, Laid, Machine, Source};
+use crate::images::{Changes, Laid, Machine, Source, layers};
 use crate::rooms::{ProxiedRooms, Role, Setting, Terms, commit_base};
 use crate::{Harness, Rootfs};
 
@@ -232,10 +232,7 @@ impl<'a> Exam<'a> {
     pub(super) fn screen_bases(&self, rooms: &ProxiedRooms) -> Result<(), Fault> {
         let find = || match (rooms.find_solution(&self.task, &self.bases())?, self.own_machine()) {
             // A build need not take all of its context.
-            (Some(_), Some(machine)) => {
-                let layers = machine.image.layers.iter().map(|layer| layer.folder.clone());
-                rooms.find_solution(&self.task, &Vec::from_iter(layers))
-            }
+            (Some(_), Some(machine)) => rooms.find_solution(&self.task, &layers(&machine.image)),
             (copy, _) => Ok(copy),
         };
         self.made

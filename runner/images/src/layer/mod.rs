@@ -16,7 +16,8 @@ use crate::Error;
 
 const WHITEOUT: &[u8] = b".wh.";
 const OPAQUE_WHITEOUT: &[u8] = b".wh..wh..opq";
-const OPAQUE: (&str, &[u8]) = ("user.overlay.opaque", b"y");
+/// The extended attribute, and its value, of a folder that hides those below it.
+pub const OPAQUE: (&str, &[u8]) = ("user.overlay.opaque", b"y");
 const MAX_PATH: u64 = 64 << 10;
 /// Paths are kept in memory.
 const MAX_PATHS: u64 = 512 << 20;
