@@ -17,8 +17,10 @@ type Rule = Callable[[str], str | None]
 LARGEST_INTEGER = 2**63 - 1
 
 
-def text(max_length: int | None = None, *rules: Rule, min_length: int = 0, blank: bool = False) -> Parser:
-    """Trimmed text. Each rule returns a complaint or None, and all the complaints are reported together."""
+def text(
+    max_length: int | None = None, *rules: Rule, min_length: int = 0, blank: bool = False, last: Rule | None = None
+) -> Parser:
+    """Trimmed text. Each rule returns a complaint or None. All are reported together, that of `last` after those on length."""
 
     def parse(raw: Any) -> str:
         if type(raw) not in (str, int, float):
@@ -35,6 +37,8 @@ def text(max_length: int | None = None, *rules: Rule, min_length: int = 0, blank
             complaints.append(f"Ensure this field has at least {min_length} characters.")
         if "\0" in value:
             complaints.append("Null characters are not allowed.")
+        if last and (complaint := last(value)):
+            complaints.append(complaint)
         if complaints:
             raise Invalid(complaints)
         return value

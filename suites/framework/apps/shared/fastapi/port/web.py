@@ -56,7 +56,8 @@ class Resource(APIRouter):
 
     def __init__(self, path: str, *guards: Callable[..., Any]) -> None:
         dependencies = [Depends(guard) for guard in (self.note_allowed, *guards)]
-        super().__init__(prefix=path, route_class=ResourceRoute, dependencies=dependencies)
+        super().__init__(route_class=ResourceRoute, dependencies=dependencies)
+        self.path = path
         self.served: set[str] = set()
 
     def on[F: Callable[..., Any]](self, *methods: str, status: int = 200) -> Callable[[F], F]:
@@ -67,7 +68,12 @@ class Resource(APIRouter):
         def register(endpoint: F) -> F:
             response_class = Response if status == 204 else JSONResponse
             self.add_api_route(
-                "", uses_orm(endpoint), methods=served, status_code=status, response_model=None, response_class=response_class
+                self.path,
+                uses_orm(endpoint),
+                methods=served,
+                status_code=status,
+                response_model=None,
+                response_class=response_class,
             )
             return endpoint
 
@@ -84,5 +90,7 @@ async def refuse_method(request: Request) -> None:
 def include(app: FastAPI, *resources: Resource) -> None:
     """Add the resources in order, each with a 405 for the methods that it lacks."""
     for resource in resources:
-        resource.add_api_route("", refuse_method, methods=[method for method in METHODS if method not in resource.served])
+        resource.add_api_route(
+            resource.path, refuse_method, methods=[method for method in METHODS if method not in resource.served]
+        )
         app.include_router(resource)

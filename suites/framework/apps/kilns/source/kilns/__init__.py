@@ -1,0 +1,1 @@
+"""A pottery studio's register of kilns."""

@@ -1,0 +1,1 @@
+"""A bird club's log of sightings."""

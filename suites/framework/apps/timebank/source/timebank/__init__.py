@@ -1,0 +1,1 @@
+"""A neighbourhood time bank."""
