@@ -1,0 +1,1 @@
+"""An orchard's harvest figures."""

@@ -1,0 +1,1 @@
+"""A weaving mill's archive of punched cards."""

@@ -1,0 +1,1 @@
+"""A coffee roastery's orders."""
