@@ -1,0 +1,1 @@
+"""Meal wallets for school canteens."""

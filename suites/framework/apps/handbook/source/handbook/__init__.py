@@ -1,0 +1,1 @@
+"""A lifeboat station's handbook."""
