@@ -1,0 +1,1 @@
+"""The lots at a fish market's morning auction."""

@@ -1,0 +1,1 @@
+"""A mail room's forwarding aliases."""

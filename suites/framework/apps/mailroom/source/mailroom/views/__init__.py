@@ -1,0 +1,1 @@
+"""Three generations of the API, each in the style of its day."""

@@ -1,0 +1,1 @@
+"""Proposals for time on an observatory's telescope."""

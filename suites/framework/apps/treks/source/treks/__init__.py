@@ -1,0 +1,1 @@
+"""A mountain guide's plans for treks."""
