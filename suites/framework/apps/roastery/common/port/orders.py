@@ -35,7 +35,6 @@ def show(order: Order) -> Values:
         "kilograms": f"{order.kilograms:.2f}",
         "status": order.status,
         "version": order.version,
-        "next_statuses": workflow.NEXT[order.status],
         "events": list(order.events.values("version", "kind", "previous_status", "status", "note")),
     }
 

@@ -4,7 +4,6 @@ from typing import Any
 from rest_framework import serializers
 
 from roastery.models import Bean, Event, Order, Status
-from roastery.workflow import NEXT
 
 
 class EventSerializer(serializers.ModelSerializer):
@@ -15,17 +14,13 @@ class EventSerializer(serializers.ModelSerializer):
 
 class OrderSerializer(serializers.ModelSerializer):
     bean = serializers.SlugRelatedField(slug_field="slug", queryset=Bean.objects.all())
-    next_statuses = serializers.SerializerMethodField()
     events = EventSerializer(many=True, read_only=True)
 
     class Meta:
         model = Order
-        fields = ["id", "customer", "bean", "kilograms", "status", "version", "next_statuses", "events"]
+        fields = ["id", "customer", "bean", "kilograms", "status", "version", "events"]
         read_only_fields = ["status", "version"]
         extra_kwargs = {"kilograms": {"min_value": Decimal("0.25")}}
-
-    def get_next_statuses(self, order: Order) -> list[str]:
-        return NEXT[order.status]
 
 
 class EditSerializer(serializers.Serializer):
