@@ -262,7 +262,7 @@ pub(crate) struct GradeFlags {
     /// A patch against the task's workspace
     #[arg(long, value_name = "FILE", group = "work")]
     pub(crate) patch: Option<PathBuf>,
-    /// A changed copy of the task's workspace
+    /// A changed copy of the task's workspace, or a folder with a candidate.yaml
     #[arg(long, value_name = "DIR", group = "work")]
     pub(crate) candidate: Option<PathBuf>,
     /// Also write the result here, as JSON

@@ -13,7 +13,7 @@ const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 const CORE: [&str; 5] = ["policies", "sandbox", "proxy", "grader", "runner"];
 const SYSTEM_CALLS: &str = "sandbox/src/sys/";
 /// Benchmarks, and vendors' agents, in lower case with nothing between their words.
-const OUTSIDE_NAMES: [&str; 14] = [
+const OUTSIDE_NAMES: [&str; 15] = [
     "claudecode",
     "codex",
     "copilot",
@@ -24,6 +24,7 @@ const OUTSIDE_NAMES: [&str; 14] = [
     "opencode",
     "openhands",
     "refactorbench",
+    "sanka",
     "sweagent",
     "swebench",
     "swerefactor",

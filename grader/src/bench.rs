@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use examroom_sandbox::trees::{CopyOptions, Patch, Tree};
 use examroom_sandbox::workspace::View;
-use examroom_sandbox::{Command, Ending, Error as SandboxError, Mount, Site, Workspace};
+use examroom_sandbox::{Command, Ending, Error as SandboxError, Mount, Output, Site, Workspace};
 
 use crate::{Failure, Fault, FaultKind, Layout, Log, Reason, Rooms, Verdict, Visit};
 
@@ -130,6 +130,28 @@ impl<'a> Candidate<'a> {
         Ok((site, run))
     }
 
+    /// Where its rooms come from.
+    pub fn rooms(&self) -> &dyn Rooms {
+        self.rooms
+    }
+
+    /// Runs a command in a room that the judge has laid out itself.
+    pub fn visit(
+        &self,
+        site: &Site,
+        layout: Layout,
+        command: &Command,
+        output: &mut dyn Output,
+    ) -> Result<Visit, Fault> {
+        let visit = self.rooms.visit(site, layout, command, output)?;
+        let visit = Visit { room: visit.room.released(), ..visit };
+        self.visits.borrow_mut().push(visit.clone());
+        match visit.ending {
+            Ending::Interrupted => Err(Fault::new(FaultKind::Interrupted, "interrupted")),
+            _ => Ok(visit),
+        }
+    }
+
     fn base_path(&self) -> Result<&Path, Fault> {
         self.base
             .ok_or_else(|| Fault::input("this grading needs a workspace, and the task has only an image"))
@@ -140,13 +162,8 @@ impl<'a> Candidate<'a> {
         let layout = Layout { workdir: self.workdir.into(), mounts, view, time, ..Layout::default() };
         let path = self.logs.join(stage.log);
         let mut log = Log::create(&path)?;
-        let visit = self.rooms.visit(site, layout, &stage.command, &mut log)?;
-        let run = StageRun { ending: visit.ending.clone(), tail: log.finish()?, log: path };
-        self.visits.borrow_mut().push(Visit { room: visit.room.released(), ..visit });
-        match run.ending {
-            Ending::Interrupted => Err(Fault::new(FaultKind::Interrupted, "interrupted")),
-            _ => Ok(run),
-        }
+        let Visit { ending, .. } = self.visit(site, layout, &stage.command, &mut log)?;
+        Ok(StageRun { ending, tail: log.finish()?, log: path })
     }
 
     /// The rooms that have run so far.

@@ -8,7 +8,9 @@
 mod bench;
 mod collect;
 mod fault;
+mod isolation;
 mod log;
+mod python;
 mod rooms;
 mod script;
 mod task;
@@ -17,7 +19,9 @@ mod verdict;
 pub use bench::{Bench, Candidate, Judge, Stage, StageRun};
 pub use collect::collect;
 pub use fault::{Fault, FaultKind};
+pub use isolation::Isolation;
 pub use log::Log;
+pub use python::{Python, PythonWish};
 pub use rooms::{Layout, NetworkTrouble, Rooms, Visit};
 pub use script::{ScriptJudge, script_folder};
 pub use task::{

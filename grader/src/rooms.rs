@@ -8,10 +8,13 @@ use examroom_sandbox::container::Harvest;
 use examroom_sandbox::workspace::{Setup, View};
 use examroom_sandbox::{Command, Ending, Mount, Output, Site, Stopped};
 
-use crate::Fault;
+use crate::{Fault, Isolation, Python, PythonWish};
 
 /// A source of fresh rooms that share one policy.
 pub trait Rooms: Sync {
+    /// Finds a Python environment to grant these rooms, or installs it.
+    fn python(&self, wish: &PythonWish) -> Result<Python, Fault>;
+
     /// A new place for a room's folders.
     fn site(&self) -> Result<Site, Fault>;
 
@@ -47,6 +50,8 @@ pub struct Layout {
     pub overtime: Duration,
     /// What to take from its sidecars, by their names.
     pub harvests: BTreeMap<String, Harvest>,
+    /// What cuts it off from the policy's network.
+    pub isolation: Option<Isolation>,
 }
 
 /// What happened in a room that is now stopped.

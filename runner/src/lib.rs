@@ -11,12 +11,15 @@ mod export;
 mod folders;
 mod harness;
 mod images;
+mod installer;
 mod leaks;
 mod model;
+mod python;
 mod record;
 mod rooms;
 mod run;
 mod suite_host;
+mod suite_trials;
 mod terminal;
 mod trials;
 

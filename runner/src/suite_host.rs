@@ -13,7 +13,7 @@ use crate::{Exam, Finding, Harness};
 
 /// Lends rooms to a suite, and keeps their logs and audit in a run folder.
 pub struct SuiteHost<'a> {
-    harness: &'a Harness,
+    pub(crate) harness: &'a Harness,
     recorder: Recorder,
     logs: PathBuf,
 }
@@ -21,7 +21,12 @@ pub struct SuiteHost<'a> {
 impl<'a> SuiteHost<'a> {
     /// Makes the run folder.
     pub fn new(harness: &'a Harness) -> Result<Self, Fault> {
-        let recorder = Recorder::create(&harness.folders.new_run(), &harness.folders)?;
+        Self::at(harness, &harness.folders.new_run())
+    }
+
+    /// The same, as `out`.
+    pub fn at(harness: &'a Harness, out: &Path) -> Result<Self, Fault> {
+        let recorder = Recorder::create(out, &harness.folders)?;
         harness.folders.set_latest(recorder.folder.path())?;
         Ok(Self { harness, logs: recorder.path("verifier"), recorder })
     }

@@ -42,6 +42,11 @@ pub enum Event {
         /// Its name, or its number if it has none here.
         name: String,
     },
+    /// A socket was told to connect. This is seen where every open is watched.
+    Connect {
+        /// Its address, or the path of a Unix socket.
+        to: String,
+    },
     /// A connection crossed a granted port.
     Port {
         /// Whether it came from the host into the room.

@@ -4,18 +4,26 @@ use std::fs;
 
 use examroom_grader::{Fault, Reason, Task};
 use examroom_policies::printable;
-use examroom_runner::{Exam, Finding, Outcome, Submission};
+use examroom_runner::{Exam, Finding, Outcome, Submission, SuiteHost};
+use examroom_suite::{Format, SavedWork};
 
 use super::eval::reward;
 use super::{DONE, FAILED, harness};
+use crate::SUITES;
 use crate::cli::{GradeFlags, ValidateFlags};
 use crate::terminal::{note, say};
 
 pub(super) fn grade(flags: GradeFlags) -> Result<u8, Fault> {
+    let GradeFlags { task, patch, candidate, output, .. } = &flags;
+    let work = SavedWork { task: task.clone(), patch: patch.clone(), candidate: candidate.clone(), output: output.clone() };
     let submission = flags.patch.map(Submission::Patch).or(flags.candidate.map(Submission::Tree));
     let submission = submission.ok_or_else(|| Fault::input("give --patch or --candidate"))?;
     let harness = harness(&flags.room)?;
     let out = flags.out.unwrap_or_else(|| harness.folders().new_run());
+    if let Some(format) = formats().find(|format| format.claims(&work)) {
+        let passed = format.grade(&work, &SuiteHost::at(&harness, &out)?)?;
+        return Ok(if flags.require_pass && !passed { FAILED } else { DONE });
+    }
     let trial = Exam::open(&harness, &flags.task)?.grade(&submission, &out)?;
     if let Some(output) = &flags.output {
         let copied = fs::read(trial.folder.result_path()).and_then(|json| fs::write(output, json));
@@ -35,9 +43,12 @@ pub(super) fn grade(flags: GradeFlags) -> Result<u8, Fault> {
 
 pub(super) fn validate(flags: &ValidateFlags) -> Result<u8, Fault> {
     let harness = harness(&flags.room)?;
-    let mut exams = Vec::new();
+    let (mut exams, mut others) = (Vec::new(), Vec::new());
     for path in &flags.tasks {
-        for dir in Task::find(path)? {
+        let found = Vec::from_iter(formats().flat_map(|it| it.find(path).into_iter().map(move |dir| (it, dir))));
+        let own = Task::find(path).or_else(|fault| if found.is_empty() { Err(fault) } else { Ok(Vec::new()) })?;
+        others.extend(found);
+        for dir in own {
             exams.push(Exam::open(&harness, &dir)?);
         }
     }
@@ -52,7 +63,14 @@ pub(super) fn validate(flags: &ValidateFlags) -> Result<u8, Fault> {
         say(format_args!("{name} is {}", if valid { "valid" } else { "not valid" }))?;
         all_valid &= valid;
     }
+    for (format, dir) in others {
+        all_valid &= format.validate(&dir, &SuiteHost::new(&harness)?)?;
+    }
     Ok(if all_valid { DONE } else { FAILED })
+}
+
+fn formats() -> impl Iterator<Item = &'static dyn Format> {
+    SUITES.iter().filter_map(|suite| suite.format())
 }
 
 /// `lead` must be printable.

@@ -1,4 +1,4 @@
-//! Rooms in which a vendor's program installs itself or logs in. No task or workspace comes near them.
+//! Rooms in which packages are installed, or a vendor's program logs in. No task or workspace comes near them.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -14,17 +14,17 @@ use crate::Harness;
 use crate::rooms::{ProxiedRooms, Role, Setting};
 
 /// One command in a room of its own.
-pub(super) struct Errand<'a> {
-    pub(super) harness: &'a Harness,
-    pub(super) policy: Policy,
-    pub(super) site: &'a Site,
-    pub(super) layout: Layout,
+pub(crate) struct Errand<'a> {
+    pub(crate) harness: &'a Harness,
+    pub(crate) policy: Policy,
+    pub(crate) site: &'a Site,
+    pub(crate) layout: Layout,
     /// Where the audit log goes.
-    pub(super) audit: &'a Path,
+    pub(crate) audit: &'a Path,
 }
 
 impl Errand<'_> {
-    pub(super) fn run(self, command: &Command, output: &mut dyn Output) -> Result<Ending, Fault> {
+    pub(crate) fn run(self, command: &Command, output: &mut dyn Output) -> Result<Ending, Fault> {
         let Self { harness, .. } = self;
         let setting = Arc::new(Setting::resolve(self.policy, harness)?);
         let plain =

@@ -2,22 +2,14 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use examroom_adapters::{Install, Manifest, PREFIX};
-use examroom_grader::{Fault, FaultKind, Layout, Log};
-use examroom_policies::Policy;
+use examroom_grader::{Fault, FaultKind, Layout};
 use examroom_sandbox::trees::{CopyOptions, Tree};
 use examroom_sandbox::{Command, Mount, SYSTEM_PATH, Site};
 
-use super::errand::Errand;
 use crate::Harness;
-
-const MAX_TIME: Duration = Duration::from_secs(30 * 60);
-const MAX_BYTES: u64 = 8 << 30;
-/// What the room made lies a level down, so that it cannot stand in for the cache's own files.
-const FILES: &str = "files";
-const SHOWN_LINES: usize = 12;
+use crate::installer::{FILES, Installer};
 
 /// A package in the cache.
 #[derive(Clone, Debug)]
@@ -37,7 +29,7 @@ struct Order<'a> {
     harness: &'a Harness,
     install: &'a Install,
     runtime: Runtime,
-    policy: Policy,
+    installer: Installer<'a>,
 }
 
 impl Installed {
@@ -89,32 +81,13 @@ impl Runtime {
 }
 
 impl<'a> Order<'a> {
-    /// Of the operator's policy it takes only the way to the registry, and the denials.
     fn new(harness: &'a Harness, install: &'a Install) -> Result<Self, Fault> {
-        let mut policy = Policy::default();
-        policy.toolchains.push(install.toolchain().0.into());
-        policy.network = harness.policy.registries_only().network;
-        policy.network.registries.retain(|registry| registry.kind == install.registry());
-        // The date hides a task's future, and the agent is no part of that.
-        policy.network.registries.iter_mut().for_each(|registry| registry.as_of = None);
-        if policy.network.registries.is_empty() {
-            let text = format!("version = 1\n[[network.registry]]\nkind = \"{}\"\n", install.registry());
-            policy.merge(Policy::parse("the agent's install", &text).map_err(Fault::input)?);
-        }
-        let ceiling = harness.ceiling.as_ref().and_then(|ceiling| ceiling.limits().disk);
-        policy.limits.disk = Some(ceiling.unwrap_or(MAX_BYTES).min(MAX_BYTES));
-        Ok(Self { harness, install, runtime: Runtime::find(harness, install, false)?, policy })
+        let installer = Installer::new(harness, install.registry(), install.toolchain().0)?;
+        Ok(Self { harness, install, runtime: Runtime::find(harness, install, false)?, installer })
     }
 
-    /// What one policy's registry served is not reused under another's.
     fn identity(&self) -> String {
-        let named =
-            self.policy.network.registries.iter().filter(|it| it.url.is_some() || it.upstream.is_some());
-        let places = named.flat_map(|it| {
-            [it.url.as_ref().map(ToString::to_string), it.upstream.as_ref().map(ToString::to_string)]
-        });
-        let words = self.install.command(&self.runtime.program).into_iter().chain(places.flatten());
-        words.collect::<Vec<_>>().join("\n")
+        self.installer.identity(self.install.command(&self.runtime.program))
     }
 
     fn fill(&self, prefix: &Path) -> Result<(), Fault> {
@@ -131,7 +104,6 @@ impl<'a> Order<'a> {
         let layout = Layout {
             mounts: vec![Mount { source: made.clone(), target: PREFIX.into(), writable: true }],
             grants: self.runtime.grants.clone(),
-            time: Some(MAX_TIME),
             ..Layout::default()
         };
         let mut command = Command::new(self.install.command(&self.runtime.program));
@@ -139,26 +111,14 @@ impl<'a> Order<'a> {
             "PATH".into(),
             format!("{}:{SYSTEM_PATH}", self.runtime.program.with_file_name("").display()),
         );
-        let mut log = Log::create(&logs.join("install.log"))?;
-        let audit = &logs.join("audit.jsonl");
-        let errand = Errand { harness: self.harness, policy: self.policy.clone(), site, layout, audit };
-        let (ending, printed) = (errand.run(&command, &mut log)?, log.finish()?);
-        if ending.success() {
-            return Ok(made);
-        }
-        let lines = Vec::from_iter(printed.lines());
         let advice = match self.harness.options.offline {
             true => {
                 "With --offline it must be in the store: run `examroom store prefetch --agent` for it first."
             }
             false => "Check the package and version in the manifest, and the registry.",
         };
-        Err(missing(format_args!(
-            "cannot install {} {}: the installer {ending}\n{}\n{advice}",
-            self.install.package,
-            self.install.version,
-            lines[lines.len().saturating_sub(SHOWN_LINES)..].join("\n")
-        )))
+        let what = format!("{} {}", self.install.package, self.install.version);
+        self.installer.run(site, layout, &command, logs, (&what, advice)).map(|()| made)
     }
 }
 

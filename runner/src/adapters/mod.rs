@@ -19,6 +19,7 @@ use examroom_sandbox::{Command, Mount, Site};
 
 pub(crate) use self::account::Seat;
 pub use self::billing::Billing;
+pub(crate) use self::errand::Errand;
 use self::installed::{Installed, Runtime};
 pub use self::logins::Logins;
 use crate::record::AgentConfig;

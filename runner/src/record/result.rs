@@ -50,7 +50,7 @@ pub struct RunResult {
     pub(super) verifier_result: Option<VerifierResult>,
     verifier_environment_mode: Option<String>,
     pub(super) exception_info: Option<ExceptionInfo>,
-    pub(super) started_at: Timestamp,
+    pub(crate) started_at: Timestamp,
     finished_at: Option<Timestamp>,
     pub(super) environment_setup: Option<Span>,
     pub(crate) agent_execution: Option<Span>,

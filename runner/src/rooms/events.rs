@@ -15,12 +15,14 @@ impl Processes for Senders {
     }
 }
 
-pub(super) fn record(room: &str, event: Event) -> Record {
+/// The proxy logs the connections that leave a room.
+pub(super) fn record(room: &str, event: Event) -> Option<Record> {
     let by = |process: Option<_>, kind, decision, reason| Record {
         process: process.map(logged),
         ..Record::new(room, kind, decision, reason)
     };
-    match event {
+    Some(match event {
+        Event::Connect { .. } => return None,
         Event::Exec { process, path, argv } => Record {
             path: Some(path),
             argv: Some(argv),
@@ -43,7 +45,7 @@ pub(super) fn record(room: &str, event: Event) -> Record {
             port: Some(port),
             ..by(None, Kind::Connect, Decision::Allow, if inbound { "published_port" } else { "host_port" })
         },
-    }
+    })
 }
 
 fn logged(examroom_sandbox::Process { pid, program }: examroom_sandbox::Process) -> Process {

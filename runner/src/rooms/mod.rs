@@ -18,7 +18,7 @@ use std::sync::Arc;
 
 pub(crate) use base::commit_base;
 pub(crate) use clock::await_health;
-use examroom_grader::{Fault, Healthcheck, Layout, Rooms, Visit};
+use examroom_grader::{Fault, Healthcheck, Layout, Python, PythonWish, Rooms, Visit};
 use examroom_leaks::Scanner;
 use examroom_policies::Policy;
 use examroom_proxy::{AuditLog, Authority, Listeners, Proxy, ProxyConfig};
@@ -194,6 +194,10 @@ impl<'a> ProxiedRooms<'a> {
 }
 
 impl Rooms for ProxiedRooms<'_> {
+    fn python(&self, wish: &PythonWish) -> Result<Python, Fault> {
+        self.harness.python(wish)
+    }
+
     fn site(&self) -> Result<Site, Fault> {
         self.harness.scratch()
     }

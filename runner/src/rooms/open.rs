@@ -4,12 +4,13 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Instant;
 
-use examroom_grader::{Fault, FaultKind, Layout, NetworkTrouble, Visit};
+use examroom_grader::{Fault, FaultKind, Isolation, Layout, NetworkTrouble, Visit};
+use examroom_policies::Network;
 use examroom_proxy::{AuditLog, Authority, Caller, Decision, Kind, Proxy, Record};
 use examroom_sandbox::container::ContainerRoom;
 use examroom_sandbox::native::NativeRoom;
 use examroom_sandbox::trees::{self, Entry, Tree};
-use examroom_sandbox::{Command, Ending, Event, Live, Output, Room, Seed, Site};
+use examroom_sandbox::{Command, Ending, Event, FileAccess, Live, Observer, Output, Room, RoomSpec, Seed, Site};
 
 use super::{ProxiedRooms, Role, events};
 use crate::images::{Neighbour, Tenancy};
@@ -30,10 +31,14 @@ impl ProxiedRooms<'_> {
         for (path, text) in self.setting.home_files.iter().filter(|_| self.setting.image.is_none()) {
             home.write(path, text.as_bytes(), text.starts_with("#!"))?;
         }
-        let policy = self.policy();
+        let (mut policy, isolation) = (self.policy(), layout.isolation.take());
+        if isolation.is_some() {
+            policy.network = Network::default();
+        }
         let authority = Authority::for_policy(&policy).map_err(Fault::host)?;
         let mut harvests = std::mem::take(&mut layout.harvests);
         let mut spec = self.spec(&policy, layout, &authority);
+        let (logs_opens, observer) = (spec.watch_opens, isolate(&mut spec, isolation.unwrap_or_default())?);
         if let Some(image) = &mut spec.image {
             image.seeds.extend(seeds(&home, self.setting.home())?);
             image.keeps_changes &= self.role == Role::Agent;
@@ -60,7 +65,10 @@ impl ProxiedRooms<'_> {
             if let (Event::Exec { path, .. }, Some(laid)) = (&event, &laid) {
                 laid.note_start(path.as_ref());
             }
-            journal(events::record(name, event));
+            observer.iter().for_each(|observer| observer(event.clone()));
+            if logs_opens || !matches!(event, Event::File { access: FileAccess::Opened, .. }) {
+                events::record(name, event).into_iter().for_each(&journal);
+            }
         }));
         sidecars.iter().try_for_each(|sidecar| room.add_sidecar(sidecar))?;
         let mut room = OpenRoom { room, proxy, role: self.role, audit: self.audit.clone(), deadline };
@@ -122,6 +130,19 @@ impl OpenRoom {
         };
         Ok(Visit { ending, room, trouble })
     }
+}
+
+fn isolate(spec: &mut RoomSpec, isolation: Isolation) -> Result<Option<Observer>, Fault> {
+    let Isolation { observer, masks, limits } = isolation;
+    if observer.is_some() && !spec.is_watched() {
+        return Err(Fault::input(
+            "this grading rests on what the watcher sees, so it cannot run `--without` the watcher or seccomp",
+        ));
+    }
+    spec.watch_opens |= observer.is_some();
+    spec.masks.extend(masks);
+    spec.limits = limits.capped(&spec.limits);
+    Ok(observer)
 }
 
 /// An image has a home of its own, so it gets copies of what was set out in the site's.

@@ -5,7 +5,7 @@ use std::env;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use examroom_grader::{Fault, FaultKind};
+use examroom_grader::{Fault, FaultKind, Python};
 use examroom_policies::{Ceiling, Filesystem, Policy};
 use examroom_sandbox::{HOME, SYSTEM_PATH, Waiver};
 use examroom_toolchains::Toolchain;
@@ -104,6 +104,14 @@ impl Setting {
             image: None,
             terms: Terms::default(),
         })
+    }
+
+    /// The same, with an environment first on `PATH`.
+    pub(crate) fn with_python(mut self: Arc<Self>, python: Python) -> Arc<Self> {
+        let setting = Arc::make_mut(&mut self);
+        setting.env.entry("PATH".into()).and_modify(|path| *path = format!("{}:{path}", python.bin.display()));
+        setting.grants.extend(python.grants);
+        self
     }
 
     pub(crate) fn under(&self, terms: Terms) -> Arc<Self> {

@@ -115,7 +115,17 @@ impl<'a> Exam<'a> {
         }
         let setting =
             harness.setting_for(examiner.as_ref().map(|examiner| examiner.policy()), source.is_some())?;
-        let setting = setting.for_project(task.workspace().as_deref())?;
+        let mut setting = setting.for_project(task.workspace().as_deref())?;
+        if let Some(wish) = examiner.as_ref().and_then(|examiner| examiner.python()) {
+            let python = harness.python(wish)?;
+            if harness.gathers_toolchains {
+                harness.fetch_python(wish, &python)?;
+            }
+            // An image brings the agent its own.
+            if source.is_none() {
+                setting = setting.with_python(python);
+            }
+        }
         let is_in_place =
             super::verifier::arrange(&mut task, changes_image, &harness.options.consent).map_err(bad)?;
         super::verifier::check_services(&task, source.as_ref()).map_err(bad)?;

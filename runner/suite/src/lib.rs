@@ -6,18 +6,22 @@
 #![forbid(unsafe_code)]
 
 mod author;
+mod format;
 mod tool;
+mod trials;
 
 use std::path::{Path, PathBuf};
 
 pub use author::{Draft, Revisions, Template};
 pub use clap;
 pub use examroom_grader::{
-    Bench, Candidate, Check, Failure, Fault, FaultKind, Judge, Reason, Rooms, Stage, StageRun, Task, Verdict,
-    VerdictKind,
+    Bench, Candidate, Check, Failure, Fault, FaultKind, Isolation, Judge, Layout, Log, Python, PythonWish, Reason, Rooms, Stage, StageRun, Task, Verdict,
+    VerdictKind, folder_digest,
 };
-pub use examroom_policies::printable;
-pub use examroom_sandbox::{Command, Ending, Output, Site, interrupt, trees};
+pub use examroom_policies::{Limits, printable, toml_error};
+pub use examroom_sandbox::{Command, Ending, Event, FileAccess, HOME, Limit, Mount, Output, Site, Stream, interrupt, trees};
+pub use format::{Format, SavedWork};
+pub use trials::{Attempt, Trials};
 pub use tool::{Tool, ToolError, ToolSpec, Workroom, tool_arguments};
 
 /// A benchmark.
@@ -33,12 +37,22 @@ pub trait Suite: Sync {
 
     /// Reads what it needs to grade one of its tasks. With `None`, the task's own `test.sh` grades the patch.
     fn examiner(&self, task: &Task) -> Result<Option<Box<dyn Examiner>>, Fault>;
+
+    /// Another tool's files, which it can grade.
+    fn format(&self) -> Option<&dyn Format> {
+        None
+    }
 }
 
 /// A suite's view of one task.
 pub trait Examiner: Judge + Send {
     /// The policy that the task's rooms need, as text. It is added to the operator's.
     fn policy(&self) -> String;
+
+    /// The Python environment that the agent's room has first on its `PATH`.
+    fn python(&self) -> Option<&PythonWish> {
+        None
+    }
 
     /// Gitignore lines for build output that does not belong in a patch.
     fn ignore(&self) -> Vec<String>;
@@ -56,7 +70,7 @@ pub trait Examiner: Judge + Send {
 }
 
 /// What the runner does for a suite's subcommand.
-pub trait Host {
+pub trait Host: Trials {
     /// Grading rooms under the operator's policy plus this one. Installs the toolchains that it names.
     fn rooms(&self, policy: &str) -> Result<Box<dyn Rooms + '_>, Fault>;
 

@@ -15,7 +15,7 @@ pub type Template = (&'static str, &'static str);
 pub struct Draft {
     tree: Tree,
     out: PathBuf,
-    origin: [(&'static str, String); 4],
+    origin: Vec<(&'static str, String)>,
 }
 
 impl Draft {
@@ -28,20 +28,27 @@ impl Draft {
         Ok(())
     }
 
-    /// Starts the task that will be `out`, with the base as its workspace.
-    pub fn begin(out: &Path, revisions: &Revisions) -> Result<Self, Fault> {
+    /// Starts the folder that will be `out`, with nothing in it.
+    pub fn blank(out: &Path) -> Result<Self, Fault> {
         let out = std::path::absolute(out).map_err(Fault::file("create", out))?;
         let path = out.with_file_name(format!(".examroom-task-{}", std::process::id()));
-        fs::create_dir_all(path.join("environment")).map_err(Fault::file("create", &path))?;
-        let origin = [
+        fs::create_dir_all(&path).map_err(Fault::file("create", &path))?;
+        Ok(Self { tree: Tree::open(&path)?, out, origin: Vec::new() })
+    }
+
+    /// Starts the task that will be `out`, with the base as its workspace.
+    pub fn begin(out: &Path, revisions: &Revisions) -> Result<Self, Fault> {
+        let mut draft = Self::blank(out)?;
+        let environment = draft.tree.path().join("environment");
+        fs::create_dir_all(&environment).map_err(Fault::file("create", &environment))?;
+        draft.origin = vec![
             ("name", revisions.name.clone()),
             ("base_commit", revisions.base_commit.clone()),
             ("golden_commit", revisions.golden_commit.clone()),
             ("short_commit", revisions.golden_commit.chars().take(7).collect()),
         ];
-        let draft = Self { tree: Tree::open(&path)?, out, origin };
         let options = CopyOptions { skip_git: true, ..CopyOptions::default() };
-        copy_tree(&revisions.base, &path.join("environment/workspace"), &options)?;
+        copy_tree(&revisions.base, &environment.join("workspace"), &options)?;
         Ok(draft)
     }
 

@@ -8,6 +8,7 @@ use libc::seccomp_notif;
 use rustix::io::Errno;
 
 use super::caller::{Caller, INIT};
+use super::connections::destination;
 use super::hidden::HiddenPaths;
 use super::tripwires::Tripwires;
 use super::{Connections, Events};
@@ -52,7 +53,8 @@ impl Calls {
             Some(Watched::Open(path)) => (None, self.open(&caller, path)),
             Some(Watched::Connect) => {
                 self.connections.note(&caller, &call.data.args);
-                (None, Vec::new())
+                let seen = || Event::Connect { to: destination(&caller, &call.data.args) };
+                (None, Vec::from_iter(self.logs_opens.then(seen)))
             }
             Some(Watched::Rename(paths)) => {
                 self.prepare_rename(&caller, &paths, listener, &call);

@@ -103,6 +103,18 @@ impl Attempt {
     }
 }
 
+/// Where a call of `connect` leads, for a person.
+pub(super) fn destination(caller: &Caller, arguments: &[u64; 6]) -> String {
+    let bytes = caller.bytes(arguments[1], arguments[2].min(size_of::<libc::sockaddr_un>() as u64) as usize);
+    let name = || {
+        let path = bytes.get(2..).unwrap_or_default();
+        // An abstract name starts with a zero, and any other ends with one.
+        let (mark, path) = path.strip_prefix(&[0]).map_or(("", path), |name| ("@", name));
+        format!("{mark}{}", String::from_utf8_lossy(path.split(|byte| *byte == 0).next().unwrap_or_default()))
+    };
+    parse_address(&bytes).map_or_else(name, |address| address.to_string())
+}
+
 /// A `sockaddr_in` or `sockaddr_in6`.
 fn parse_address(bytes: &[u8]) -> Option<SocketAddr> {
     let [f0, f1, p0, p1] = *bytes.first_chunk()?;

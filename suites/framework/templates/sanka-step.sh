@@ -1,0 +1,2 @@
+#!/bin/sh
+exec python -BP "$(dirname "$0")/../steps.py" "$@"
