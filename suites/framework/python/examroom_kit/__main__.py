@@ -15,6 +15,7 @@ def main() -> None:
     parser.add_argument("--settings", default="", help="the source's settings module")
     parser.add_argument("--script", type=Path, help="a file whose seed() inserts the first rows")
     parser.add_argument("--driver", type=Path, help="a driver of Sanka Bench, which does the same")
+    parser.add_argument("--fixture", help="which rows, if not the usual ones")
     parser.add_argument("--entrypoint", default="target_app.py")
     parser.add_argument("--report-module", action="append", default=[], help="say with each reply whether this is loaded")
     options = parser.parse_args()
@@ -25,9 +26,9 @@ def main() -> None:
     if options.role != "seed":
         serve.serve(options.role, options.data, options.settings, options.entrypoint, options.report_module)
     elif options.driver:
-        project.seed_by_driver(options.driver)
+        project.seed_by_driver(options.driver, options.fixture)
     else:
-        project.seed(options.settings, options.script)
+        project.seed(options.settings, options.script, options.fixture)
 
 
 main()

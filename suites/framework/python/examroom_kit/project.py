@@ -22,7 +22,7 @@ def start(settings_module: str) -> None:
     django.setup()
 
 
-def seed(settings_module: str, script: Path | None) -> None:
+def seed(settings_module: str, script: Path | None, fixture: str | None) -> None:
     from django.core.management import call_command
     from django.db import connections
 
@@ -32,17 +32,18 @@ def seed(settings_module: str, script: Path | None) -> None:
         fill = runpy.run_path(str(script)).get("seed")
         if not callable(fill):
             sys.exit("the seed script must define a function `seed()`")
-        fill()
+        fill(*([fixture] if fixture else []))
     connections.close_all()
 
 
-def seed_by_driver(driver: Path) -> None:
+def seed_by_driver(driver: Path, fixture: str | None) -> None:
     """A driver seeds and then plays one scenario, so it gets one that changes nothing."""
     # All that drivers import of their harness is its look at side effects, which is not wanted here.
     effects = ModuleType("sanka_bench.workspace_effects")
     vars(effects).update(workspace_snapshot=lambda *_: {}, workspace_changes=lambda *_: [])
     sys.modules.update({"sanka_bench": ModuleType("sanka_bench"), effects.__name__: effects})
-    scenario = json.dumps({"id": "seed", "method": "GET", "path": "/no-such-path-of-any-project"})
+    request = {"id": "seed", "method": "GET", "path": "/no-such-path-of-any-project"}
+    scenario = json.dumps(request | ({"fixture": fixture} if fixture else {}))
     database = os.environ["BENCH_DB_PATH"]
     sys.argv = [str(driver), "--mode", "source", "--workspace", os.getcwd(), "--scenario", scenario, "--database", database]
     runpy.run_path(str(driver), run_name="__main__")

@@ -25,26 +25,35 @@ HOME = Path(__file__).resolve().parent.parent
 BOOT_SECONDS = 60
 SHOWN_LINES = 40
 
+# What was seen, as lines, and what keeps it from being native.
+type Seen = tuple[list[str], list[str]]
+
 
 def main() -> int:
     """Run in the project's folder. The one argument, if any, is another file of scenarios."""
     task = json.loads((HOME / "verify.json").read_text())
     scenarios = json.loads(Path(sys.argv[1] if sys.argv[1:] else HOME / "scenarios.json").read_text(encoding="utf-8-sig"))
-    with tempfile.TemporaryDirectory() as scratch:
-        seeded = Path(scratch, "seeded")
-        (seeded / MEDIA).mkdir(parents=True)
-        script = ["--script", str(HOME / "seed.py")] if (HOME / "seed.py").exists() else []
-        if start(task, "seed", seeded, script).wait():
-            sys.exit("FAILED: the source's database could not be seeded")
-        expected, seen = (list(play_all(task, role, seeded, scenarios)) for role in ("source", task["framework"]))
     failed = 0
-    for scenario, (wanted, _), (got, complaints) in zip(scenarios, expected, seen, strict=True):
+    for scenario, (wanted, _), (got, complaints) in play_both(task, scenarios):
         lines = [*difflib.unified_diff(wanted, got, "source", "port", n=2, lineterm=""), *complaints]
         failed += bool(lines)
         if lines:
             print(f"{scenario['id']}: {scenario['method']} {scenario['path']}", *lines[:SHOWN_LINES], "", sep="\n")
     print(f"{'FAILED' if failed else 'PASSED'}: {len(scenarios) - failed} of {len(scenarios)} scenarios match")
     return int(failed > 0)
+
+
+def play_both(task: dict[str, Any], scenarios: list[Any]) -> Iterator[tuple[Any, Seen, Seen]]:
+    for fixture in dict.fromkeys(scenario.get("fixture") for scenario in scenarios):
+        alike = [scenario for scenario in scenarios if scenario.get("fixture") == fixture]
+        with tempfile.TemporaryDirectory() as scratch:
+            seeded = Path(scratch, "seeded")
+            (seeded / MEDIA).mkdir(parents=True)
+            script = [f"--script={HOME / 'seed.py'}"] if (HOME / "seed.py").exists() else []
+            if start(task, "seed", seeded, script + ([f"--fixture={fixture}"] if fixture else [])).wait():
+                sys.exit("FAILED: the source's database could not be seeded")
+            expected, seen = (list(play_all(task, role, seeded, alike)) for role in ("source", task["framework"]))
+        yield from zip(alike, expected, seen, strict=True)
 
 
 def start(task: dict[str, Any], role: str, data: Path, more: list[str]) -> subprocess.Popen[bytes]:
@@ -70,7 +79,7 @@ def serving(task: dict[str, Any], role: str, seeded: Path) -> Iterator[Path]:
         server.wait()
 
 
-def play_all(task: dict[str, Any], role: str, seeded: Path, scenarios: list[Any]) -> Iterator[tuple[list[str], list[str]]]:
+def play_all(task: dict[str, Any], role: str, seeded: Path, scenarios: list[Any]) -> Iterator[Seen]:
     with serving(task, role, seeded) as data:
         for scenario in scenarios:
             with closing(sqlite3.connect(seeded / DATABASE)) as first, closing(sqlite3.connect(data / DATABASE)) as live:
@@ -83,9 +92,7 @@ def play_all(task: dict[str, Any], role: str, seeded: Path, scenarios: list[Any]
                 sys.exit(f"FAILED: the {role} application did not answer {scenario['id']}: {error}")
 
 
-def play(task: dict[str, Any], data: Path, scenario: dict[str, Any]) -> tuple[list[str], list[str]]:
-    """What was seen, as lines, and what keeps it from being native."""
-
+def play(task: dict[str, Any], data: Path, scenario: dict[str, Any]) -> Seen:
     def send(request: client.Request) -> tuple[dict[str, Any], dict[str, Any]]:
         return client.send(data / SERVER_SOCKET, request, task["ignore_fields"])
 

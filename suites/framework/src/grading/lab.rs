@@ -101,7 +101,7 @@ impl<'a> Lab<'a> {
     }
 
     /// Migrates the source's database, and inserts the first rows.
-    pub(super) fn seed(&self) -> Result<Result<Bench, Failure>, Fault> {
+    pub(super) fn seed(&self, fixture: Option<&String>) -> Result<Result<Bench, Failure>, Fault> {
         let (bench, mut command) = (self.bench(&Overlay::default())?, self.kit("seed"));
         let given = match &self.contract.seeding {
             Seeding::Nothing => None,
@@ -110,6 +110,7 @@ impl<'a> Lab<'a> {
         };
         let path = Path::new(KIT).join("seed.py");
         command.argv.extend(given.iter().flat_map(|(flag, _)| [flag.into(), path.clone().into()]));
+        command.argv.extend(fixture.map(|name| format!("--fixture={name}").into()));
         let files = given.iter().map(|(_, text)| (path.clone(), text.as_bytes().into())).collect();
         Ok(self.run(&bench, &command, files, "seed", "seeding the database")?.map_or(Ok(bench), Err))
     }

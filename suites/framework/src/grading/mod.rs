@@ -63,7 +63,7 @@ fn play_port(lab: &Lab, oracle: &Oracle, overlay: &Overlay) -> Result<Vec<Pass>,
         let withholds = passes.first().is_some_and(|first| first.sightings.forbidden_imports.is_empty());
         let watch = Watch::new(forbidden, &suspects, withholds.then_some(&lab.python.packages));
         let side = Side::Port(if withholds { &without_suspects } else { overlay }, &watch);
-        passes.push(Pass::play(lab, side, &oracle.seeded, &oracle.scenarios, passes.len() + 1)?);
+        passes.push(Pass::play(lab, side, &oracle.fixtures, &oracle.scenarios, passes.len() + 1)?);
     }
     Ok(passes)
 }

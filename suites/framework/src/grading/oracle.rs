@@ -1,11 +1,13 @@
 //! The source's answers, which stay in this process.
 
+use std::collections::BTreeSet;
+
 use examroom_suite::{Candidate, Fault};
 
 use super::compare::{Differences, Ignored};
 use super::lab::Lab;
 use super::pass::{Observation, Pass, Side};
-use super::state::Seeded;
+use super::state::{Fixtures, Seeded};
 use crate::contract::{Contract, Rules};
 use crate::overlay::Overlay;
 use crate::scenario::Scenario;
@@ -17,7 +19,7 @@ pub(crate) struct Oracle {
     pub(crate) scenarios: Vec<Scenario>,
     /// Why the source does not qualify.
     pub(crate) flaw: Option<String>,
-    pub(super) seeded: Seeded,
+    pub(super) fixtures: Fixtures,
     pub(super) answers: Vec<Observation>,
     pub(super) ignored: Ignored,
 }
@@ -30,7 +32,7 @@ impl Oracle {
             seed,
             scenarios: Scenario::expand(&contract.scenarios, terms.draws, seed),
             flaw: None,
-            seeded: Seeded::default(),
+            fixtures: Fixtures::new(),
             answers: Vec::new(),
             ignored: Ignored { columns: terms.ignore_columns.clone(), fields: terms.ignore_fields.clone() },
         };
@@ -46,15 +48,18 @@ impl Oracle {
         if let Some(failure) = lab.run_tests(&Overlay::default(), "source-tests")? {
             return Ok(Some(failure.detail));
         }
-        self.seeded = match lab.seed()?.map(|bench| Seeded::read(&bench)) {
-            Ok(read) => match read? {
-                Ok(seeded) => seeded,
+        for fixture in BTreeSet::from_iter(self.scenarios.iter().map(|scenario| &scenario.fixture)) {
+            let seeded = match lab.seed(fixture.as_ref())? {
+                Ok(bench) => Seeded::read(&bench)?,
+                Err(failure) => Err(failure.detail),
+            };
+            match seeded {
+                Ok(seeded) => self.fixtures.insert(fixture.clone(), seeded),
                 Err(why) => return Ok(Some(why)),
-            },
-            Err(failure) => return Ok(Some(failure.detail)),
-        };
+            };
+        }
         for number in 1..=terms.repeat {
-            let pass = Pass::play(lab, Side::Source, &self.seeded, &self.scenarios, number)?;
+            let pass = Pass::play(lab, Side::Source, &self.fixtures, &self.scenarios, number)?;
             if let Some(flaw) = pass.failure.as_ref().map(|it| it.detail.clone()).or_else(|| self.misbehaviour(&pass)) {
                 return Ok(Some(flaw));
             }

@@ -10,7 +10,7 @@ use examroom_suite::{Ending, Failure, Fault, Limit, Log, Output, Reason, Stream}
 use super::client::{Door, Reply};
 use super::database::Database;
 use super::lab::{self, Bench, Lab};
-use super::state::{Effects, SERVER_SOCKET, STOP_SOCKET, Seeded, State};
+use super::state::{Effects, Fixtures, SERVER_SOCKET, STOP_SOCKET, Seeded, State};
 use super::watch::{Sightings, Watch};
 use crate::overlay::Overlay;
 use crate::scenario::Scenario;
@@ -62,14 +62,17 @@ impl Pass {
         Self { failure: Some(failure), ..Self::default() }
     }
 
-    /// One server answers them all, unless it leaves its database in a state that cannot be undone under it.
-    pub(super) fn play(lab: &Lab, side: Side, seeded: &Seeded, scenarios: &[Scenario], number: usize) -> Result<Self, Fault> {
+    /// One server answers all that share a fixture, unless it leaves its database in a state that cannot be undone under it.
+    pub(super) fn play(lab: &Lab, side: Side, fixtures: &Fixtures, scenarios: &[Scenario], number: usize) -> Result<Self, Fault> {
         let name = if matches!(side, Side::Source) { "source" } else { "port" };
         let (mut pass, mut log, deadline) = (Self::default(), lab.log(&format!("{name}-{number}"))?, Instant::now() + MAX_TIME);
         let mut ending = None;
-        while pass.seen.len() < scenarios.len() && pass.failure.is_none() && ending.is_none() {
+        while let Some(next) = scenarios[pass.seen.len()..].chunk_by(|a, b| a.fixture == b.fixture).next()
+            && pass.failure.is_none()
+            && ending.is_none()
+        {
             let time = deadline.saturating_duration_since(Instant::now()).max(NAP);
-            ending = pass.serve(lab, side, seeded, &scenarios[pass.seen.len()..], &mut log, time)?;
+            ending = pass.serve(lab, side, &fixtures[&next[0].fixture], next, &mut log, time)?;
         }
         let printed = log.finish()?;
         pass.last_words = lab::last_words(&printed);

@@ -27,8 +27,10 @@ const MAX_DATABASE_BYTES: u64 = 128 << 20;
 /// Where a SQLite file counts its changes, twice, and those of its schema.
 const COUNTERS: [[usize; 2]; 2] = [[24, 92], [40, 40]];
 
-/// How each scenario starts.
-#[derive(Debug, Default)]
+/// How the scenarios start, by their fixtures.
+pub(super) type Fixtures = BTreeMap<Option<String>, Seeded>;
+
+#[derive(Debug)]
 pub(super) struct Seeded {
     file: Vec<u8>,
     database: Database,

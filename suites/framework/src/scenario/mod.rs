@@ -22,6 +22,9 @@ const MAX_AT_ONCE: usize = 32;
 #[serde(try_from = "Written")]
 pub(crate) struct Scenario {
     pub(crate) id: String,
+    /// The rows that it starts from, if not the usual ones.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) fixture: Option<String>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     vary: BTreeMap<String, Variable>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -40,6 +43,7 @@ struct Written {
     id: Option<String>,
     #[serde(rename = "description")]
     _description: Option<String>,
+    fixture: Option<String>,
     method: String,
     path: String,
     headers: Option<BTreeMap<String, Text>>,
@@ -66,8 +70,8 @@ impl TryFrom<Written> for Scenario {
         if concurrent.len() > MAX_AT_ONCE {
             return Err(within(format!("`concurrent` may have at most {MAX_AT_ONCE} requests")));
         }
-        let vary = std::mem::take(&mut written.vary);
-        let scenario = Self { request: written.try_into().map_err(within)?, id: id.clone(), vary, setup, concurrent };
+        let (vary, fixture) = (std::mem::take(&mut written.vary), written.fixture.take());
+        let scenario = Self { request: written.try_into().map_err(within)?, id: id.clone(), fixture, vary, setup, concurrent };
         scenario.check_variables().map_err(within).map(|()| scenario)
     }
 }

@@ -79,8 +79,9 @@ impl TryFrom<Written> for Request {
 
     fn try_from(written: Written) -> Result<Self, String> {
         let Written { method, path, headers, body, raw_body, multipart, capture_headers, response_body, .. } = written;
-        if !(written.setup.is_empty() && written.concurrent.is_empty() && written.vary.is_empty()) {
-            return Err("`setup`, `concurrent` and `vary` belong to the scenario, not to one of its requests".into());
+        let has_requests = !(written.setup.is_empty() && written.concurrent.is_empty());
+        if has_requests || !written.vary.is_empty() || written.fixture.is_some() {
+            return Err("`setup`, `concurrent`, `vary` and `fixture` belong to the scenario, not to one of its requests".into());
         }
         if [body.is_some(), raw_body.is_some(), multipart.is_some()].iter().filter(|given| **given).count() > 1 {
             return Err("a request may have only one of `body`, `raw_body` and `multipart`".into());

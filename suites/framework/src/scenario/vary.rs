@@ -89,7 +89,7 @@ impl Scenario {
     fn with(&self, values: &Values) -> Self {
         let each = |requests: &[Request]| requests.iter().map(|request| request.with(values)).collect();
         let (setup, concurrent, request) = (each(&self.setup), each(&self.concurrent), self.request.with(values));
-        Self { id: self.id.clone(), vary: BTreeMap::new(), setup, concurrent, request }
+        Self { id: self.id.clone(), fixture: self.fixture.clone(), vary: BTreeMap::new(), setup, concurrent, request }
     }
 }
 
