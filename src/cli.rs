@@ -12,7 +12,7 @@ use examroom_suite::Suite;
 use crate::commands::{
     AccountFlags, AdapterFlags, AgentsAction, AuditFlags, BAD_INPUT, BackendFlags, DoctorFlags, ExportFlags,
     ImageAction, LoginAction, ModelFlags, NativeFlags, PolicyAction, ProxyFlags, REFUSED, RegradeFlags,
-    ReplayFlags, SelftestFlags, StoreAction,
+    ReplayFlags, ReportFlags, ScoringFlags, SelftestFlags, StoreAction, TaskFlags,
 };
 
 /// Run an untrusted coding agent in a sealed room, record what it tried, and grade only its frozen patch.
@@ -71,6 +71,8 @@ pub(crate) enum Action {
     Grade(GradeFlags),
     /// Grade finished trials again, and keep their earlier verdicts
     Regrade(RegradeFlags),
+    /// Give each agent's mean reward, pass@k and other rates
+    Report(ReportFlags),
     /// Write finished trials in another tool's format
     Export(ExportFlags),
     /// Fill the package store, carry it across an air gap, or shrink it
@@ -219,12 +221,12 @@ pub(crate) struct ApplyFlags {
 
 #[derive(Args)]
 pub(crate) struct EvalFlags {
-    /// Tasks in Harbor's layout, or folders of them
-    #[arg(required = true, value_name = "TASK_OR_FOLDER")]
-    pub(crate) tasks: Vec<PathBuf>,
+    #[command(flatten)]
+    pub(crate) tasks: TaskFlags,
     /// Who attempts them: oracle (the task's own solution), nop (nothing), command (--agent-command), native
-    /// (the built-in agent), an adapter's name (see `examroom agents`), or a manifest's path
-    #[arg(long, value_name = "NAME")]
+    /// (the built-in agent), a suite's own (baseline, pe, rag, hybrid), an adapter's name (see `examroom
+    /// agents`), or a manifest's path
+    #[arg(long, visible_alias = "agent-type", value_name = "NAME")]
     pub(crate) agent: String,
     /// The `command` agent's shell command. $EXAMROOM_INSTRUCTION names the file with its instruction
     #[arg(long, value_name = "SHELL", required_if_eq("agent", "command"))]
@@ -236,11 +238,17 @@ pub(crate) struct EvalFlags {
     #[arg(short = 'k', long, value_name = "N", default_value = "1")]
     pub(crate) attempts: NonZeroUsize,
     /// Trials at a time [default: the number of processors, at most 4]
-    #[arg(short = 'n', long, value_name = "N")]
+    #[arg(short = 'n', long, visible_alias = "max-parallel", value_name = "N")]
     pub(crate) concurrency: Option<NonZeroUsize>,
     /// Count this agent's finished trials in --out, and grade work that was frozen but not graded
     #[arg(long)]
     pub(crate) resume: bool,
+    /// Let the agent reach this exact host, on port 443. Repeat for more
+    #[arg(long, value_name = "HOST")]
+    pub(crate) allow_host: Vec<String>,
+    /// Changes nothing: an agent reaches only what is allowed, with or without it
+    #[arg(long)]
+    airgap: bool,
     #[command(flatten)]
     pub(crate) model: ModelFlags,
     #[command(flatten)]
@@ -251,6 +259,8 @@ pub(crate) struct EvalFlags {
     pub(crate) room: RoomFlags,
     #[command(flatten)]
     pub(crate) equipment: crate::commands::EquipmentFlags,
+    #[command(flatten)]
+    pub(crate) scoring: ScoringFlags,
 }
 
 #[derive(Args)]
@@ -274,6 +284,8 @@ pub(crate) struct GradeFlags {
     /// Exit 1 unless the work passes
     #[arg(long)]
     pub(crate) require_pass: bool,
+    #[command(flatten)]
+    pub(crate) scoring: ScoringFlags,
     #[command(flatten)]
     pub(crate) room: RoomFlags,
 }

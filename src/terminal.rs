@@ -42,9 +42,15 @@ pub(crate) fn table<const N: usize>(
     header: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,
 ) -> String {
+    grid(header.map(String::from).into(), rows.into_iter().map(Vec::from))
+}
+
+/// The same, with columns that are not known beforehand.
+pub(crate) fn grid(header: Vec<String>, rows: impl Iterator<Item = Vec<String>>) -> String {
+    let plain = |row: Vec<String>| row.into_iter().map(|cell| printable(&cell).into_owned());
     let mut table = Table::new();
-    table.load_style(presets::NOTHING).set_header(header);
-    table.add_rows(rows.into_iter().map(|row| row.map(|cell| printable(&cell).into_owned())));
+    table.load_style(presets::NOTHING).set_header(plain(header));
+    table.add_rows(rows.map(plain));
     for column in table.column_iter_mut() {
         column.set_padding((0, 2));
     }

@@ -8,13 +8,19 @@ use examroom_sandbox::trees::{CopyOptions, Patch, Tree};
 use examroom_sandbox::workspace::View;
 use examroom_sandbox::{Command, Ending, Error as SandboxError, Mount, Site, Workspace};
 
-use crate::{Failure, Fault, FaultKind, Layout, Log, Reason, Rooms, Verdict, Visit};
+use crate::{Downloader, Extras, Failure, Fault, FaultKind, Layout, Log, Reason, Rooms, Verdict, Visit};
 
 /// Decides a verdict.
 pub trait Judge: Sync {
     /// Grades a candidate whose patch is not empty. A [`FaultKind::BadInput`] from [`Candidate::bench`]
     /// may simply be passed on.
     fn judge(&self, candidate: &Candidate) -> Result<Verdict, Fault>;
+
+    /// The names of its [other scores](Extras::scores). A patch that is refused unseen gets 0 for each, and so
+    /// stays in their denominators.
+    fn scores(&self) -> Vec<&'static str> {
+        Vec::new()
+    }
 }
 
 /// All that grading may know: the base, the patch, and where to get rooms.
@@ -25,6 +31,7 @@ pub struct Candidate<'a> {
     workdir: &'a Path,
     rooms: &'a dyn Rooms,
     logs: &'a Path,
+    extras: Extras<'a>,
     misfit: RefCell<Option<String>>,
     visits: RefCell<Vec<Visit>>,
 }
@@ -75,7 +82,27 @@ impl<'a> Candidate<'a> {
     /// Work that has no tree of its own: each of `rooms` starts with it.
     pub fn in_image(workdir: &'a Path, rooms: &'a dyn Rooms, logs: &'a Path) -> Self {
         let (misfit, visits) = (RefCell::default(), RefCell::default());
-        Self { base: None, patch: None, workdir, rooms, logs, misfit, visits }
+        Self { base: None, patch: None, workdir, rooms, logs, extras: Extras::default(), misfit, visits }
+    }
+
+    /// The same, with more to measure than the reward.
+    pub fn with_extras(self, extras: Extras<'a>) -> Self {
+        Self { extras, ..self }
+    }
+
+    /// What to measure beside the reward.
+    pub fn extras(&self) -> Extras<'a> {
+        self.extras
+    }
+
+    /// The patch, which is hostile.
+    pub fn patch(&self) -> Option<&'a Patch> {
+        self.patch
+    }
+
+    /// Downloads from the registries that its rooms have.
+    pub fn downloader(&self) -> Result<Box<dyn Downloader + 'a>, Fault> {
+        self.rooms.downloader()
     }
 
     /// Grades it. An empty patch, or one that does not apply, fails.
@@ -147,6 +174,11 @@ impl<'a> Candidate<'a> {
             Ending::Interrupted => Err(Fault::new(FaultKind::Interrupted, "interrupted")),
             _ => Ok(run),
         }
+    }
+
+    /// The first trouble of its rooms with a registry that may pass.
+    pub fn outage(&self) -> Option<String> {
+        self.visits.borrow().iter().find_map(|visit| visit.trouble.outage())
     }
 
     /// The rooms that have run so far.

@@ -11,6 +11,7 @@ mod fault;
 mod log;
 mod rooms;
 mod script;
+mod services;
 mod task;
 mod verdict;
 
@@ -20,6 +21,7 @@ pub use fault::{Fault, FaultKind};
 pub use log::Log;
 pub use rooms::{Layout, NetworkTrouble, Rooms, Visit};
 pub use script::{ScriptJudge, script_folder};
+pub use services::{Council, Downloader, Extras};
 pub use task::{
     Artifact, Collect, Healthcheck, ImageWish, Lookup, McpServer, Phase, Reach, Separate, Step, Strategy,
     Task, Transport, folder_digest, task_command,

@@ -8,7 +8,7 @@ use examroom_sandbox::container::Harvest;
 use examroom_sandbox::workspace::{Setup, View};
 use examroom_sandbox::{Command, Ending, Mount, Output, Site, Stopped};
 
-use crate::Fault;
+use crate::{Downloader, Fault};
 
 /// A source of fresh rooms that share one policy.
 pub trait Rooms: Sync {
@@ -17,6 +17,9 @@ pub trait Rooms: Sync {
 
     /// How to make a workspace for one of these rooms.
     fn setup(&self) -> Setup;
+
+    /// Downloads from the registries that these rooms have.
+    fn downloader(&self) -> Result<Box<dyn Downloader + '_>, Fault>;
 
     /// Starts a room, runs one command in it, and stops it.
     fn visit(
@@ -69,4 +72,12 @@ pub struct NetworkTrouble {
     pub registry_unreachable: Option<String>,
     /// How many a registry answered with a server error.
     pub registry_errors: u64,
+}
+
+impl NetworkTrouble {
+    /// What went wrong with a registry, if that may pass.
+    pub fn outage(&self) -> Option<String> {
+        let failed = (self.registry_errors > 0).then(|| "a registry failed to answer; try again".into());
+        self.registry_unreachable.clone().or(failed)
+    }
 }

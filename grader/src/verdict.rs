@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 
 /// The key of the main reward.
 const REWARD: &str = "reward";
+/// The one check of a refusal.
+const PATCH: &str = "patch";
 
 /// A patch's grade.
 #[derive(Clone, Debug)]
@@ -57,6 +59,18 @@ pub enum Reason {
     TestsFailed,
     /// The project builds, but not for what the task asks.
     WrongTarget,
+    /// The project uses more deprecated or internal interfaces than the task allows.
+    DeprecatedApi,
+    /// A dependency is older than the task asks.
+    OutdatedDependency,
+    /// Code that the reference keeps is gone.
+    CodeRemoved,
+    /// The tests reach less of the code than they did.
+    CoverageDropped,
+    /// The tests notice fewer faults than they did.
+    TestsWeakened,
+    /// What could be measured on the reference could not on the patch.
+    NotMeasurable,
     /// Grading ran out of time.
     Timeout,
     /// Grading reached another limit.
@@ -89,8 +103,13 @@ impl Verdict {
 
     /// A zero that needed no room to decide.
     pub fn refused(failure: Failure) -> Self {
-        let check = Check::new("patch", false, &failure.detail);
+        let check = Check::new(PATCH, false, &failure.detail);
         Self::binary(VerdictKind::Evidence, Some(failure), vec![check])
+    }
+
+    /// Whether it is such a zero.
+    pub fn is_refusal(&self) -> bool {
+        matches!(&self.checks[..], [only] if only.name == PATCH)
     }
 
     /// The reward named `reward`, or else the mean of them all.

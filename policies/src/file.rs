@@ -21,7 +21,7 @@ use crate::{
     parse_size, printable, toml_error,
 };
 
-const TOOLCHAINS: [&str; 7] = ["jdk", "maven", "gradle", "python", "node", "rust", "go"];
+const TOOLCHAINS: [&str; 8] = ["jdk", "maven", "maven-3.9", "gradle", "python", "node", "rust", "go"];
 
 /// What lies under `/dev` but would share files or terminals with the host.
 const NOT_DEVICES: [&str; 4] = ["/dev/fd", "/dev/mqueue", "/dev/pts", "/dev/shm"];

@@ -114,7 +114,7 @@ impl Policy {
         loader.finish()
     }
 
-    /// Grants and denials add up. A later limit, variable or JDK replaces an earlier one. A preset that
+    /// Grants and denials add up. A later limit, variable, JDK or Maven replaces an earlier one. A preset that
     /// both policies extend counts once.
     pub fn merge(&mut self, mut later: Self) {
         add_new(&mut self.filesystem.read, later.filesystem.read);
@@ -190,7 +190,7 @@ impl Policy {
             Some(preset) => self.preset_toolchains.insert(name.clone(), preset),
             None => self.preset_toolchains.remove(&name),
         };
-        let replaced = |own: &&mut String| **own == name || (is_jdk(own) && is_jdk(&name));
+        let replaced = |own: &&mut String| own.split('-').next() == name.split('-').next();
         match self.toolchains.iter_mut().find(replaced) {
             Some(own) => *own = name,
             None => self.toolchains.push(name),

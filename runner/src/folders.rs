@@ -96,6 +96,11 @@ impl Folders {
         self.cache.join("images")
     }
 
+    /// What suites make tasks from, such as clones, which hold the answers.
+    pub(crate) fn sources(&self) -> PathBuf {
+        self.state.join("sources")
+    }
+
     /// The folders that later rooms are built from. The toolchains may be linked from elsewhere.
     pub(crate) fn caches(&self) -> Vec<PathBuf> {
         vec![self.cache.clone(), self.toolchains()]

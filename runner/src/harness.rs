@@ -17,6 +17,7 @@ use examroom_suite::Suite;
 use examroom_toolchains::Toolchains;
 
 use crate::images::{EngineImages, OciLayers};
+use crate::model::Roster;
 use crate::rooms::Setting;
 use crate::{Consent, Folders, SealKey};
 
@@ -82,6 +83,10 @@ pub struct Harness {
     pub(crate) gateway: GatewayConfig,
     /// As a room with a solution in it does.
     pub(crate) reference_store: Store,
+    /// Who gives an opinion of each patch.
+    pub(crate) council: Option<Roster>,
+    /// Whether grading measures a suite's other scores.
+    pub(crate) wants_scores: bool,
     /// Whether toolchains are put in the store.
     pub(crate) gathers_toolchains: bool,
     /// Whether images that are pulled are put in the store.
@@ -143,6 +148,8 @@ impl Harness {
             policy,
             ceiling,
             reference_store: store.with_access(Access::Reference),
+            council: None,
+            wants_scores: true,
             gathers_toolchains: false,
             gathers_images: false,
             store,
@@ -153,6 +160,11 @@ impl Harness {
             settings: Mutex::default(),
             noted: Mutex::default(),
         })
+    }
+
+    /// From here on, grading measures only what decides the reward.
+    pub fn measure_reward_only(&mut self) {
+        self.wants_scores = false;
     }
 
     /// The operator's folders.

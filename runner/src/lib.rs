@@ -17,6 +17,7 @@ mod record;
 mod rooms;
 mod run;
 mod suite_host;
+mod summary;
 mod terminal;
 mod trials;
 
@@ -32,6 +33,7 @@ pub use record::{Outcome, ProxyRecord, PublicKey, RunFolder, RunResult, SealKey,
 pub use rooms::complete_policy;
 pub use run::{Program, Source, Start, run};
 pub use suite_host::SuiteHost;
+pub use summary::{Rate, Standing, Summary};
 pub use terminal::{Cue, Recording};
 pub use trials::{
     Agent, Consent, Earlier, Equipment, Evaluation, Exam, Extra, Finding, Native, Prefetch, Progress,

@@ -8,17 +8,25 @@ use examroom_runner::{Adapter, Agent, Evaluation, Harness, Integrity, Outcome, R
 use examroom_sandbox::interrupt;
 
 use super::{AdapterFlags, DONE, FAILED, ModelFlags, NativeFlags, harness, progress};
+use crate::SUITES;
 use crate::cli::EvalFlags;
 use crate::terminal::{count, say, table};
 
 const MAX_DEFAULT_CONCURRENCY: NonZeroUsize = NonZeroUsize::MIN.saturating_add(3);
 
-pub(super) fn eval(flags: EvalFlags) -> Result<u8, Fault> {
+pub(super) fn eval(mut flags: EvalFlags) -> Result<u8, Fault> {
+    if let Some(host) = flags.allow_host.iter().find(|host| host.contains(['*', ':', '/', ' '])) {
+        return Err(Fault::input(format_args!(
+            "--allow-host takes a host's exact name; for {host:?}, use --allow"
+        )));
+    }
+    flags.room.allow.extend(flags.allow_host.iter().map(|host| format!("{host}:443")));
     let mut harness = harness(&flags.room)?;
     let agent = choose_agent(&flags, &mut harness)?.equip(flags.equipment.read()?)?;
+    flags.scoring.apply(&mut harness)?;
     let concurrency = concurrency(flags.concurrency);
     let evaluation = Evaluation {
-        tasks: flags.tasks,
+        tasks: flags.tasks.select()?,
         agent,
         out: flags.out,
         attempts: flags.attempts,
@@ -72,12 +80,12 @@ pub(super) fn eval(flags: EvalFlags) -> Result<u8, Fault> {
 }
 
 fn choose_agent(flags: &EvalFlags, harness: &mut Harness) -> Result<Agent, Fault> {
-    if flags.agent != "native" && flags.native != NativeFlags::default() {
+    let persona = SUITES.iter().flat_map(|suite| suite.agents()).copied().find(|name| *name == flags.agent);
+    let agent = persona.map_or(flags.agent.as_str(), |_| "native");
+    if agent != "native" && flags.native != NativeFlags::default() {
         return Err(Fault::input("the options of the native agent go with `--agent native`"));
     }
-    if !["oracle", "nop", "command", "native"].contains(&flags.agent.as_str())
-        && flags.agent_command.is_none()
-    {
+    if !["oracle", "nop", "command", "native"].contains(&agent) && flags.agent_command.is_none() {
         return Ok(Agent::Adapter(flags.adapter.adapter(&flags.agent, &flags.model, true, harness)?.into()));
     }
     if flags.adapter != AdapterFlags::default() {
@@ -86,14 +94,14 @@ fn choose_agent(flags: &EvalFlags, harness: &mut Harness) -> Result<Agent, Fault
         ));
     }
     let names_model = flags.model != ModelFlags::default();
-    match (flags.agent.as_str(), &flags.agent_command) {
+    match (agent, &flags.agent_command) {
         ("command", Some(script)) => {
             if names_model {
                 flags.model.lend_to_command(harness)?;
             }
             Ok(Agent::Command(script.clone()))
         }
-        ("native", None) => flags.native.agent(&flags.model, harness),
+        ("native", None) => flags.native.agent(&flags.model, persona, harness),
         (_, None) if names_model => {
             Err(Fault::input("this agent uses no model; leave out the model options"))
         }

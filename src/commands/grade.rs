@@ -14,7 +14,8 @@ use crate::terminal::{note, say};
 pub(super) fn grade(flags: GradeFlags) -> Result<u8, Fault> {
     let submission = flags.patch.map(Submission::Patch).or(flags.candidate.map(Submission::Tree));
     let submission = submission.ok_or_else(|| Fault::input("give --patch or --candidate"))?;
-    let harness = harness(&flags.room)?;
+    let mut harness = harness(&flags.room)?;
+    flags.scoring.apply(&mut harness)?;
     let out = flags.out.unwrap_or_else(|| harness.folders().new_run());
     let trial = Exam::open(&harness, &flags.task)?.grade(&submission, &out)?;
     if let Some(output) = &flags.output {
@@ -57,7 +58,7 @@ pub(super) fn validate(flags: &ValidateFlags) -> Result<u8, Fault> {
 
 /// `lead` must be printable.
 pub(super) fn say_finding(lead: &str, finding: Finding) -> Result<(), Fault> {
-    let Finding { subject, holds, detail, record } = finding;
+    let Finding { subject, holds, detail, record, .. } = finding;
     let logs =
         record.filter(|_| !holds).map(|record| format!(" (see {})", record.display())).unwrap_or_default();
     let mark = if holds { "ok " } else { "BAD" };

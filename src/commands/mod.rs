@@ -21,7 +21,10 @@ mod progress;
 mod proxy;
 mod regrade;
 mod replay;
+mod report;
 mod run;
+mod scoring;
+mod selection;
 mod selftest;
 mod store;
 
@@ -44,6 +47,9 @@ pub(crate) use self::policy::PolicyAction;
 pub(crate) use self::proxy::ProxyFlags;
 pub(crate) use self::regrade::RegradeFlags;
 pub(crate) use self::replay::ReplayFlags;
+pub(crate) use self::report::ReportFlags;
+pub(crate) use self::scoring::ScoringFlags;
+pub(crate) use self::selection::TaskFlags;
 pub(crate) use self::selftest::SelftestFlags;
 pub(crate) use self::store::StoreAction;
 use crate::cli::{Action, Invocation, RoomFlags, Rootfs, WorkspaceMode};
@@ -75,6 +81,7 @@ pub(crate) fn dispatch(invocation: Invocation) -> Result<u8, Fault> {
         Invocation::Core(Action::Logout(account)) => login::logout(&account),
         Invocation::Core(Action::Grade(flags)) => grade::grade(flags),
         Invocation::Core(Action::Regrade(flags)) => regrade::regrade(&flags),
+        Invocation::Core(Action::Report(flags)) => report::report(&flags),
         Invocation::Core(Action::Export(flags)) => export::export(&flags),
         Invocation::Core(Action::Image(action)) => image::image(action),
         Invocation::Core(Action::Store(action)) => store::store(action),
@@ -83,7 +90,9 @@ pub(crate) fn dispatch(invocation: Invocation) -> Result<u8, Fault> {
         Invocation::Core(Action::Doctor(flags)) => doctor::doctor(&flags),
         Invocation::Core(Action::Selftest(flags)) => selftest::selftest(&flags),
         Invocation::Suite(suite, arguments, room) => {
-            suite.run(&arguments, &SuiteHost::new(&harness(&room)?)?).map(|()| DONE)
+            let mut harness = harness(&room)?;
+            harness.measure_reward_only();
+            suite.run(&arguments, &SuiteHost::new(&harness)?).map(|()| DONE)
         }
     }
 }

@@ -11,9 +11,8 @@ use examroom_native::{Effort, FullContext, Settings};
 use examroom_policies::Protocol;
 use examroom_runner::{Agent, Harness, Model, ModelWish, Native};
 
-const USUAL_TURNS: u64 = 200;
-const USUAL_RETRIES: u32 = 6;
-const USUAL_TOOL_OUTPUT: u32 = 16 << 10;
+/// The limit of a suite's own agents, under which their published results were had.
+const PERSONA_TURNS: u64 = 80;
 
 #[derive(Args, Debug, Default, PartialEq)]
 #[command(next_help_heading = "Model options", about = None, long_about = None)]
@@ -34,8 +33,8 @@ pub(crate) struct ModelFlags {
     /// none, minimal, low, medium, high, xhigh or max; for Anthropic's models also a number of tokens
     #[arg(long, value_name = "LEVEL")]
     pub(crate) reasoning_effort: Option<Effort>,
-    /// The most replies of the model in one trial [default for the native agent: 200]
-    #[arg(long, value_name = "N")]
+    /// The most replies of the model in one trial [default for the native agent: 200, and for a suite's: 80]
+    #[arg(long, visible_alias = "max-messages", value_name = "N")]
     pub(crate) max_turns: Option<NonZeroU64>,
     /// The agent's time, in place of the task's own limit
     #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u32).range(1..))]
@@ -105,21 +104,29 @@ impl ModelFlags {
 }
 
 impl NativeFlags {
-    pub(crate) fn agent(&self, model: &ModelFlags, harness: &mut Harness) -> Result<Agent, Fault> {
+    /// `persona` is the name of a suite's own agent.
+    pub(crate) fn agent(
+        &self,
+        model: &ModelFlags,
+        persona: Option<&str>,
+        harness: &mut Harness,
+    ) -> Result<Agent, Fault> {
         let Model { rule, id } = harness.choose_model(&model.wish(), &Protocol::ALL, None)?;
+        let id = id.ok_or_else(|| Fault::input("the native agent needs a model; pass --model-id"))?;
+        let usual = Settings::new(rule.protocol, rule.url.clone(), id);
         let settings = Settings {
-            protocol: rule.protocol,
-            url: rule.url.clone(),
-            model: id.ok_or_else(|| Fault::input("the native agent needs a model; pass --model-id"))?,
             effort: model.reasoning_effort.clone(),
-            max_turns: model.max_turns.map_or(USUAL_TURNS, NonZeroU64::get),
+            max_turns: model
+                .max_turns
+                .map_or(persona.map_or(usual.max_turns, |_| PERSONA_TURNS), NonZeroU64::get),
             max_output_tokens: self.max_output_tokens.map(NonZeroU64::get),
             max_context_tokens: self.max_context_tokens.map(NonZeroU64::get),
             full_context: self.on_full_context.unwrap_or_default(),
-            max_retries: self.max_retries.unwrap_or(USUAL_RETRIES),
-            max_tool_output: self.max_tool_output_bytes.unwrap_or(USUAL_TOOL_OUTPUT) as usize,
+            max_retries: self.max_retries.unwrap_or(usual.max_retries),
+            max_tool_output: self.max_tool_output_bytes.map_or(usual.max_tool_output, |bytes| bytes as usize),
+            ..usual
         };
-        Ok(Agent::Native(Box::new(Native::new(harness, rule, settings, model.time())?)))
+        Ok(Agent::Native(Box::new(Native::new(harness, rule, settings, model.time())?.playing(persona))))
     }
 }
 

@@ -8,7 +8,7 @@ use examroom_grader::Fault;
 use examroom_runner::{Outcome, Regrade, RunFolder, RunResult, Trial};
 
 use super::eval::{concurrency, reward};
-use super::{DONE, FAILED, harness};
+use super::{DONE, FAILED, ScoringFlags, harness};
 use crate::cli::RoomFlags;
 use crate::terminal::{count, note, say, table};
 
@@ -30,6 +30,8 @@ pub(crate) struct RegradeFlags {
     #[arg(short = 'n', long, value_name = "N")]
     concurrency: Option<NonZeroUsize>,
     #[command(flatten)]
+    scoring: ScoringFlags,
+    #[command(flatten)]
     room: RoomFlags,
 }
 
@@ -37,7 +39,8 @@ pub(super) fn regrade(flags: &RegradeFlags) -> Result<u8, Fault> {
     let runs = RunFolder::find_all(&flags.runs)?;
     let found = runs.len();
     let planned = Regrade::plan(runs, &flags.tasks, note)?;
-    let harness = harness(&flags.room)?;
+    let mut harness = harness(&flags.room)?;
+    flags.scoring.apply(&mut harness)?;
     let trials =
         Regrade::perform_all(&planned, &harness, flags.out.as_deref(), concurrency(flags.concurrency))?;
     let (mut rows, mut changed, mut errors) = (Vec::new(), 0, 0);

@@ -105,10 +105,17 @@ impl Task {
         if is_task(path) {
             return Ok(vec![path.to_owned()]);
         }
+        // A command that was killed while it wrote a task leaves one.
+        let is_draft = |dir: &Path| {
+            dir.file_name().is_some_and(|it| it.to_string_lossy().starts_with(".examroom-task-"))
+        };
         let entries = fs::read_dir(path)
             .map_err(|cause| Fault::input(format_args!("task {}: {cause}", path.display())))?;
-        let mut tasks: Vec<_> =
-            entries.flatten().map(|entry| entry.path()).filter(|dir| is_task(dir)).collect();
+        let mut tasks: Vec<_> = entries
+            .flatten()
+            .map(|entry| entry.path())
+            .filter(|dir| is_task(dir) && !is_draft(dir))
+            .collect();
         tasks.sort();
         if tasks.is_empty() {
             return Err(Fault::input(format_args!(

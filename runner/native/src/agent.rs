@@ -1,12 +1,13 @@
 //! The loop.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::time::Instant;
 
 use examroom_models::{Stop as ReplyStop, ToolCall};
 use examroom_sandbox::Limit;
 use examroom_suite::{
-    Command, Ending, Fault, Output, Tool, ToolError, ToolSpec, Workroom, interrupt, tool_arguments,
+    Command, Ending, Fault, FaultKind, Output, Tool, ToolError, ToolSpec, Workroom, interrupt, tool_arguments,
 };
 use serde::Deserialize;
 use serde_json::Value;
@@ -58,6 +59,25 @@ pub fn work(
         Err(Halt::Fault(fault)) => (Stop::Error, Err(fault)),
     };
     (Report { stop, ..agent.report }, ending)
+}
+
+/// Asks one question, with no tools, and returns the reply's text.
+pub fn consult(
+    settings: &Settings,
+    system: &str,
+    prompt: &str,
+    host: &mut dyn Host,
+) -> Result<String, Fault> {
+    let conversation = Conversation::new(settings, system, &[], "consultation", prompt.into());
+    let (report, tools, copies) = (Report::default(), Vec::new(), Copies::new(PathBuf::new(), 0));
+    let mut agent =
+        Agent { settings, host, report, cache_key: String::new(), system: String::new(), tools, copies };
+    match agent.ask(&|| conversation.body()) {
+        Ok(Some(reply)) => Ok(reply.text),
+        Err(Halt::Fault(fault)) => Err(fault),
+        Err(Halt::Stop(Stop::Interrupted)) => Err(Fault::new(FaultKind::Interrupted, "interrupted")),
+        _ => Err(Fault::new(FaultKind::Provider, "the model gave no reply within its limits")),
+    }
 }
 
 impl Agent<'_, '_> {

@@ -20,7 +20,7 @@ mod tools;
 use std::path::PathBuf;
 use std::time::Instant;
 
-pub use agent::work;
+pub use agent::{consult, work};
 pub use copies::COPIES;
 use examroom_models::Reply;
 use examroom_proxy::CallError;
@@ -45,6 +45,8 @@ pub trait Host: Workroom {
 pub struct Assignment<'a> {
     /// What to do.
     pub instruction: String,
+    /// How to go about it, for the system prompt.
+    pub guidance: String,
     /// The workspace's path in the room.
     pub workdir: PathBuf,
     /// Tools beyond `shell`, `read` and `edit`.

@@ -18,13 +18,14 @@ pub(crate) const SUM_UP: &str = "You are given the record of a coding agent's wo
 pub(crate) fn system(assignment: &Assignment, settings: &Settings, deadline: Option<Instant>) -> String {
     let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()).as_secs_f64());
     let time = left.map(|seconds| format!(" and {:.0} s", seconds.ceil())).unwrap_or_default();
-    format!(
+    let usual = format!(
         "You are a software engineer, working alone in a sandbox on the files in {}. Nobody will answer \
          questions. Use the tools to do the task and to check your work. Only your changes to those files are \
          kept. You have at most {} replies{time}. When you are done, reply without calling a tool.",
         assignment.workdir.display(),
         settings.max_turns,
-    )
+    );
+    format!("{usual}\n\n{}", assignment.guidance).trim_end().into()
 }
 
 pub(crate) fn delegated(prompt: &str) -> String {

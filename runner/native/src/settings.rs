@@ -56,6 +56,22 @@ pub enum FullContext {
 }
 
 impl Settings {
+    /// This model, with the usual limits.
+    pub fn new(protocol: Protocol, url: RegistryUrl, model: String) -> Self {
+        Self {
+            protocol,
+            url,
+            model,
+            effort: None,
+            max_turns: 200,
+            max_output_tokens: None,
+            max_context_tokens: None,
+            full_context: FullContext::default(),
+            max_retries: 6,
+            max_tool_output: 16 << 10,
+        }
+    }
+
     /// Refuses what no request could carry.
     pub fn check(&self) -> Result<(), Fault> {
         let Some(Effort::Tokens(budget)) = self.effort else { return Ok(()) };

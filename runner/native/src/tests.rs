@@ -81,6 +81,7 @@ fn reply(text: &str, calls: &[&str]) -> Reply {
 fn work_with(tool: Counter, replies: &[Reply]) -> (Report, Result<Ending, Fault>, Vec<String>) {
     let assignment = Assignment {
         instruction: "the whole task".into(),
+        guidance: String::new(),
         workdir: "/app".into(),
         tools: vec![Box::new(tool)],
         subagents: true,

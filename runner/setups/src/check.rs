@@ -107,7 +107,15 @@ fn advice(reason: Reason) -> String {
         Reason::WrongTarget => ("build", "It builds, but not for the target that the task names."),
         Reason::TestsFailed => ("tests", "Run the tests yourself, and fix the code that they exercise."),
         Reason::LowReward => ("tests", "Compare the behaviour with each thing that the task asks for."),
-        Reason::NotReady | Reason::NoReward => {
+        Reason::DeprecatedApi => ("quality", "Replace the uses of deprecated and internal interfaces."),
+        Reason::OutdatedDependency => {
+            ("quality", "Raise the dependencies to the versions that the task asks for.")
+        }
+        Reason::CodeRemoved => ("integrity", "Keep the project's code, and build all of it."),
+        Reason::CoverageDropped | Reason::TestsWeakened => {
+            ("quality", "The tests must check as much as they did.")
+        }
+        Reason::NotReady | Reason::NoReward | Reason::NotMeasurable => {
             ("tests", "The checks could not finish. See that the project still starts.")
         }
         Reason::Timeout => ("limits", "The checks ran out of time. Look for a hang or an endless loop."),

@@ -1,5 +1,6 @@
 //! From the operator's flags and policy to the model rule that an agent uses.
 
+mod council;
 mod providers;
 
 use std::env;
@@ -8,6 +9,7 @@ use examroom_grader::Fault;
 use examroom_models::{Budget, PriceSource};
 use examroom_policies::{ModelKey, ModelRule, Protocol, RegistryUrl, printable};
 
+pub(crate) use self::council::Roster;
 use self::providers::{Provider, Variables};
 use crate::Harness;
 
@@ -48,8 +50,7 @@ impl Harness {
         speaks: &[Protocol],
         usual: Option<&str>,
     ) -> Result<Model, Fault> {
-        let variables = |name: &str| env::var(name).ok().filter(|value| !value.is_empty());
-        let rule = wish.rule(&self.policy.network.models, speaks, usual, &variables)?;
+        let rule = wish.rule(&self.policy.network.models, speaks, usual, &variable)?;
         let only = rule.models.as_deref().and_then(|models| <&[_; 1]>::try_from(models).ok());
         let id = wish.id.clone().or(only.map(|[id]| id.clone()));
         self.stop_passing_keys();
@@ -58,7 +59,7 @@ impl Harness {
         if wish.provider.is_some() || wish.base_url.is_some() {
             // A rule that the flags pass over still guards its server, but its key need not be set.
             let is_unset =
-                |other: &&mut ModelRule| other.variables().first().is_some_and(|it| variables(it).is_none());
+                |other: &&mut ModelRule| other.variables().first().is_some_and(|it| variable(it).is_none());
             rules.iter_mut().filter(is_unset).for_each(|other| other.key = ModelKey::None);
         }
         rules.insert(0, rule.clone());
@@ -164,6 +165,10 @@ impl ModelWish {
             ),
         }))
     }
+}
+
+fn variable(name: &str) -> Option<String> {
+    env::var(name).ok().filter(|value| !value.is_empty())
 }
 
 fn is_same_server(one: &RegistryUrl, other: &RegistryUrl) -> bool {

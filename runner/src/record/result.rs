@@ -50,7 +50,7 @@ pub struct RunResult {
     pub(super) verifier_result: Option<VerifierResult>,
     verifier_environment_mode: Option<String>,
     pub(super) exception_info: Option<ExceptionInfo>,
-    pub(super) started_at: Timestamp,
+    pub(crate) started_at: Timestamp,
     finished_at: Option<Timestamp>,
     pub(super) environment_setup: Option<Span>,
     pub(crate) agent_execution: Option<Span>,
@@ -257,6 +257,12 @@ impl RunResult {
     /// The agent's name.
     pub fn agent(&self) -> &str {
         &self.agent_info.name
+    }
+
+    /// Its rewards by name, the main one as `reward`.
+    pub(crate) fn rewards(&self) -> BTreeMap<String, f64> {
+        let named = self.verifier_result.iter().flat_map(|result| result.rewards.clone());
+        named.chain(self.reward.map(|reward| ("reward".into(), reward))).collect()
     }
 
     /// What `other` was graded with that this was not.

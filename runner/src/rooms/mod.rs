@@ -5,6 +5,7 @@ mod budget;
 mod clients;
 mod clock;
 mod discovery;
+mod downloader;
 mod events;
 mod open;
 mod registries;
@@ -18,7 +19,7 @@ use std::sync::Arc;
 
 pub(crate) use base::commit_base;
 pub(crate) use clock::await_health;
-use examroom_grader::{Fault, Healthcheck, Layout, Rooms, Visit};
+use examroom_grader::{Downloader, Fault, Healthcheck, Layout, Rooms, Visit};
 use examroom_leaks::Scanner;
 use examroom_policies::Policy;
 use examroom_proxy::{AuditLog, Authority, Listeners, Proxy, ProxyConfig};
@@ -32,6 +33,7 @@ pub(crate) use terms::Terms;
 pub(crate) use trust::{BUNDLE, Trust};
 pub(crate) use work::{Session, Work};
 
+use self::downloader::ProxiedDownloader;
 use self::events::Senders;
 use crate::Harness;
 
@@ -174,10 +176,16 @@ impl<'a> ProxiedRooms<'a> {
         spec
     }
 
-    fn start_proxy(&self, policy: Policy, authority: Authority, capture: Capture) -> Result<Proxy, Fault> {
+    /// Downloads what `policy` allows, with these rooms' store and log.
+    pub(crate) fn downloader_under(&self, policy: Policy) -> Result<Box<dyn Downloader>, Fault> {
+        let authority = Authority::for_policy(&policy).map_err(Fault::host)?;
+        Ok(Box::new(ProxiedDownloader::start(self.proxy_config(policy, authority))?))
+    }
+
+    fn proxy_config(&self, policy: Policy, authority: Authority) -> ProxyConfig {
         let mut gateway = self.harness.gateway.clone();
         gateway.budget = self.setting.terms.budget.unwrap_or(gateway.budget);
-        let config = ProxyConfig {
+        ProxyConfig {
             gateway,
             policy: Arc::new(policy),
             authority: Arc::new(authority),
@@ -186,10 +194,13 @@ impl<'a> ProxiedRooms<'a> {
             store: Some(self.store.clone()),
             offline: self.harness.options.offline,
             scanner: self.scanner.clone(),
-        };
+        }
+    }
+
+    fn start_proxy(&self, policy: Policy, authority: Authority, capture: Capture) -> Result<Proxy, Fault> {
         let Capture { tcp, dns, udp_taps, connections } = capture;
         let listeners = Listeners { tcp, dns, udp_taps, processes: Some(Box::new(Senders(connections))) };
-        Proxy::start(config, listeners).map_err(Fault::host)
+        Proxy::start(self.proxy_config(policy, authority), listeners).map_err(Fault::host)
     }
 }
 
@@ -202,6 +213,10 @@ impl Rooms for ProxiedRooms<'_> {
         let is_watched =
             RoomSpec { waived: self.harness.options.without.clone(), ..RoomSpec::default() }.is_watched();
         Setup { choice: self.harness.options.workspace_mode, is_watched, ..Setup::default() }
+    }
+
+    fn downloader(&self) -> Result<Box<dyn Downloader + '_>, Fault> {
+        self.downloader_under(self.policy())
     }
 
     fn visit(

@@ -107,7 +107,7 @@ impl Exam<'_> {
         let recorder = Recorder::claim(folder)?;
         let mut result = exam.begin(&recorder, Agent::Oracle.config());
         let worked = Agent::Oracle.work(&exam, &recorder, &mut result)?;
-        super::workers::check_all_done()?;
+        examroom_suite::check_all_done()?;
         Ok(worked.map(|()| (exam, recorder, result)))
     }
 }
@@ -117,5 +117,6 @@ pub(super) fn gave_no_answer(failure: &Failure) -> bool {
 }
 
 fn depends_on_downloads(failure: &Failure) -> bool {
-    gave_no_answer(failure) || matches!(failure.reason, Reason::BuildFailed | Reason::LowReward)
+    gave_no_answer(failure)
+        || matches!(failure.reason, Reason::BuildFailed | Reason::LowReward | Reason::NotMeasurable)
 }

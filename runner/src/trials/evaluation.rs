@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 use examroom_grader::{Fault, Task};
 use examroom_sandbox::interrupt;
+use examroom_suite::in_parallel;
 
-use super::workers::in_parallel;
 use super::{Agent, Exam, Trial};
 use crate::record::Recorder;
 use crate::{Adapter, Harness, Outcome, RunFolder, RunResult};

@@ -10,7 +10,7 @@ use examroom_policies::printable;
 use examroom_proxy::AuditLog;
 use examroom_sandbox::trees::Patch;
 use examroom_store::Store;
-use examroom_suite::{Base, Examiner, Tool};
+use examroom_suite::{Base, Examiner, Persona, Tool};
 
 use super::Granted;
 use super::blame::Controls;
@@ -304,6 +304,18 @@ impl<'a> Exam<'a> {
             Grading::Suite(examiner) => examiner.tools(),
             Grading::Script(_) => Vec::new(),
         }
+    }
+
+    pub(super) fn persona(&self, agent: &str) -> Result<Persona<'_>, Fault> {
+        let persona = match &*self.grading {
+            Grading::Suite(examiner) => examiner.persona(agent),
+            Grading::Script(_) => {
+                Err(Fault::input(format_args!("it is not of the suite that has the agent `{agent}`")))
+            }
+        };
+        persona.map_err(|fault| {
+            Fault::new(fault.kind, format_args!("task {}: {fault}", self.task.dir.display()))
+        })
     }
 
     pub(super) fn ignore(&self) -> Vec<String> {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use examroom_grader::{Failure, Fault, FaultKind, Reason, Rooms, Verdict, Visit};
+use examroom_grader::{Extras, Failure, Fault, FaultKind, Reason, Rooms, Verdict, Visit};
 use examroom_sandbox::Command;
 use examroom_sandbox::trees::Patch;
 
@@ -119,12 +119,18 @@ impl Exam<'_> {
         recorder: &Recorder,
     ) -> Result<Graded, Fault> {
         let logs = recorder.path("verifier");
-        let candidate = self.candidate(patch, rooms, &logs)?;
-        Ok(Graded {
-            verdict: candidate.grade(self.judge())?,
-            visits: candidate.into_visits(),
-            untrusted: None,
-        })
+        let roster = self.harness.council.as_ref();
+        let council = roster.map(|roster| roster.seat(self.harness, &recorder.audit)).transpose()?;
+        let extras = Extras {
+            scores: self.harness.wants_scores,
+            council: council.as_ref().map(|council| council as _),
+        };
+        let candidate = self.candidate(patch, rooms, &logs)?.with_extras(extras);
+        let verdict = candidate.grade(self.judge())?;
+        if let Some(council) = &council {
+            recorder.write_json("verifier/judge_usage.json", &council.totals())?;
+        }
+        Ok(Graded { verdict, visits: candidate.into_visits(), untrusted: None })
     }
 
     pub(super) fn can_start(&self, rooms: &ProxiedRooms) -> bool {

@@ -14,7 +14,6 @@ mod steps;
 mod trial;
 mod validate;
 mod verifier;
-mod workers;
 
 pub use agent::{Agent, Equipment, Native};
 pub use consent::Consent;
@@ -25,4 +24,5 @@ pub use extra::Extra;
 pub use prefetch::Prefetch;
 pub use regrade::{Earlier, Regrade};
 pub use trial::{Submission, Trial};
+pub(crate) use validate::validate_verdicts;
 pub use validate::{Finding, validate};

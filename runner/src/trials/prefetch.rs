@@ -4,14 +4,14 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use examroom_grader::{Candidate, Check, Fault, FaultKind, Stage, Task, Visit};
+use examroom_grader::{Candidate, Check, Fault, FaultKind, Stage, Task};
 use examroom_sandbox::{Command, interrupt};
 use examroom_setups::Language;
 use examroom_store::{Access, Store};
+use examroom_suite::{check_all_done, in_parallel};
 
 use super::blame::gave_no_answer;
 use super::exam::Grading;
-use super::workers::{check_all_done, in_parallel};
 use super::{Agent, Exam, Extra, Finding};
 use crate::record::Recorder;
 use crate::rooms::{ProxiedRooms, Role, Setting, commit_base};
@@ -161,17 +161,13 @@ impl Bench<'_> {
             }
         };
         let check = build(&candidate)?;
-        let outage = candidate.into_visits().into_iter().find_map(outage);
+        let outage = candidate.outage();
         Ok(Finding {
             subject: subject.into(),
             holds: check.passed == Some(true) && outage.is_none(),
             detail: outage.unwrap_or(check.message),
             record: Some(recorder.folder.path().to_owned()),
+            error: None,
         })
     }
-}
-
-fn outage(visit: Visit) -> Option<String> {
-    let failed = (visit.trouble.registry_errors > 0).then(|| "a registry failed to answer; try again".into());
-    visit.trouble.registry_unreachable.or(failed)
 }

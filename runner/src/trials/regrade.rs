@@ -7,12 +7,12 @@ use std::sync::Arc;
 use examroom_grader::{Failure, Fault, Reason, Task, Verdict};
 use examroom_policies::printable;
 use examroom_sandbox::interrupt;
+use examroom_suite::{check_all_done, in_parallel};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::trial::copy_patch;
-use super::workers::{check_all_done, in_parallel};
 use super::{Exam, Trial};
 use crate::record::{Handin, Recorder};
 use crate::{Harness, Outcome, RunFolder, RunResult, Untrusted};
@@ -22,7 +22,7 @@ use crate::{Harness, Outcome, RunFolder, RunResult, Untrusted};
 pub struct Earlier {
     /// Its folder.
     pub run: PathBuf,
-    id: Uuid,
+    pub(crate) id: Uuid,
     /// How it came out.
     #[serde(flatten)]
     pub outcome: Outcome,

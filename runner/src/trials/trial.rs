@@ -163,10 +163,13 @@ impl Exam<'_> {
         result: &mut RunResult,
     ) -> Result<Verdict, Fault> {
         let started_at = Timestamp::now();
-        let verdict = match worked? {
+        let mut verdict = match worked? {
             Ok(()) => self.ready()?.grade_fairly(recorder, result)?,
             Err(why) => Verdict::refused(Failure::new(Reason::BadPatch, why)),
         };
+        if self.harness.wants_scores && verdict.is_refusal() {
+            verdict.rewards.extend(self.judge().scores().into_iter().map(|name| (name.into(), 0.0)));
+        }
         let span = *result.verifier.get_or_insert(Span::since(started_at));
         write_verdict(recorder, &verdict, span).map(|()| verdict)
     }

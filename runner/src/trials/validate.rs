@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use examroom_grader::{Candidate, Check, Fault, Reason};
+use examroom_grader::{Candidate, Check, Fault, FaultKind, Reason};
 use examroom_sandbox::interrupt;
 
 use super::blame::gave_no_answer;
@@ -24,6 +24,8 @@ pub struct Finding {
     pub detail: String,
     /// The folder with its logs.
     pub record: Option<PathBuf>,
+    /// What kept it from being checked, if something did.
+    pub error: Option<FaultKind>,
 }
 
 /// Checks that the base is green, the reference passes, and `nop` and each `controls/*.patch` fail.
@@ -37,8 +39,17 @@ pub fn validate(
     let exam = &exam.ready()?;
     let base = check_base(exam, &out.join("base"))?;
     let (holds, detail) = (base.passed == Some(true), base.message);
-    report(Finding { subject: "base".into(), holds, detail, record: Some(out.join("base")) })?;
+    report(Finding { subject: "base".into(), holds, detail, record: Some(out.join("base")), error: None })?;
+    validate_verdicts(exam, out, report)
+}
 
+/// All of [`validate`] but its check of the base.
+pub(crate) fn validate_verdicts(
+    exam: &Exam,
+    out: &Path,
+    report: &mut dyn FnMut(Finding) -> Result<(), Fault>,
+) -> Result<(), Fault> {
+    let exam = &exam.ready()?;
     report(match exam.task.solution() {
         Some(_) => {
             Finding::of("reference", exam.attempt(&Agent::Oracle, &out.join("reference"))?, |outcome| {
@@ -50,6 +61,7 @@ pub fn validate(
             holds: false,
             detail: "there is no solution/solve.sh".into(),
             record: None,
+            error: None,
         },
     })?;
 
@@ -96,6 +108,10 @@ impl Finding {
             holds: expected(&trial.result.outcome),
             detail: trial.result.outcome.to_string(),
             record: Some(trial.folder.path().to_owned()),
+            error: match trial.result.outcome {
+                Outcome::Error { reason, .. } => Some(reason),
+                _ => None,
+            },
         }
     }
 }

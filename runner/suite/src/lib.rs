@@ -6,19 +6,21 @@
 #![forbid(unsafe_code)]
 
 mod author;
+mod host;
 mod tool;
+mod workers;
 
-use std::path::{Path, PathBuf};
-
-pub use author::{Draft, Revisions, Template};
+pub use author::{Blobs, Draft, Repository, Revisions, Template, is_executable};
 pub use clap;
 pub use examroom_grader::{
-    Bench, Candidate, Check, Failure, Fault, FaultKind, Judge, Reason, Rooms, Stage, StageRun, Task, Verdict,
-    VerdictKind,
+    Bench, Candidate, Check, Council, Downloader, Extras, Failure, Fault, FaultKind, Judge, Reason, Rooms,
+    Stage, StageRun, Task, Verdict, VerdictKind,
 };
 pub use examroom_policies::printable;
-pub use examroom_sandbox::{Command, Ending, Output, Site, interrupt, trees};
-pub use tool::{Tool, ToolError, ToolSpec, Workroom, tool_arguments};
+pub use examroom_sandbox::{Command, Ending, Mount, Output, Site, interrupt, trees};
+pub use host::{Base, Host, ModelChoice};
+pub use tool::{Persona, Tool, ToolError, ToolSpec, Workroom, tool_arguments};
+pub use workers::{check_all_done, in_parallel};
 
 /// A benchmark.
 pub trait Suite: Sync {
@@ -30,6 +32,11 @@ pub trait Suite: Sync {
 
     /// Runs that subcommand.
     fn run(&self, arguments: &clap::ArgMatches, host: &dyn Host) -> Result<(), Fault>;
+
+    /// The names of its own agents, each of which is the native one with an [`Examiner::persona`].
+    fn agents(&self) -> &'static [&'static str] {
+        &[]
+    }
 
     /// Reads what it needs to grade one of its tasks. With `None`, the task's own `test.sh` grades the patch.
     fn examiner(&self, task: &Task) -> Result<Option<Box<dyn Examiner>>, Fault>;
@@ -48,42 +55,14 @@ pub trait Examiner: Judge + Send {
         Vec::new()
     }
 
+    /// What makes the native agent one of [`Suite::agents`], anew for each trial.
+    fn persona(&self, agent: &str) -> Result<Persona<'_>, Fault> {
+        Err(Fault::input(format_args!("its suite has no agent `{agent}`")))
+    }
+
     /// The policy under which the untouched base is checked.
     fn base_policy(&self) -> String;
 
     /// Whether the untouched base is green.
     fn check_base(&self, base: &Candidate) -> Result<Check, Fault>;
-}
-
-/// What the runner does for a suite's subcommand.
-pub trait Host {
-    /// Grading rooms under the operator's policy plus this one. Installs the toolchains that it names.
-    fn rooms(&self, policy: &str) -> Result<Box<dyn Rooms + '_>, Fault>;
-
-    /// Copies a tree and gives it one fresh commit, as a task's workspace gets.
-    fn base(&self, tree: &Path) -> Result<Base, Fault>;
-
-    /// Fails unless the task in this folder is valid, as by `examroom validate`.
-    fn validate(&self, task: &Path) -> Result<(), Fault>;
-
-    /// A private folder that is removed when dropped.
-    fn scratch(&self) -> Result<Site, Fault>;
-
-    /// A folder for logs, which is kept and is hidden from rooms.
-    fn logs(&self) -> &Path;
-
-    /// Whether the operator has forbidden outside connections.
-    fn is_offline(&self) -> bool;
-
-    /// Tells the operator what is happening.
-    fn note(&self, message: &str);
-}
-
-/// A tree with one commit and no other history, from which rooms get their copies.
-#[derive(Debug)]
-pub struct Base {
-    /// The tree.
-    pub path: PathBuf,
-    /// The site that holds it.
-    pub site: Site,
 }

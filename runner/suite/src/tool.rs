@@ -1,9 +1,22 @@
-//! The tools that the native agent offers its model.
+//! What a suite can add to the native agent.
+
+use std::path::PathBuf;
 
 use examroom_grader::Fault;
 use examroom_sandbox::{Command, Ending, Output};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+
+/// One way of going about a suite's tasks.
+#[derive(Default)]
+pub struct Persona<'a> {
+    /// Added to the system prompt.
+    pub guidance: String,
+    /// Offered to the model.
+    pub tools: Vec<Box<dyn Tool + 'a>>,
+    /// Files of the workspace, and what is written in them before the first request.
+    pub edits: Vec<(PathBuf, Vec<u8>)>,
+}
 
 /// Something that a model can call. It runs outside the room, and its arguments are hostile.
 pub trait Tool {

@@ -10,8 +10,8 @@ pub(crate) type Failure = Box<dyn std::error::Error>;
 pub enum Error {
     /// The name is no toolchain's.
     #[error(
-        "unknown toolchain {name:?}: the names are `python`, `uv`, `node`, `rust`, `go`, `maven`, `gradle`, \
-         `jdk` and `jdk-N`, such as `jdk-17`"
+        "unknown toolchain {name:?}: the names are `python`, `uv`, `node`, `rust`, `go`, `maven`, `maven-3.9`, \
+         `gradle`, `jdk` and `jdk-N`, such as `jdk-17`"
     )]
     UnknownName {
         /// What was asked for.

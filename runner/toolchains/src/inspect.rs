@@ -32,6 +32,10 @@ impl Kind {
         let (version, grants, variable) = match self {
             Self::Jdk(major) => (jdk_version(&home, major)?, jdk_grants(&home)?, Some("JAVA_HOME")),
             Self::Maven => (maven_version(&home)?, maven_grants(&home), Some("MAVEN_HOME")),
+            Self::Maven39 => {
+                let version = maven_version(&home).filter(|version| version.starts_with("3.9."))?;
+                (version, maven_grants(&home), Some("MAVEN_HOME"))
+            }
             Self::Gradle => (gradle_version(&home)?, gradle_grants(&home), None),
             Self::Python => (python_version(&home)?, prefix_grants(&home)?, None),
             Self::Node => (node_version(&home)?, prefix_grants(&home)?, None),

@@ -11,6 +11,8 @@ pub(crate) enum Kind {
     /// Of one major version, or of any.
     Jdk(Option<u8>),
     Maven,
+    /// Its default plug-ins differ much from those of earlier versions.
+    Maven39,
     Gradle,
     Python,
     Uv,
@@ -25,6 +27,7 @@ impl Kind {
         [
             Self::Jdk(major),
             Self::Maven,
+            Self::Maven39,
             Self::Gradle,
             Self::Python,
             Self::Uv,
@@ -43,6 +46,7 @@ impl Kind {
             Self::Python => "python".into(),
             Self::Rust => "rust".into(),
             Self::Maven => "maven".into(),
+            Self::Maven39 => "maven-3.9".into(),
             Self::Gradle | Self::Uv | Self::Node | Self::Go => self.program().into(),
         }
     }
@@ -51,7 +55,7 @@ impl Kind {
     pub(crate) fn program(self) -> &'static str {
         match self {
             Self::Jdk(_) => "javac",
-            Self::Maven => "mvn",
+            Self::Maven | Self::Maven39 => "mvn",
             Self::Gradle => "gradle",
             Self::Python => "python3",
             Self::Uv => "uv",
@@ -65,7 +69,7 @@ impl Kind {
     pub(crate) fn plugins(self) -> &'static [&'static str] {
         match self {
             Self::Jdk(_) => &["java"],
-            Self::Maven => &["maven"],
+            Self::Maven | Self::Maven39 => &["maven"],
             Self::Gradle => &["gradle"],
             Self::Python => &["python"],
             Self::Uv => &["uv"],
@@ -94,6 +98,7 @@ impl Kind {
             Self::Jdk(major) => Order::parse(&format!("openjdk {}.*", major.unwrap_or(DEFAULT_JDK))),
             // These depend on any JDK, but the policy chooses which one runs them.
             Self::Maven => Ok(Order::parse("maven >=3.6.3,<4.0a0")?.without("openjdk")),
+            Self::Maven39 => Ok(Order::parse("maven 3.9.*")?.without("openjdk")),
             Self::Gradle => Ok(Order::parse("gradle")?.without("openjdk")),
             // pip brings Python, but Python need not bring pip.
             Self::Python => Order::parse("pip"),
@@ -111,6 +116,7 @@ impl Kind {
             Self::Jdk(Some(major)) => format!("install JDK {major} and set JAVA_HOME_{major} to it"),
             Self::Jdk(None) => "install a JDK and set JAVA_HOME to it".into(),
             Self::Maven => "install Maven 3.6.3 or a later 3.x and put `mvn` on PATH".into(),
+            Self::Maven39 => "install Maven 3.9 and set MAVEN_HOME to it".into(),
             _ => format!("install it and put `{}` on PATH", self.program()),
         }
     }

@@ -50,7 +50,7 @@ impl Search {
     /// The managers that may hold `kind`. Their folders need not exist.
     pub(crate) fn managers(&self, kind: Kind) -> Vec<Manager> {
         let own = match kind {
-            Kind::Jdk(_) | Kind::Maven | Kind::Gradle => vec![self.sdkman(kind)],
+            Kind::Jdk(_) | Kind::Maven | Kind::Maven39 | Kind::Gradle => vec![self.sdkman(kind)],
             Kind::Python => vec![self.pyenv(), self.uv_pythons()],
             Kind::Uv => vec![self.pyenv()],
             Kind::Node => vec![self.nvm(), self.fnm(), self.volta()],

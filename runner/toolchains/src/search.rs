@@ -70,7 +70,7 @@ impl Search {
 
     fn named_homes(&self, kind: Kind) -> impl Iterator<Item = PathBuf> {
         let variables: Vec<&str> = match kind {
-            Kind::Maven => vec!["MAVEN_HOME", "M2_HOME"],
+            Kind::Maven | Kind::Maven39 => vec!["MAVEN_HOME", "M2_HOME"],
             Kind::Gradle => vec!["GRADLE_HOME"],
             Kind::Go => vec!["GOROOT"],
             Kind::Jdk(None) => vec!["JAVA_HOME"],

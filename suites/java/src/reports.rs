@@ -16,6 +16,13 @@ pub(crate) struct Runs {
     pub(crate) skipped: u64,
 }
 
+impl Runs {
+    fn plus(self, more: Self) -> Self {
+        let (passed, failed) = (self.passed + more.passed, self.failed + more.failed);
+        Self { passed, failed, skipped: self.skipped + more.skipped }
+    }
+}
+
 /// Results by `package.Class#method`.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Results(pub(crate) BTreeMap<String, Runs>);
@@ -63,6 +70,11 @@ impl Results {
         self.0.iter().filter(|(_, runs)| runs.failed > 0).map(|(name, _)| name.as_str())
     }
 
+    /// The runs of all tests together.
+    pub(crate) fn total(&self) -> Runs {
+        self.0.values().fold(Runs::default(), |sum, runs| sum.plus(*runs))
+    }
+
     /// How many runs of the test passed, if none failed.
     pub(crate) fn passes(&self, test: &str) -> u64 {
         Some(self.of(test)).filter(|runs| runs.failed == 0).map_or(0, |runs| runs.passed)
@@ -73,11 +85,7 @@ impl Results {
             return Err(format!("there are more than {MAX_TESTS} tests"));
         }
         let runs = self.0.entry(name).or_default();
-        *runs = Runs {
-            passed: runs.passed + more.passed,
-            failed: runs.failed + more.failed,
-            skipped: runs.skipped + more.skipped,
-        };
+        *runs = runs.plus(more);
         Ok(())
     }
 }

@@ -1,4 +1,4 @@
 #!/bin/sh
 set -e
 cd {{workdir}}
-git apply --binary --whitespace=nowarn /solution/fix.patch
+cat /solution/fix.patch /solution/test.patch | git apply --binary --whitespace=nowarn

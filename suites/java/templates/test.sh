@@ -4,6 +4,6 @@
 cd {{workdir}} || exit
 reward=0
 mvn --batch-mode --no-transfer-progress -Dmaven.test.failure.ignore=true clean verify &&
-    java /tests/Verify.java {{class_version}} /tests/expected-passes.txt &&
+    python3 -I /tests/test_outputs.py &&
     reward=1
 echo "$reward" > /logs/verifier/reward.txt

@@ -1,15 +1,15 @@
 //! The built-in agent, joined to a room and its gateway.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use examroom_grader::{Fault, collect};
+use examroom_grader::{Fault, FaultKind, collect};
 use examroom_models::{Budget, Reply};
 use examroom_native::{Assignment, COPIES, Host, Settings};
 use examroom_policies::ModelRule;
 use examroom_proxy::{Call, CallError, Caller};
 use examroom_sandbox::{Command, Ending, Mount, Output, Site, interrupt};
-use examroom_suite::Workroom;
+use examroom_suite::{Persona, Workroom};
 use serde_json::Value;
 
 use super::{Brief, Conduct};
@@ -24,6 +24,8 @@ pub struct Native {
     settings: Settings,
     time: Option<Duration>,
     budget: Budget,
+    /// The suite's agent that it is, if it is one.
+    persona: Option<String>,
 }
 
 impl Native {
@@ -37,7 +39,16 @@ impl Native {
     ) -> Result<Self, Fault> {
         settings.check()?;
         harness.gateway.is_closed_to_room = true;
-        Ok(Self { rule, settings, time, budget: harness.gateway.budget })
+        Ok(Self { rule, settings, time, budget: harness.gateway.budget, persona: None })
+    }
+
+    /// The same as one of a suite's own agents.
+    pub fn playing(self, persona: Option<&str>) -> Self {
+        Self { persona: persona.map(Into::into), ..self }
+    }
+
+    fn persona<'e>(&self, exam: &'e Exam) -> Result<Persona<'e>, Fault> {
+        self.persona.as_ref().map_or(Ok(Persona::default()), |name| exam.persona(name))
     }
 }
 
@@ -61,7 +72,7 @@ impl Conduct for Native {
             ("max_tool_output_bytes", Some(it.max_tool_output.to_string())),
         ];
         let kwargs = kwargs.into_iter().filter_map(|(name, value)| Some((name.into(), value?))).collect();
-        AgentConfig { name: "native".into(), kwargs }
+        AgentConfig { name: self.persona.clone().unwrap_or("native".into()), kwargs }
     }
 
     fn model(&self) -> Option<&str> {
@@ -76,6 +87,7 @@ impl Conduct for Native {
                 exam.task.dir.display()
             )));
         }
+        self.persona(exam)?;
         exam.harness.gateway.check(&exam.setting.policy).map_err(Fault::input)
     }
 
@@ -92,15 +104,36 @@ impl Conduct for Native {
 
     fn act(&self, exam: &Exam, session: &mut Session, brief: Brief) -> Result<Ending, Fault> {
         let Brief { instruction, tools, subagents, .. } = brief;
+        let Persona { guidance, tools: more, edits } = self.persona(exam)?;
+        edits.into_iter().try_for_each(|(path, content)| write(session, &path, content))?;
+        let tools = tools.into_iter().chain(more).collect();
         let (workdir, copies) = (exam.task.workdir.clone(), copies(session.work.site)?);
         let cache_key = session.result.id.to_string();
-        let assignment =
-            Assignment { instruction, workdir, tools, subagents, copies: copies.clone(), cache_key };
+        let assignment = Assignment {
+            instruction,
+            guidance,
+            workdir,
+            tools,
+            subagents,
+            copies: copies.clone(),
+            cache_key,
+        };
         let mut host = Joint { native: self, caller: session.gateway(), session };
         let (report, ending) = examroom_native::work(&self.settings, assignment, &mut host);
         session.result.native = Some(report);
         // The room cannot write to this folder, so it need not be stopped first.
         collect(&copies, &session.recorder.path("agent/outputs")).and(ending)
+    }
+}
+
+fn write(session: &mut Session, path: &Path, feed: Vec<u8>) -> Result<(), Fault> {
+    let argv = ["/bin/sh", "-c", r#"cat > "$1""#, "write"].map(Path::new).into_iter().chain([path]);
+    let ending =
+        session.run_unrecorded(&Command { feed, ..Command::new(argv) }, &mut |_, _: &[u8]| Ok(()))?;
+    match ending {
+        Ending::Interrupted => Err(Fault::new(FaultKind::Interrupted, "interrupted")),
+        _ if ending.success() => session.print(&format!("[edited {} beforehand]\n", path.display())),
+        _ => Err(Fault::new(FaultKind::BrokenTask, format_args!("writing {path:?} for the agent {ending}"))),
     }
 }
 

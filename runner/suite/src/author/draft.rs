@@ -14,7 +14,8 @@ pub type Template = (&'static str, &'static str);
 #[derive(Debug)]
 pub struct Draft {
     tree: Tree,
-    out: PathBuf,
+    /// Its name to be, unless it has that already.
+    out: Option<PathBuf>,
     origin: [(&'static str, String); 4],
 }
 
@@ -31,18 +32,18 @@ impl Draft {
     /// Starts the task that will be `out`, with the base as its workspace.
     pub fn begin(out: &Path, revisions: &Revisions) -> Result<Self, Fault> {
         let out = std::path::absolute(out).map_err(Fault::file("create", out))?;
-        let path = out.with_file_name(format!(".examroom-task-{}", std::process::id()));
+        let name = out.file_name().unwrap_or_default().display();
+        let path = out.with_file_name(format!(".examroom-task-{}-{name:.100}", std::process::id()));
         fs::create_dir_all(path.join("environment")).map_err(Fault::file("create", &path))?;
-        let origin = [
-            ("name", revisions.name.clone()),
-            ("base_commit", revisions.base_commit.clone()),
-            ("golden_commit", revisions.golden_commit.clone()),
-            ("short_commit", revisions.golden_commit.chars().take(7).collect()),
-        ];
-        let draft = Self { tree: Tree::open(&path)?, out, origin };
+        let draft = Self { tree: Tree::open(&path)?, out: Some(out), origin: origin(revisions) };
         let options = CopyOptions { skip_git: true, ..CopyOptions::default() };
         copy_tree(&revisions.base, &path.join("environment/workspace"), &options)?;
         Ok(draft)
+    }
+
+    /// Goes on with a task that was finished earlier. What is written then stays at once.
+    pub fn reopen(task: &Path, revisions: &Revisions) -> Result<Self, Fault> {
+        Ok(Self { tree: Tree::open(task)?, out: None, origin: origin(revisions) })
     }
 
     /// Its files.
@@ -60,14 +61,27 @@ impl Draft {
 
     /// Gives it its name.
     pub fn finish(self) -> Result<(), Fault> {
-        fs::rename(self.tree.path(), &self.out).map_err(Fault::file("create", &self.out))
+        self.out
+            .iter()
+            .try_for_each(|out| fs::rename(self.tree.path(), out).map_err(Fault::file("create", out)))
     }
 }
 
 impl Drop for Draft {
     fn drop(&mut self) {
-        let _ = remove_tree(self.tree.path());
+        if self.out.is_some() {
+            let _ = remove_tree(self.tree.path());
+        }
     }
+}
+
+fn origin(revisions: &Revisions) -> [(&'static str, String); 4] {
+    [
+        ("name", revisions.name.clone()),
+        ("base_commit", revisions.base_commit.clone()),
+        ("golden_commit", revisions.golden_commit.clone()),
+        ("short_commit", revisions.golden_commit.chars().take(7).collect()),
+    ]
 }
 
 /// In one pass, since a value may look like a key.

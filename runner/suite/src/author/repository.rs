@@ -2,28 +2,33 @@
 
 use std::ffi::OsStr;
 use std::fs;
-use std::io::{self, BufRead, BufReader, Write};
+use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use super::Blobs;
 use crate::trees::Tree;
 use crate::{Fault, FaultKind, Host, printable};
 
 const MAX_FILE_BYTES: u64 = 1 << 30;
 
-pub(super) struct Repository {
-    source: String,
-    dir: PathBuf,
-    is_offline: bool,
+/// A git repository.
+#[derive(Debug)]
+pub struct Repository {
+    pub(super) source: String,
+    pub(super) dir: PathBuf,
+    pub(super) is_offline: bool,
+    /// Whether it is a kept clone that lacks most files' contents.
+    pub(super) is_partial: bool,
 }
 
 impl Repository {
-    /// Uses a local repository where it is, and clones anything else to `clone`.
-    pub(super) fn open(source: &str, clone: &Path, host: &dyn Host) -> Result<Self, Fault> {
-        let is_offline = host.is_offline();
+    /// Uses a local repository where it is, and clones anything else into the folder `scratch`.
+    pub fn open(source: &str, scratch: &Path, host: &dyn Host) -> Result<Self, Fault> {
+        let (is_offline, is_partial, clone) = (host.is_offline(), false, scratch.join("clone"));
         if let Ok(dir) = Path::new(source).canonicalize() {
-            let repository = Self { source: dir.to_string_lossy().into_owned(), dir, is_offline };
+            let repository = Self { source: dir.to_string_lossy().into_owned(), dir, is_offline, is_partial };
             output(
                 repository.git().args(["rev-parse", "--git-dir"]),
                 &format!("{source} is not a git repository"),
@@ -32,15 +37,13 @@ impl Repository {
         }
         host.note("cloning the repository");
         let mut git = git(is_offline);
-        git.args(["-c", "protocol.ext.allow=never", "clone", "--quiet", "--bare", "--"])
-            .arg(source)
-            .arg(clone);
+        git.args(["clone", "--quiet", "--bare", "--"]).arg(source).arg(&clone);
         let problem = match is_offline {
             true => "with --offline, --repo must be a repository on this machine",
             false => "--repo is neither a folder nor a URL that git can clone",
         };
         output(&mut git, problem)?;
-        Ok(Self { source: source.into(), dir: clone.to_owned(), is_offline })
+        Ok(Self { source: source.into(), dir: clone, is_offline, is_partial })
     }
 
     /// The last part of its path or URL, spelt as a task's name may be.
@@ -61,7 +64,8 @@ impl Repository {
             .unwrap_or("project".into())
     }
 
-    pub(super) fn resolve(&self, revision: &str) -> Result<String, Fault> {
+    /// The full id of a commit.
+    pub fn resolve(&self, revision: &str) -> Result<String, Fault> {
         let mut git = self.git();
         git.args(["rev-parse", "--verify", "--quiet", "--end-of-options"])
             .arg(format!("{revision}^{{commit}}"));
@@ -69,58 +73,65 @@ impl Repository {
         Ok(String::from_utf8_lossy(&id).trim().to_owned())
     }
 
+    /// What a git command that only reads prints. No argument may be hostile.
+    pub fn query(&self, arguments: &[&str]) -> Result<String, Fault> {
+        let printed = output(self.git().args(arguments), "git failed").map_err(Fault::host)?;
+        Ok(String::from_utf8_lossy(&printed).into_owned())
+    }
+
+    /// Starts to read files. A kept clone has only those that were [gathered](Self::gather).
+    pub fn blobs(&self) -> Result<Blobs, Fault> {
+        Blobs::start(self.git())
+    }
+
     /// Writes a commit's files byte for byte. Unlike `git archive`, it obeys no attribute.
     pub(super) fn export(&self, commit: &str, to: &Path) -> Result<(), Fault> {
         fs::create_dir(to).map_err(Fault::file("create", to))?;
-        let tree = Tree::open(to)?;
         let listing = output(
             self.git().args(["ls-tree", "-r", "-z", "--full-tree", commit]),
             "cannot list the commit",
         )?;
-        let mut reader = self.git();
-        let mut reader = reader
-            .args(["cat-file", "--batch"])
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .spawn()
-            .map_err(no_git)?;
-        let (Some(mut requests), Some(replies)) = (reader.stdin.take(), reader.stdout.take()) else {
-            return Err(Fault::host("git has no pipes"));
-        };
-        let mut replies = BufReader::new(replies);
-        let exported =
-            listing.split(|byte| *byte == 0).filter_map(parse_entry).try_for_each(|(mode, id, path)| {
-                if mode == "160000" {
-                    return Err(Fault::input(format_args!(
-                        "{path:?} is a submodule, and a task holds one repository's files"
-                    )));
-                }
-                let content = writeln!(requests, "{id}").and_then(|()| read_blob(&mut replies));
-                let content = content.map_err(|cause| {
-                    Fault::input(format_args!("cannot read {path:?} from the repository: {cause}"))
-                })?;
-                match mode {
-                    "120000" => tree.symlink(path, OsStr::from_bytes(&content).as_ref())?,
-                    _ => tree.write(path, &content, mode == "100755")?,
-                }
-                Ok(())
-            });
-        drop((requests, replies));
-        reader.wait().map_err(no_git)?;
-        exported
+        let entries = Vec::from_iter(listing.split(|byte| *byte == 0).filter_map(parse_entry));
+        if let Some((.., path)) = entries.iter().find(|(mode, ..)| *mode == "160000") {
+            return Err(Fault::input(format_args!(
+                "{path:?} is a submodule, and a task holds one repository's files"
+            )));
+        }
+        self.gather(entries.iter().map(|(_, id, _)| *id))?;
+        let (tree, mut blobs) = (Tree::open(to)?, self.blobs()?);
+        for (mode, id, path) in entries {
+            let lost = || {
+                Fault::input(format_args!(
+                    "the repository lacks the content of {path:?}, or it is over 1 GiB"
+                ))
+            };
+            let content = blobs.read(id, MAX_FILE_BYTES)?.ok_or_else(lost)?;
+            match mode {
+                "120000" => tree.symlink(path, OsStr::from_bytes(&content).as_ref())?,
+                _ => tree.write(path, &content, mode == "100755")?,
+            }
+        }
+        Ok(())
     }
 
-    fn git(&self) -> Command {
+    pub(super) fn git(&self) -> Command {
         let mut git = git(self.is_offline);
-        git.current_dir(&self.dir).env_remove("GIT_DIR").args(["-c", "core.fsmonitor=false"]);
+        git.current_dir(&self.dir).envs(self.is_partial.then_some(("GIT_NO_LAZY_FETCH", "1")));
         git
     }
 }
 
 /// Even a read may dial: a partial clone fetches the files that it lacks.
-fn git(is_offline: bool) -> Command {
+pub(super) fn git(is_offline: bool) -> Command {
     let mut git = Command::new("git");
-    git.envs(is_offline.then_some(("GIT_ALLOW_PROTOCOL", "file")));
+    git.env("LC_ALL", "C").env_remove("GIT_DIR").envs(is_offline.then_some(("GIT_ALLOW_PROTOCOL", "file")));
+    let settings = [
+        "core.fsmonitor=false",
+        "core.hooksPath=/dev/null",
+        "protocol.ext.allow=never",
+        "maintenance.auto=false",
+    ];
+    git.args(settings.into_iter().flat_map(|setting| ["-c", setting]));
     git
 }
 
@@ -131,24 +142,6 @@ fn parse_entry(line: &[u8]) -> Option<(&str, &str, &Path)> {
     Some((fields.next()?, fields.nth(1)?, OsStr::from_bytes(&line[tab + 1..]).as_ref()))
 }
 
-/// `ID blob SIZE`, a newline, the content, and a newline.
-fn read_blob(replies: &mut impl BufRead) -> io::Result<Vec<u8>> {
-    let mut header = String::new();
-    replies.read_line(&mut header)?;
-    let size: u64 = header
-        .split_whitespace()
-        .nth(2)
-        .and_then(|size| size.parse().ok())
-        .ok_or(io::Error::other("its content is missing"))?;
-    if size > MAX_FILE_BYTES {
-        return Err(io::Error::other("it is over the limit of 1 GiB"));
-    }
-    let mut content = vec![0; size as usize];
-    replies.read_exact(&mut content)?;
-    replies.read_exact(&mut [0])?;
-    Ok(content)
-}
-
 fn output(git: &mut Command, problem: &str) -> Result<Vec<u8>, Fault> {
     let output = git.stdin(Stdio::null()).output().map_err(no_git)?;
     if output.status.success() {
@@ -156,9 +149,10 @@ fn output(git: &mut Command, problem: &str) -> Result<Vec<u8>, Fault> {
     }
     let said = String::from_utf8_lossy(&output.stderr);
     let said = said.lines().next().map(|line| format!(": {}", printable(line))).unwrap_or_default();
-    Err(Fault::input(format_args!("{problem}{said}")))
+    let kind = if output.status.code().is_some() { FaultKind::BadInput } else { FaultKind::Host };
+    Err(Fault::new(kind, format_args!("{problem}{said}")))
 }
 
-fn no_git(cause: io::Error) -> Fault {
+pub(super) fn no_git(cause: io::Error) -> Fault {
     Fault::new(FaultKind::Toolchain, format_args!("cannot run git: {cause}; install it"))
 }

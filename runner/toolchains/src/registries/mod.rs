@@ -23,8 +23,9 @@ impl Toolchains {
         let search = &self.search;
         let configured = match kind {
             RegistryKind::Maven => {
-                let maven =
-                    self.tool("maven", chosen).ok_or("there is no Maven to ask for its repository")?;
+                // The operator's own comes first, since a mirror may be set in its installation.
+                let maven = self.tool("maven", chosen).or_else(|| self.tool("maven-3.9", chosen));
+                let maven = maven.ok_or("there is no Maven to ask for its repository")?;
                 return Ok(vec![search.maven_repository(&maven).map_err(|error| error.to_string())?]);
             }
             RegistryKind::Apt => return defaults::apt_archives(search),

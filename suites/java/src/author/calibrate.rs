@@ -1,195 +1,265 @@
 //! Builds both sides of a migration, and derives requirements that the reference itself meets.
 
 use std::collections::BTreeSet;
-use std::fs;
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::fmt::Display;
+use std::path::Path;
 
 use examroom_suite::trees::{Patch, Tree};
-use examroom_suite::{Candidate, Fault, FaultKind, Host, Rooms, printable};
+use examroom_suite::{Candidate, Fault, FaultKind, printable};
+use serde::{Deserialize, Serialize};
 
-use super::WORKDIR;
+use super::bundle::Origin;
+use super::runs::Runs;
 use super::test_files::TestFiles;
-use crate::build::{Build, modules};
-use crate::judge::{Evidence, MigrationJudge, Unreached, some_of};
+use super::{Tier, Workshop, check_registries};
+use crate::build::Build;
+use crate::measure::{Evidence, Rig, Unreached};
+use crate::project::modules;
 use crate::reports::{Results, split};
-use crate::requirements::{Requirements, VERSION};
-use crate::{SOURCE_JDK, TARGET_JDK, policy, tamper};
+use crate::requirements::{Gates, Requirements, VERSION};
+use crate::text::some_of;
+use crate::{SOURCE_JDK, TARGET_JDK};
 
-pub(super) const BUILD_TIME: Duration = Duration::from_secs(1800);
-/// After this many builds, no base test that the reference changed is trusted.
-const MAX_ROUNDS: usize = 6;
+/// What Maven says of failures that neither a plant nor JaCoCo can cause.
+const OWN_FAULTS: [&str; 4] =
+    ["Could not resolve", "Non-resolvable", "Non-parseable", ":compile (default-compile)"];
 
-pub(super) fn measure(base: &Path, reference: &Patch, host: &dyn Host) -> Result<Requirements, Fault> {
-    let (old_rooms, new_rooms) = (host.rooms(&policy(SOURCE_JDK))?, host.rooms(&policy(TARGET_JDK))?);
-    let tree = Tree::open_as_is(base)?;
-    let requirements = Requirements {
-        version: VERSION,
-        source_jdk: SOURCE_JDK,
-        target_jdk: TARGET_JDK,
-        modules: modules(&tree)?.into_iter().collect(),
-        ..Requirements::default()
-    };
-    let judge = MigrationJudge { requirements, time: Some(BUILD_TIME) };
-    let mut calibration =
-        Calibration { host, base, reference, rooms: &*new_rooms, files: TestFiles::read(&tree)?, judge };
-
-    host.note(&format!("building the base on JDK {SOURCE_JDK}"));
-    let logs = log_folder(host, "base")?;
-    let candidate = Candidate::new(base, None, WORKDIR.as_ref(), &*old_rooms, &logs);
-    let before = Build::run(&candidate.bench()?, "build.log", Some(BUILD_TIME))?;
-    if let Some(why) = before.fault() {
-        return Err(unfit(&format!("the base does not build on JDK {SOURCE_JDK}: {why}"), &logs));
-    }
-    host.note(&format!("building the reference on JDK {TARGET_JDK}"));
-    let after = calibration.build_reference(&before.tests)?;
-    calibration.require(&before.tests, &after.tests)?;
-    calibration.find_trusted_tests()?;
-    Ok(calibration.judge.requirements)
+/// A migration to measure.
+pub(crate) struct Subject<'a> {
+    /// The base's files, with one commit.
+    pub(crate) base: &'a Path,
+    pub(crate) reference: Option<&'a Patch>,
+    pub(crate) origin: &'a Origin,
+    pub(crate) logs: &'a Path,
+    /// What its notes begin with.
+    pub(crate) label: &'a str,
+    /// Whether a test may always fail, if it is no test that the reference breaks.
+    pub(crate) sets_aside_failures: bool,
 }
 
-struct Calibration<'a> {
-    host: &'a dyn Host,
-    base: &'a Path,
-    reference: &'a Patch,
-    rooms: &'a dyn Rooms,
-    files: TestFiles,
-    judge: MigrationJudge,
+/// How far each side got, which is known even if no task comes of them.
+#[derive(Debug, Default)]
+pub(crate) struct Tallies {
+    pub(crate) base: Option<Tally>,
+    pub(crate) reference: Option<Tally>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Tally {
+    pub(crate) executed: u64,
+    skipped: u64,
+    failed: u64,
+    pub(super) coverage: Option<f64>,
+    detail: String,
+}
+
+pub(super) struct Calibration<'a> {
+    pub(super) workshop: &'a Workshop<'a>,
+    pub(super) subject: &'a Subject<'a>,
+    pub(super) files: TestFiles,
+    pub(super) requirements: Requirements,
+}
+
+impl Workshop<'_> {
+    /// A migration that cannot be a task is [`FaultKind::BrokenTask`], with the ledger's reason as its first line.
+    pub(crate) fn calibrate(&self, subject: &Subject, tallies: &mut Tallies) -> Result<Requirements, Fault> {
+        let tree = Tree::open_as_is(subject.base)?;
+        let gates = Gates {
+            plants_probe: true,
+            test_count: subject.origin.facts.tests.and_then(|count| count.try_into().ok()),
+            versions: self.table.clone(),
+            ..Gates::default()
+        };
+        let requirements = Requirements {
+            version: VERSION,
+            source_jdk: SOURCE_JDK,
+            target_jdk: TARGET_JDK,
+            modules: modules(&tree)?.into_iter().collect(),
+            gates: Some(gates),
+            ..Requirements::default()
+        };
+        let mut calibration =
+            Calibration { workshop: self, subject, files: TestFiles::read(&tree)?, requirements };
+        calibration.measure(tallies)?;
+        calibration.gates().needs_latest = self.options.tier == Tier::Maximal;
+        Ok(calibration.requirements)
+    }
 }
 
 impl Calibration<'_> {
-    /// Builds the reference with its own tests, and keeps the plants that work on it.
-    fn build_reference(&mut self, before: &Results) -> Result<Build, Fault> {
-        let logs = log_folder(self.host, "reference")?;
-        let candidate = Candidate::new(self.base, Some(self.reference), WORKDIR.as_ref(), self.rooms, &logs);
-        let passing = before.0.keys().map(String::as_str).filter(|test| before.passes(test) > 0);
-        let bench = candidate.bench()?;
-        let mut places = self.files.places_to_plant(passing, &self.judge.requirements.modules);
-        places.retain(|path| bench.tree().read_prefix(path, 0).is_ok_and(|found| found.is_some()));
-        self.judge.requirements.plant_beside = places;
+    fn measure(&mut self, tallies: &mut Tallies) -> Result<(), Fault> {
+        let (workshop, Subject { base, reference, logs, .. }) = (self.workshop, self.subject);
+        let (base_logs, reference_logs, runs) =
+            (logs.join("base"), logs.join("reference"), workshop.options.runs);
+        let old = workshop.candidate(base, None, &base_logs)?;
+        self.note(format_args!("building the base on JDK {SOURCE_JDK}"));
+        let first = self.settle(&old, &mut tallies.base)?;
+        let mut before = Runs(vec![first.build.tests.clone()]);
+        self.repeat(&old, &mut before, runs)?;
+        self.set_aside("base commit", &before, &base_logs)?;
+        let base_marks = self.marks(&old, &first, &mut tallies.base)?;
+        self.requirements.plant_beside =
+            self.files.places_to_plant(before.passing(), &self.requirements.modules);
 
-        let mut evidence = self.judge.build(&candidate, bench, Unreached::GiveUp)?;
-        if evidence.build.fault().is_some() && !evidence.plants.is_empty() {
-            // A style check may have refused a plant.
-            self.judge.requirements.plant_beside.clear();
-            evidence = self.judge.build(&candidate, candidate.bench()?, Unreached::GiveUp)?;
+        let Some(patch) = reference else {
+            self.settle(&old, &mut None)?;
+            self.require(&before, &before, &base_logs)?;
+            return self.set_gates([&old, &old], [&base_marks, &base_marks]);
+        };
+        let new = workshop.candidate(base, Some(patch), &reference_logs)?;
+        let bench = new.bench()?;
+        self.requirements
+            .plant_beside
+            .retain(|path| bench.tree().read_prefix(path, 0).is_ok_and(|it| it.is_some()));
+        self.note(format_args!("building the reference on JDK {TARGET_JDK}"));
+        let mut after = Runs(vec![own_tests(&self.settle(&new, &mut tallies.reference)?)]);
+        // The verdict on it is one more run. A failure is believed only when it comes again.
+        let is_failing = after.failing().difference(&self.requirements.set_aside).next().is_some();
+        self.repeat(&new, &mut after, (runs - 1).max(if is_failing { 2 } else { 1 }))?;
+        if let Some(broken) = some_of(after.failing().iter().filter(|test| before.passes(test) > 0)) {
+            return Err(own_tests_fail("golden migration", &after, &broken, &reference_logs));
         }
-        let Evidence { mut build, plants, confirmed } = evidence;
-        if let Some(why) = build.fault() {
-            return Err(unfit(&format!("the reference does not build on JDK {TARGET_JDK}: {why}"), &logs));
-        }
-        if confirmed.is_empty() {
-            self.host.note("warning: this build runs no planted test, so forged reports will not be noticed");
-        }
-        self.judge.requirements.plant_beside = confirmed.into_iter().map(|plant| plant.beside).collect();
-        build.tests.0.retain(|test, _| !plants.iter().any(|plant| plant.owns(test)));
-        Ok(build)
+        self.set_aside("golden migration", &after, &reference_logs)?;
+        self.require(&before, &after, &reference_logs)?;
+        let evidence = self.trust_tests(&new, &bench, patch)?;
+        let marks = self.marks(&new, &evidence, &mut tallies.reference)?;
+        self.gates().classes_agree = evidence.misfits.is_empty();
+        self.set_gates([&old, &new], [&base_marks, &marks])
     }
 
-    fn require(&mut self, before: &Results, after: &Results) -> Result<(), Fault> {
-        let logs = self.host.logs().join("reference");
-        let requirements = &mut self.judge.requirements;
-        let passes = before.0.keys().map(|test| (test.clone(), before.passes(test).min(after.passes(test))));
-        requirements.required = passes.filter(|(_, runs)| *runs > 0).collect();
-        if requirements.required.is_empty() {
-            return Err(unfit(
-                "no test passes on both the base and the reference, so nothing could check a migration",
-                &logs,
-            ));
-        }
-        if let Some(broken) = some_of(after.failing().filter(|test| before.passes(test) > 0)) {
-            return Err(unfit(&format!("the reference breaks tests that pass on the base: {broken}"), &logs));
-        }
-        requirements.set_aside = before.failing().chain(after.failing()).map(str::to_owned).collect();
-        if let Some(named) = some_of(&requirements.set_aside) {
-            self.host.note(&format!(
-                "set aside, since they fail in a room with no patch to blame: {}",
-                printable(&named)
-            ));
-        }
-
-        for test in requirements.required.keys() {
-            for file in self.files.declaring(test) {
-                requirements.guarded.entry(file.clone()).or_default().insert(split(test).1.into());
+    /// Builds a side, and gives up whatever of ours it cannot bear: the agent, the probes, and then the plants.
+    fn settle<'c>(
+        &mut self,
+        side: &'c Candidate<'c>,
+        tally: &mut Option<Tally>,
+    ) -> Result<Evidence<'c>, Fault> {
+        let may_be_ours = |build: &Build| !OWN_FAULTS.iter().any(|words| build.run.tail.contains(words));
+        let mut evidence = self.build(side, "build")?;
+        let trouble = self.trouble(&evidence);
+        if trouble != Default::default() && evidence.has_our_agent && may_be_ours(&evidence.build) {
+            self.gates().coverage_apart = true;
+            let plain = self.build(side, "build-without-jacoco")?;
+            match self.trouble(&plain) == trouble {
+                true => self.gates().coverage_apart = false,
+                false => evidence = plain,
             }
         }
-        // What the project's own authors did to a test is not tampering.
-        let candidate = Candidate::new(self.base, Some(self.reference), WORKDIR.as_ref(), self.rooms, &logs);
-        for allowed in tamper::find(&requirements.guarded, &candidate.base()?, candidate.bench()?.tree())? {
-            requirements.guarded.entry(allowed.file).or_default().remove(&allowed.method);
+        while evidence.build.fault().is_some() && !evidence.plants.is_empty() && may_be_ours(&evidence.build)
+        {
+            let had_probes = std::mem::take(&mut self.gates().plants_probe);
+            self.requirements.plant_beside.retain(|_| had_probes);
+            evidence =
+                self.build(side, if had_probes { "build-without-probes" } else { "build-without-plants" })?;
         }
-        requirements.guarded.retain(|_, methods| !methods.is_empty());
-        Ok(())
+        self.gates().coverage_apart |= !evidence.has_our_agent;
+        let (total, fault) = (own_tests(&evidence).total(), evidence.build.fault());
+        let (executed, detail) = (total.passed + total.failed, fault.clone().unwrap_or_default());
+        *tally =
+            Some(Tally { executed, skipped: total.skipped, failed: total.failed, coverage: None, detail });
+        if let Some(why) = fault.or((executed == 0).then(|| "no test ran".into())) {
+            let (name, jdk) =
+                side.patch().map_or(("base commit", SOURCE_JDK), |_| ("golden migration", TARGET_JDK));
+            return Err(unfit(format_args!("{name} does not test on JDK {jdk}: {why}"), side.logs()));
+        }
+        self.requirements.plant_beside =
+            evidence.confirmed.iter().map(|plant| plant.beside.clone()).collect();
+        Ok(evidence)
     }
 
-    /// Puts all of the base's tests back over the reference, and gives up those that fail there until the
-    /// real verdict is a pass.
-    fn find_trusted_tests(&mut self) -> Result<(), Fault> {
-        let mut changed = BTreeSet::new();
-        let mut trusted = self.files.all.clone();
-        for (path, kind) in self.reference.changes().filter(|(path, _)| self.files.all.contains(*path)) {
-            match kind {
-                examroom_suite::trees::ChangeKind::Deleted => trusted.remove(path),
-                _ => changed.insert(path.to_owned()),
-            };
-        }
-        for round in 1.. {
-            self.host.note(&format!(
-                "grading the reference, with {} of the test files that it changed put back",
-                changed.len()
-            ));
-            self.judge.requirements.trusted = trusted.clone();
-            let logs = log_folder(self.host, &format!("check-{round}"))?;
-            let candidate =
-                Candidate::new(self.base, Some(self.reference), WORKDIR.as_ref(), self.rooms, &logs);
-            let (verdict, evidence) = self.judge.examine(&candidate)?;
-            let Some(failure) = verdict.failure else { break };
-            let Some(evidence) = evidence.filter(|_| !changed.is_empty()) else {
-                return Err(unfit(
-                    &format!("the reference does not meet the verdict: {}", failure.detail),
-                    &logs,
-                ));
-            };
-            let culprits =
-                if round < MAX_ROUNDS { self.culprits(&evidence, &changed) } else { changed.clone() };
-            changed.retain(|path| !culprits.contains(path));
-            trusted.retain(|path| !culprits.contains(path));
+    /// Whether the build failed, and which tests did.
+    fn trouble(&self, evidence: &Evidence) -> (bool, BTreeSet<String>) {
+        let tests = own_tests(evidence);
+        let failing = tests.failing().filter(|test| !self.requirements.set_aside.contains(*test));
+        (evidence.build.fault().is_some(), failing.map(Into::into).collect())
+    }
+
+    fn repeat<'c>(&self, side: &'c Candidate<'c>, runs: &mut Runs, until: u8) -> Result<(), Fault> {
+        for number in runs.0.len() + 1..=until.into() {
+            let evidence = self.build(side, &format!("build-{number}"))?;
+            if let Some(why) = evidence.build.fault() {
+                return Err(unfit(format_args!("the build is flaky: in run {number}, {why}"), side.logs()));
+            }
+            runs.0.push(own_tests(&evidence));
         }
         Ok(())
     }
 
-    /// The changed files that the failure points at; failing that, the changed helpers; failing that, all.
-    fn culprits(
-        &self,
-        Evidence { build, plants, .. }: &Evidence,
-        changed: &BTreeSet<PathBuf>,
-    ) -> BTreeSet<PathBuf> {
-        let missing = self.judge.missing_tests(build).filter(|_| build.run.ending.success());
-        let tests = self.judge.unexpected_failures(build, plants).chain(missing);
-        let blamed: BTreeSet<_> =
-            tests.flat_map(|test| self.files.of_class(test).chain(self.files.declaring(test))).collect();
-        let errors: Vec<_> = build.run.tail.lines().filter(|line| line.starts_with("[ERROR]")).collect();
-        let fails_to_compile =
-            |path: &Path| errors.iter().any(|line| line.contains(&format!("{WORKDIR}/{}:", path.display())));
+    fn build<'c>(&self, side: &'c Candidate<'c>, name: &str) -> Result<Evidence<'c>, Fault> {
+        let evidence = self.rig(side).build(side.bench()?, name, Unreached::GiveUp)?;
+        check_registries(side, &evidence.build).map(|()| evidence)
+    }
 
-        let named = |path: &&PathBuf| blamed.contains(path) || fails_to_compile(path);
-        let helpers = |path: &&PathBuf| !self.judge.requirements.guarded.contains_key(*path);
-        let choices: [&dyn Fn(&&PathBuf) -> bool; 2] = [&named, &helpers];
-        let mut sets =
-            choices.into_iter().map(|choice| changed.iter().filter(choice).cloned().collect::<BTreeSet<_>>());
-        sets.find(|set| !set.is_empty()).unwrap_or_else(|| changed.clone())
+    fn set_aside(&mut self, side: &str, runs: &Runs, logs: &Path) -> Result<(), Fault> {
+        let failing = &runs.failing() - &self.requirements.set_aside;
+        match some_of(&failing) {
+            Some(named) if !self.subject.sets_aside_failures => {
+                return Err(own_tests_fail(side, runs, &named, logs));
+            }
+            Some(named) => {
+                self.note(format_args!("set aside, since they fail with no patch to blame: {named}"))
+            }
+            None => {}
+        }
+        self.requirements.set_aside.extend(failing);
+        self.set_aside_flaky(runs.flaky());
+        Ok(())
+    }
+
+    pub(super) fn set_aside_flaky(&mut self, tests: BTreeSet<String>) {
+        some_of(&tests).inspect(|named| self.note(format_args!("set aside as flaky: {named}")));
+        self.requirements.required.retain(|test, _| !tests.contains(test));
+        self.requirements.set_aside.extend(tests.iter().cloned());
+        self.requirements.flaky.extend(tests);
+    }
+
+    fn require(&mut self, before: &Runs, after: &Runs, logs: &Path) -> Result<(), Fault> {
+        let passes =
+            before.passing().map(|test| (test.to_owned(), before.passes(test).min(after.passes(test))));
+        self.requirements.required = passes.filter(|(_, runs)| *runs > 0).collect();
+        if self.requirements.required.is_empty() {
+            return Err(unfit("no test passes on both sides: nothing could check a migration", logs));
+        }
+        if self.requirements.plant_beside.is_empty() {
+            self.note("warning: this build runs no planted test, so forged reports will not be noticed");
+        }
+        for test in self.requirements.required.keys() {
+            for file in self.files.declaring(test) {
+                self.requirements.guarded.entry(file.clone()).or_default().insert(split(test).1.into());
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn rig<'c>(&self, candidate: &'c Candidate<'c>) -> Rig<'_, 'c> {
+        let (time, jacoco) = (Some(self.subject.origin.build_time()), self.workshop.jacoco.as_ref());
+        Rig { candidate, requirements: &self.requirements, time, jacoco }
+    }
+
+    pub(super) fn gates(&mut self) -> &mut Gates {
+        self.requirements.gates.get_or_insert_default()
+    }
+
+    pub(super) fn note(&self, message: impl Display) {
+        self.workshop.host.note(&format!("{}{message}", self.subject.label));
     }
 }
 
-fn log_folder(host: &dyn Host, name: &str) -> Result<PathBuf, Fault> {
-    let folder = host.logs().join(name);
-    fs::create_dir_all(&folder).map_err(Fault::file("create", &folder))?;
-    Ok(folder)
+/// The results but for the plants'.
+fn own_tests(Evidence { build, plants, .. }: &Evidence) -> Results {
+    let mut tests = build.tests.clone();
+    tests.0.retain(|test, _| !plants.iter().any(|plant| plant.owns(test)));
+    tests
 }
 
-fn unfit(why: &str, logs: &Path) -> Fault {
-    let (why, logs) = (printable(why), logs.display());
+fn own_tests_fail(side: &str, runs: &Runs, named: &str, logs: &Path) -> Fault {
+    let (failed, all) = (runs.failing().len(), runs.0.first().map_or(0, |tests| tests.0.len()));
+    unfit(format_args!("{side}'s own tests fail ({failed} of {all}): {named}"), logs)
+}
+
+pub(super) fn unfit(why: impl Display, logs: &Path) -> Fault {
     let advice =
         "If a download was refused, `examroom audit` names it, and a registry rule in --policy allows it.";
+    let (why, logs) = (printable(&why.to_string()).into_owned(), logs.display());
     Fault::new(FaultKind::BrokenTask, format_args!("{why}\nMaven's log is in {logs}. {advice}"))
 }

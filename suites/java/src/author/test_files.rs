@@ -6,15 +6,16 @@ use std::path::{Path, PathBuf};
 use examroom_suite::Fault;
 use examroom_suite::trees::{Kind, Tree};
 
-use crate::build::MAX_ENTRIES;
-use crate::plant::naming;
+use crate::measure::naming;
+use crate::project::MAX_ENTRIES;
 use crate::reports::split;
 use crate::source::Outline;
 
 pub(super) struct TestFiles {
     /// Every regular file under a `src/test`, and every Java source outside `src/main` that has tests.
     pub(super) all: BTreeSet<PathBuf>,
-    outlines: BTreeMap<PathBuf, Outline>,
+    /// The Java sources among them.
+    pub(super) outlines: BTreeMap<PathBuf, Outline>,
     by_simple_name: BTreeMap<String, Vec<PathBuf>>,
 }
 
@@ -92,6 +93,6 @@ impl TestFiles {
     }
 }
 
-fn stem(path: &Path) -> String {
+pub(super) fn stem(path: &Path) -> String {
     path.file_stem().unwrap_or_default().to_string_lossy().into_owned()
 }

@@ -9,6 +9,7 @@ pub(super) enum Token {
     Word(String),
     /// A number, a string or a character.
     Literal,
+    TextBlock,
     Symbol(char),
 }
 
@@ -24,15 +25,16 @@ impl Token {
         match self {
             Self::Word(word) => word == text,
             Self::Symbol(symbol) => text.chars().eq([*symbol]),
-            Self::Literal => false,
+            Self::Literal | Self::TextBlock => false,
         }
     }
 }
 
-pub(super) fn tokens(source: &str) -> Vec<Token> {
-    let source = without_unicode_escapes(source);
+/// The tokens, and the offset in `source` at which each begins.
+pub(super) fn tokens(source: &str) -> (Vec<Token>, Vec<usize>) {
+    let (source, shifts) = without_unicode_escapes(source);
     let mut rest = source.as_str();
-    let mut tokens = Vec::new();
+    let (mut tokens, mut offsets) = (Vec::new(), Vec::new());
     while let Some(first) = rest.chars().next() {
         let is_word = |c: char| c.is_alphanumeric() || c == '_' || c == '$';
         let (token, length) = if rest.starts_with("//") {
@@ -40,7 +42,10 @@ pub(super) fn tokens(source: &str) -> Vec<Token> {
         } else if let Some(comment) = rest.strip_prefix("/*") {
             (None, comment.find("*/").map_or(rest.len(), |end| end + 4))
         } else if let Some(quote) = ["\"\"\"", "\"", "'"].into_iter().find(|quote| rest.starts_with(quote)) {
-            (Some(Token::Literal), quoted_length(rest, quote))
+            (
+                Some(if quote.len() > 1 { Token::TextBlock } else { Token::Literal }),
+                quoted_length(rest, quote),
+            )
         } else if is_word(first) {
             let length = rest.find(|c| !is_word(c)).unwrap_or(rest.len());
             (
@@ -54,10 +59,15 @@ pub(super) fn tokens(source: &str) -> Vec<Token> {
         } else {
             ((!first.is_whitespace()).then_some(Token::Symbol(first)), first.len_utf8())
         };
-        tokens.extend(token);
+        if let Some(token) = token {
+            let at = source.len() - rest.len();
+            let shift = shifts[..shifts.partition_point(|(after, _)| *after <= at)].last();
+            offsets.push(at + shift.map_or(0, |(_, shift)| *shift));
+            tokens.push(token);
+        }
         rest = &rest[length..];
     }
-    tokens
+    (tokens, offsets)
 }
 
 fn quoted_length(text: &str, quote: &str) -> usize {
@@ -72,8 +82,10 @@ fn quoted_length(text: &str, quote: &str) -> usize {
 }
 
 /// The compiler expands `\uXXXX` before anything else, so one can open a comment or spell an annotation.
-fn without_unicode_escapes(source: &str) -> String {
-    let (mut plain, mut rest) = (String::with_capacity(source.len()), source);
+///
+/// It also gives each offset of the new text from which the old one is further ahead, and by how much.
+fn without_unicode_escapes(source: &str) -> (String, Vec<(usize, usize)>) {
+    let (mut plain, mut rest, mut shifts) = (String::with_capacity(source.len()), source, Vec::new());
     while let Some((before, after)) = rest.split_once('\\') {
         plain.push_str(before);
         let digits = after.trim_start_matches('u');
@@ -89,6 +101,7 @@ fn without_unicode_escapes(source: &str) -> String {
         };
         plain.push_str(&text);
         rest = skipped;
+        shifts.extend(code.map(|_| (plain.len(), source.len() - rest.len() - plain.len())));
     }
-    plain + rest
+    (plain + rest, shifts)
 }

@@ -2,15 +2,20 @@
 
 mod body;
 mod lexer;
+mod roll;
 
+use std::collections::BTreeSet;
+use std::ops::Range;
 use std::path::Path;
 
 pub(crate) use body::Body;
 use examroom_suite::trees::{self, Tree};
 
 use self::lexer::Token;
+pub(crate) use self::roll::roll_call;
+use crate::text::same_offsets;
 
-const MAX_BYTES: u64 = 16 << 20;
+pub(crate) const MAX_BYTES: u64 = 16 << 20;
 const TEST_ANNOTATIONS: [&str; 7] =
     ["Test", "ParameterizedTest", "RepeatedTest", "TestFactory", "TestTemplate", "Theory", "Property"];
 
@@ -33,6 +38,8 @@ pub(crate) struct Method {
     /// Whether an annotation on it, or on a type around it, can keep it from running.
     pub(crate) disabled: bool,
     pub(crate) body: Body,
+    /// The bytes of its body, from its opening brace up to its closing one.
+    pub(crate) span: Range<usize>,
 }
 
 /// What has been read of one member, up to its body or its semicolon.
@@ -49,11 +56,18 @@ struct Declaration<'a> {
 impl Outline {
     /// `None` if the file is absent.
     pub(crate) fn read(tree: &Tree, path: &Path) -> Result<Option<Self>, trees::Error> {
-        Ok(tree.read(path, MAX_BYTES)?.map(|bytes| Self::parse(&String::from_utf8_lossy(&bytes))))
+        Ok(tree.read(path, MAX_BYTES)?.map(|bytes| Self::parse(&same_offsets(&bytes))))
+    }
+
+    /// Its method of this name, unless it has several.
+    pub(crate) fn only(&self, name: &str) -> Option<&Method> {
+        let mut named = self.methods.iter().filter(|method| method.name == name);
+        named.next().filter(|_| named.next().is_none())
     }
 
     pub(crate) fn parse(source: &str) -> Self {
-        let tokens = lexer::tokens(source);
+        let (tokens, offsets) = lexer::tokens(source);
+        let offset = |token: usize| offsets.get(token).copied().unwrap_or(source.len());
         let mut outline = Self { header: header(source).into(), ..Self::default() };
         // For each type that is open, whether it is disabled.
         let mut types: Vec<bool> = Vec::new();
@@ -77,13 +91,14 @@ impl Outline {
                         types.push(disabled);
                         continue;
                     }
-                    let (body, after) = split_group(rest, '{', '}');
+                    let (first, (body, after)) = (tokens.len() - rest.len(), split_group(rest, '{', '}'));
                     rest = after;
                     outline.methods.extend(member.method.map(|name| Method {
                         name: name.into(),
                         marked_as_test: member.annotations.iter().any(|name| TEST_ANNOTATIONS.contains(name)),
                         disabled,
                         body: Body::measure(body),
+                        span: offset(first - 1)..offset(first + body.len()),
                     }));
                 }
                 Token::Symbol('}') => {
@@ -98,7 +113,7 @@ impl Outline {
                     _ => {}
                 },
                 Token::Word(word) => declaration.words.push(word),
-                Token::Symbol(_) | Token::Literal => {}
+                Token::Symbol(_) | Token::Literal | Token::TextBlock => {}
             }
         }
         outline
@@ -140,6 +155,11 @@ impl<'a> Declaration<'a> {
             .filter(move |word| !is_keyword(word))
             .map(|word| (*word).into())
     }
+}
+
+/// The identifiers and keywords of a source.
+pub(crate) fn words(source: &str) -> BTreeSet<String> {
+    lexer::tokens(source).0.iter().filter_map(Token::word).map(Into::into).collect()
 }
 
 /// Splits what follows an opening bracket at the bracket that closes it.
@@ -211,6 +231,11 @@ mod tests {
         fn any_text_can_be_outlined(source in r#"([{}()@;="'\\/*.é\n ]|\\u00[0-9a-f]{2}|class |"""|a){0,60}"#) {
             let outline = Outline::parse(&source);
             proptest::prop_assert!(source.starts_with(&outline.header));
+            for method in outline.methods {
+                let opens = source[method.span].starts_with(['{', '\\']);
+                proptest::prop_assert!(opens);
+            }
+            roll_call(&source);
         }
     }
 }

@@ -9,7 +9,7 @@ use examroom_sandbox::interrupt;
 
 /// Performs each job, which gets its number, and returns the results in the jobs' order. An interrupt
 /// leaves out those that have not begun.
-pub(super) fn in_parallel<J: Send, R: Send>(
+pub fn in_parallel<J: Send, R: Send>(
     jobs: Vec<J>,
     concurrency: NonZeroUsize,
     perform: impl Fn(usize, J) -> R + Sync,
@@ -34,7 +34,7 @@ pub(super) fn in_parallel<J: Send, R: Send>(
 }
 
 /// Fails if jobs may have been left out.
-pub(super) fn check_all_done() -> Result<(), Fault> {
+pub fn check_all_done() -> Result<(), Fault> {
     match interrupt::requested() {
         true => Err(Fault::new(FaultKind::Interrupted, "interrupted")),
         false => Ok(()),

@@ -23,19 +23,33 @@ pub(crate) struct Plant {
 }
 
 impl Plant {
-    /// Writes it beside a test of the tree, for the same test framework.
-    pub(crate) fn place(base: &Tree, tree: &Tree, beside: &Path) -> Result<Self, Fault> {
+    /// Writes it beside a test of the tree, for the same test framework. One that `probes` fails by the framework's
+    /// own assertion, and has what compiles differently for each version of Java.
+    pub(crate) fn place(base: &Tree, tree: &Tree, beside: &Path, probes: bool) -> Result<Self, Fault> {
         let original = Outline::read(base, beside)?.unwrap_or_default();
         let current = Outline::read(tree, beside)?.unwrap_or_default();
         let name = class_name(&beside.file_stem().unwrap_or_default().to_string_lossy());
         let (passing, failing) = (format!("test{}", word()), format!("test{}", word()));
-        let (import, annotation, extends) = framework(&current);
+        let Framework { import, assertions, is_annotated } = framework(&current);
+        let (annotation, extends) =
+            if is_annotated { ("    @Test\n", "") } else { ("", " extends TestCase") };
         let package =
             original.package.as_ref().map(|package| format!("package {package};\n\n")).unwrap_or_default();
-        let mut methods = [(&passing, "new Object().toString();"), (&failing, "throw new AssertionError();")];
+        let (plain, strict) =
+            ("    public void", "    @SuppressWarnings(\"strictfp\")\n    public strictfp void");
+        let mut methods = match probes {
+            true => [
+                (strict, &passing, "new Object() { }.toString();".into()),
+                (plain, &failing, format!("{assertions}.assertEquals(\"a\", toString());")),
+            ],
+            false => [
+                (plain, &passing, "new Object().toString();".into()),
+                (plain, &failing, "throw new AssertionError();".into()),
+            ],
+        };
         fastrand::shuffle(&mut methods);
-        let methods = methods.map(|(name, body)| {
-            format!("\n{annotation}    public void {name}() {{\n        {body}\n    }}\n")
+        let methods = methods.map(|(start, name, body)| {
+            format!("\n{annotation}{start} {name}() {{\n        {body}\n    }}\n")
         });
         // Licence checks want the neighbour's header.
         let source = format!(
@@ -52,6 +66,11 @@ impl Plant {
         let runs = |method| results.of(&format!("{}#{method}", self.class));
         let (passing, failing) = (runs(&self.passing), runs(&self.failing));
         passing.passed > 0 && passing.failed == 0 && failing.failed > 0 && failing.passed == 0
+    }
+
+    /// Its class file, from its module's folder.
+    pub(crate) fn class_file(&self) -> PathBuf {
+        format!("target/test-classes/{}.class", self.class.replace('.', "/")).into()
     }
 
     pub(crate) fn owns(&self, test: &str) -> bool {
@@ -80,20 +99,26 @@ fn word() -> String {
     [fastrand::uppercase()].into_iter().chain(letters).collect()
 }
 
-/// The import, the annotation and the `extends` clause that make a class a test like this one.
-fn framework(neighbour: &Outline) -> (&'static str, &'static str, &'static str) {
+/// What makes a class a test like its neighbour.
+struct Framework {
+    import: &'static str,
+    assertions: &'static str,
+    is_annotated: bool,
+}
+
+fn framework(neighbour: &Outline) -> Framework {
     let imports = |prefix| neighbour.imports.iter().any(|import| import.starts_with(prefix));
-    let annotated = |import| (import, "    @Test\n", "");
+    let annotated = |import, assertions| Framework { import, assertions, is_annotated: true };
     if neighbour.imports.iter().any(|import| import == "org.junit.Test") {
-        annotated("org.junit.Test")
+        annotated("org.junit.Test", "org.junit.Assert")
     } else if imports("org.junit.jupiter") {
-        annotated("org.junit.jupiter.api.Test")
+        annotated("org.junit.jupiter.api.Test", "org.junit.jupiter.api.Assertions")
     } else if imports("org.testng") {
-        annotated("org.testng.annotations.Test")
+        annotated("org.testng.annotations.Test", "org.testng.Assert")
     } else if imports("org.junit") {
-        annotated("org.junit.Test")
+        annotated("org.junit.Test", "org.junit.Assert")
     } else {
-        ("junit.framework.TestCase", "", " extends TestCase")
+        Framework { import: "junit.framework.TestCase", assertions: "TestCase", is_annotated: false }
     }
 }
 
@@ -105,7 +130,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let tree = Tree::open(folder.path()).unwrap();
         tree.write(file.as_ref(), neighbour.as_bytes(), false).unwrap();
-        let plant = Plant::place(&tree, &tree, file.as_ref()).unwrap();
+        let plant = Plant::place(&tree, &tree, file.as_ref(), true).unwrap();
         let name = plant.class.rsplit('.').next().unwrap();
         let source = std::fs::read_to_string(folder.path().join(format!("{name}.java"))).unwrap();
         (plant, source)

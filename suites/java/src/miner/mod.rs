@@ -1,0 +1,362 @@
+//! `examroom java build-tasks`: takes a ledger's rows from stage to stage.
+//!
+//! A stage rejects a row by a fault of the kind `BadInput` or `BrokenTask`. Any other fault may pass, so the row
+//! stays where it is.
+
+pub(crate) mod dataset;
+mod finding;
+mod history;
+mod isolate;
+mod ledger;
+mod parts;
+mod report;
+mod search;
+mod writing;
+
+use std::collections::BTreeSet;
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::thread;
+use std::time::Duration;
+
+use examroom_suite::clap::{self, Args, ValueEnum};
+use examroom_suite::{
+    Fault, FaultKind, Host, Repository, Revisions, check_all_done, in_parallel, interrupt, printable,
+};
+
+use self::ledger::{Contents, Ledger, Row, Stage};
+use crate::author::{Options, Workshop};
+use crate::project::Parents;
+use crate::{Tools, published};
+
+const PUBLISHED: &str = "MigrationBench";
+/// Before the second and the third try.
+const PAUSES: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(4)];
+
+#[derive(Args, Debug)]
+pub(crate) struct Arguments {
+    /// The stage to take rows through, or all of them in order
+    #[arg(value_enum, value_name = "STAGE")]
+    step: Step,
+    /// A table with the columns `repo` and `base_commit` [default: MigrationBench's selected 300]
+    #[arg(long, value_name = "CSV")]
+    dataset: Option<PathBuf>,
+    /// Where each row's state is kept
+    #[arg(long, value_name = "FILE", default_value = "data/migrations.jsonl")]
+    ledger: PathBuf,
+    /// What OWNER/NAME is cloned from under
+    #[arg(long, value_name = "URL_OR_DIR", default_value = "https://github.com")]
+    git_base: String,
+    /// The folder for the tasks
+    #[arg(long, visible_alias = "out", value_name = "DIR", default_value = "tasks")]
+    tasks_dir: PathBuf,
+    /// Only these repositories
+    #[arg(long, value_name = "OWNER/NAME", num_args = 1.., value_delimiter = ',')]
+    repos: Vec<String>,
+    /// At most this many rows in each stage, or all for 0
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    limit: usize,
+    /// The largest share of a reference's lines that may lie outside build files, src/main and src/test
+    #[arg(long, value_name = "SHARE", default_value_t = 0.35, value_parser = share)]
+    max_other: f64,
+    /// The most builds in the search for the least part of a range. With 0, the whole range is the reference
+    #[arg(long, value_name = "N", default_value_t = 8)]
+    isolate_builds: usize,
+    /// Set aside the tests that always fail on the base or are new and fail, in place of rejecting the row
+    #[arg(long)]
+    set_aside_failing: bool,
+    /// Also make a task of each row that was rejected for want of a reference
+    #[arg(long)]
+    unproven: bool,
+    /// First take the rejected rows back to `candidate`
+    #[arg(long)]
+    retry: bool,
+    /// Rows at a time
+    #[arg(short = 'n', long, visible_alias = "max-parallel", value_name = "N", default_value = "2")]
+    concurrency: NonZeroUsize,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
+enum Step {
+    /// Add the dataset's rows to the ledger
+    Candidate,
+    /// Keep those whose default branch has left Java 8
+    Filter,
+    /// Find the commit that came to Java 17
+    Locate,
+    /// Find the least part of the range up to it that migrates the project
+    Isolate,
+    /// Write the task's folder
+    Generate,
+    /// Write its reference solution
+    Emit,
+    /// Measure both sides, and prove that the task can be graded
+    Validate,
+    /// All of these
+    All,
+    /// Count the rows by stage and reason
+    Report,
+}
+
+struct Miner<'a> {
+    arguments: &'a Arguments,
+    host: &'a dyn Host,
+    ledger: Ledger,
+}
+
+pub(crate) fn mine(arguments: &Arguments, host: &dyn Host) -> Result<(), Fault> {
+    let print = |rows: &[Row]| _ = io::stdout().write_all(report::report(rows).as_bytes());
+    if arguments.step == Step::Report {
+        let Contents { mut rows, damaged } = Contents::read(&arguments.ledger)?;
+        damaged.iter().for_each(|(why, _)| host.note(&format!("{}: {why}", arguments.ledger.display())));
+        rows.retain(|row| arguments.wants(&row.repo));
+        print(&rows);
+        return Ok(());
+    }
+    arguments.check()?;
+    interrupt::watch().map_err(Fault::host)?;
+    let miner = Miner { arguments, host, ledger: Ledger::open(&arguments.ledger, &|it| host.note(it))? };
+    let held_up = miner.run()?;
+    if arguments.step == Step::All {
+        print(&miner.rows(|_| true));
+    }
+    match held_up {
+        0 => Ok(()),
+        _ => Err(Fault::host(format_args!(
+            "{held_up} rows met a fault that may pass; run this again to go on with them"
+        ))),
+    }
+}
+
+impl Arguments {
+    fn check(&self) -> Result<(), Fault> {
+        let is_url = self.git_base.contains(':');
+        if self.step != Step::Candidate && !is_url && !Path::new(&self.git_base).is_dir() {
+            return Err(Fault::input(printable(&format!(
+                "--git-base {} is neither a URL nor a folder",
+                self.git_base
+            ))));
+        }
+        if !matches!(self.step, Step::Candidate | Step::All) && !self.ledger.exists() {
+            let ledger = self.ledger.display();
+            return Err(Fault::input(format_args!(
+                "there is no ledger {ledger}; the stage `candidate` makes it"
+            )));
+        }
+        self.options.check()
+    }
+
+    fn wants(&self, repo: &str) -> bool {
+        self.repos.is_empty() || self.repos.iter().any(|name| is_named(repo, name))
+    }
+
+    fn limit(&self) -> usize {
+        if self.limit == 0 { usize::MAX } else { self.limit }
+    }
+}
+
+impl Miner<'_> {
+    /// Returns how many rows were held up.
+    fn run(&self) -> Result<usize, Fault> {
+        let Arguments { step, dataset, repos, retry, unproven, .. } = self.arguments;
+        // A ledger of the operator's own rows is not to be filled with the published ones.
+        let is_own = dataset.is_none() && self.ledger.rows().iter().any(|row| row.facts.source.is_none());
+        if *step == Step::Candidate || (*step == Step::All && !is_own) {
+            self.add_candidates()?;
+        }
+        let known = self.ledger.rows();
+        if let Some(name) = repos.iter().find(|name| !known.iter().any(|row| is_named(&row.repo, name))) {
+            return Err(Fault::input(printable(&format!(
+                "--repos: neither the dataset nor the ledger has {name}"
+            ))));
+        }
+        if *retry {
+            self.ledger
+                .save(self.rows(|row| row.stage == Stage::Rejected).iter().map(Row::anew).collect())?;
+        }
+        let stages = [Step::Filter, Step::Locate, Step::Isolate, Step::Generate, Step::Emit, Step::Validate];
+        // `validate` may find that a row has no reference after all.
+        let again = stages[3..].iter().filter(|_| *unproven && *step == Step::All);
+        let chosen = stages.iter().filter(|stage| [**stage, Step::All].contains(step)).chain(again);
+        chosen.map(|stage| self.run_stage(*stage)).sum()
+    }
+
+    fn add_candidates(&self) -> Result<(), Fault> {
+        let dataset = self.arguments.dataset.as_deref();
+        let entries = dataset.map_or_else(|| published::dataset(self.host), dataset::read)?;
+        // A row that was bad may have been mended since.
+        let sound = self.ledger.rows().into_iter().filter(|row| row.check().is_ok());
+        let mut known = BTreeSet::from_iter(sound.map(|row| row.slug().to_lowercase()));
+        let (mut seen, mut rows) = (BTreeSet::new(), Vec::new());
+        for dataset::Entry { repo, base, mut facts } in
+            entries.into_iter().filter(|it| self.arguments.wants(&it.repo))
+        {
+            facts.source = dataset.is_none().then(|| PUBLISHED.into());
+            let mut row = Row { repo, base, facts, ..Row::default() };
+            if !seen.insert(row.repo.clone()) {
+                self.host.note(&format!("{}: the dataset has it again; only its first row counts", row.repo));
+            } else if known.insert(row.slug().to_lowercase()) && rows.len() < self.arguments.limit() {
+                if let Err(why) = row.check() {
+                    self.host.note(&format!("{}: rejected: {why}", row.repo));
+                    (row.stage, row.reject) = (Stage::Rejected, Some(why));
+                }
+                rows.push(row);
+            }
+        }
+        self.host.note(&format!("candidate: {} new rows", rows.len()));
+        self.ledger.save(rows)
+    }
+
+    fn run_stage(&self, step: Step) -> Result<usize, Fault> {
+        let (from, to) = match step {
+            Step::Filter => (Stage::Candidate, Stage::Filtered),
+            Step::Locate => (Stage::Filtered, Stage::Located),
+            Step::Isolate => (Stage::Located, Stage::Isolated),
+            Step::Generate => (Stage::Isolated, Stage::Generated),
+            Step::Emit => (Stage::Generated, Stage::Emitted),
+            _ => (Stage::Emitted, Stage::Validated),
+        };
+        let mut rows =
+            self.rows(|row| row.stage == from || (step == Step::Generate && self.needs_folder(row)));
+        rows.truncate(self.arguments.limit());
+        if rows.is_empty() {
+            self.host.note(&format!("no row is {}", from.name()));
+            return Ok(0);
+        }
+        // What fails here is the operator's to mend, and must reject no row.
+        let (options, host) = (&self.arguments.options, self.host);
+        let workshop = match step {
+            Step::Isolate if self.arguments.isolate_builds > 0 => Some(Workshop::bare(options, host)?),
+            Step::Validate => Some(Workshop::open(options, host)?),
+            _ => None,
+        };
+        let downloader = host.downloader(&Tools::NEW.policy())?;
+        let parents = Parents::new(&*downloader);
+        let work = |row: &mut Row| match (step, &workshop) {
+            (Step::Filter, _) => self.filter(row, &parents),
+            (Step::Locate, _) => self.locate(row, &parents),
+            (Step::Isolate, _) => self.isolate(row, &parents, workshop.as_ref()),
+            (Step::Generate, _) => {
+                row.no_reference = row.reject.take().or(row.no_reference.take());
+                self.generate(row)
+            }
+            (_, Some(workshop)) if self.has_task(row) => self.validate(row, workshop),
+            _ if self.has_task(row) => self.emit(row),
+            _ => Err(Fault::host("its task is gone from --tasks-dir; the stage `generate` writes it again")),
+        };
+        let outcomes = in_parallel(rows, self.arguments.concurrency, |_, row| self.advance(row, to, &work));
+        check_all_done()?;
+        outcomes.into_iter().map(|outcome| outcome.map(usize::from)).sum()
+    }
+
+    /// Whether its task is to be written again from its hashes, or as an unproven one.
+    fn needs_folder(&self, row: &Row) -> bool {
+        let lacks_reference =
+            |why: &String| finding::WITHOUT_REFERENCE.iter().any(|start| why.starts_with(start));
+        match row.stage {
+            Stage::Rejected => self.arguments.unproven && row.reject.as_ref().is_some_and(lacks_reference),
+            stage => stage > Stage::Isolated && !self.has_task(row),
+        }
+    }
+
+    /// Saves the row, and returns whether it is held up.
+    fn advance(
+        &self,
+        before: Row,
+        to: Stage,
+        work: &dyn Fn(&mut Row) -> Result<(), Fault>,
+    ) -> Result<bool, Fault> {
+        let mut pauses = PAUSES.into_iter();
+        let note =
+            |news: &str| news.lines().for_each(|line| self.host.note(&format!("{}: {line}", before.repo)));
+        let row = loop {
+            let mut row = Row { error: None, ..before.clone() };
+            let outcome = row.check().map_err(reject).and_then(|()| work(&mut row));
+            // An interrupt also ends git, which then looks like any failure.
+            check_all_done()?;
+            let Err(fault) = outcome else {
+                row.stage =
+                    if to == Stage::Validated && row.no_reference.is_some() { Stage::Unproven } else { to };
+                note(&row.stage.name());
+                break row;
+            };
+            let reason = fault.message.lines().next().map(Into::into);
+            if matches!(fault.kind, FaultKind::BadInput | FaultKind::BrokenTask) {
+                if to > Stage::Generated && row.check().is_ok() {
+                    self.withdraw_task(&row)?;
+                }
+                note(&format!("rejected: {fault}"));
+                break Row { stage: Stage::Rejected, reject: reason, ..row };
+            }
+            let Some(pause) = pauses.next() else {
+                note(&format!("held up: {fault}"));
+                break Row { error: reason, ..before.clone() };
+            };
+            note(&format!("{fault}; trying again"));
+            thread::sleep(pause);
+        };
+        let is_held_up = row.error.is_some();
+        self.ledger.save(vec![row]).map(|()| is_held_up)
+    }
+
+    fn rows(&self, chosen: impl Fn(&Row) -> bool) -> Vec<Row> {
+        self.ledger.rows().into_iter().filter(|row| self.arguments.wants(&row.repo) && chosen(row)).collect()
+    }
+
+    fn repository(&self, row: &Row) -> Result<Repository, Fault> {
+        let base = &self.arguments.git_base;
+        let mut source = format!(
+            "{}{}{}",
+            base.trim_end_matches('/'),
+            if base.ends_with(':') { "" } else { "/" },
+            row.repo
+        );
+        if Path::new(base).is_dir() && !Path::new(&source).exists() {
+            source += ".git";
+        }
+        Repository::kept(&source, self.host).map_err(as_reason("repository is gone"))
+    }
+
+    /// With no reference, both are the base.
+    fn revisions(&self, repository: &Repository, row: &Row) -> Result<Revisions, Fault> {
+        let golden = if row.no_reference.is_some() { Some(&row.base) } else { row.golden.as_ref() };
+        let golden = golden.ok_or_else(|| reject("bad row: it has no `golden`"))?;
+        let read = || {
+            Revisions::of(repository, &repository.obtain(&row.base)?, &repository.obtain(golden)?, self.host)
+        };
+        let mut revisions = read().map_err(as_reason("commit cannot be read"))?;
+        revisions.name = row.slug();
+        Ok(revisions)
+    }
+
+    fn logs(&self, row: &Row) -> PathBuf {
+        self.host.logs().join(row.slug())
+    }
+}
+
+fn reject(why: impl Display) -> Fault {
+    Fault::new(FaultKind::BrokenTask, printable(&why.to_string()))
+}
+
+/// Puts the ledger's words before a fault that rejects a row.
+fn as_reason(words: &'static str) -> impl Fn(Fault) -> Fault {
+    move |fault| match fault.kind {
+        FaultKind::BadInput | FaultKind::BrokenTask => reject(format_args!("{words}: {fault}")),
+        _ => fault,
+    }
+}
+
+fn is_named(repo: &str, name: &str) -> bool {
+    repo.replace('/', "__").eq_ignore_ascii_case(&name.replace('/', "__"))
+}
+
+fn share(text: &str) -> Result<f64, &'static str> {
+    text.parse()
+        .ok()
+        .filter(|share| (0.0..=1.0).contains(share))
+        .ok_or("expected a share from 0 to 1, such as 0.35")
+}

@@ -1,0 +1,34 @@
+//! Files of the operator's Maven repositories.
+
+use examroom_suite::{Downloader, Fault};
+
+/// The folder of an artifact's versions, unless its names could lead elsewhere.
+pub(crate) fn folder(group: &str, artifact: &str) -> Option<String> {
+    (group.split('.').all(is_name) && is_name(artifact))
+        .then(|| format!("{}/{artifact}", group.replace('.', "/")))
+}
+
+/// `ending` is such as `.pom` or `-runtime.jar`.
+pub(crate) fn path(group: &str, artifact: &str, version: &str, ending: &str) -> Option<String> {
+    let folder = folder(group, artifact).filter(|_| is_name(version))?;
+    Some(format!("{folder}/{version}/{artifact}-{version}{ending}"))
+}
+
+/// From the first repository that has it. The inner error says why none does.
+pub(crate) fn get(downloader: &dyn Downloader, path: &str) -> Result<Result<Vec<u8>, String>, Fault> {
+    let mut first = None;
+    for registry in downloader.registries("maven") {
+        match downloader.get(&format!("{}/{path}", registry.trim_end_matches('/'))) {
+            Ok(Ok(bytes)) => return Ok(Ok(bytes)),
+            // One that did not answer may have it.
+            Err(fault) => first = Some(Err(fault)),
+            Ok(Err(why)) => _ = first.get_or_insert(Ok(Err(why))),
+        }
+    }
+    first.unwrap_or(Ok(Err("the policy has no Maven repository".into())))
+}
+
+fn is_name(text: &str) -> bool {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || matches!(c, '.' | '-' | '_');
+    (1..200).contains(&text.len()) && !text.starts_with('.') && text.chars().all(is_plain)
+}
