@@ -19,6 +19,9 @@ pub struct Isolation {
 
 impl fmt::Debug for Isolation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Isolation").field("masks", &self.masks).field("limits", &self.limits).finish_non_exhaustive()
+        f.debug_struct("Isolation")
+            .field("masks", &self.masks)
+            .field("limits", &self.limits)
+            .finish_non_exhaustive()
     }
 }

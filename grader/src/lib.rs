@@ -13,6 +13,7 @@ mod log;
 mod python;
 mod rooms;
 mod script;
+mod services;
 mod task;
 mod verdict;
 
@@ -24,6 +25,7 @@ pub use log::Log;
 pub use python::{Python, PythonWish};
 pub use rooms::{Layout, NetworkTrouble, Rooms, Visit};
 pub use script::{ScriptJudge, script_folder};
+pub use services::{Council, Downloader, Extras};
 pub use task::{
     Artifact, Collect, Healthcheck, ImageWish, Lookup, McpServer, Phase, Reach, Separate, Step, Strategy,
     Task, Transport, folder_digest, task_command,

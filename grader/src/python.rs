@@ -57,10 +57,15 @@ mod tests {
 
     #[test]
     fn only_exact_pins_are_taken() {
-        let wish = PythonWish::parse("3.12", "# web\r\nFlask == 3.1.3  # why\r\n\r\nuvicorn[standard]==0.58.0").unwrap();
+        let wish =
+            PythonWish::parse("3.12", "# web\r\nFlask == 3.1.3  # why\r\n\r\nuvicorn[standard]==0.58.0")
+                .unwrap();
         assert_eq!(wish.pins, ["Flask==3.1.3", "uvicorn[standard]==0.58.0"]);
         for line in ["flask", "flask>=3", "flask==3.*", "--index-url==x", "a @ https://x.test/a==1", "-e ."] {
-            assert!(PythonWish::parse("3.12", &format!("a==1\n{line}")).unwrap_err().starts_with("line 2"), "{line}");
+            assert!(
+                PythonWish::parse("3.12", &format!("a==1\n{line}")).unwrap_err().starts_with("line 2"),
+                "{line}"
+            );
         }
         assert!(PythonWish::parse("3.12 other", "").is_err());
     }

@@ -30,14 +30,18 @@ impl Harness {
     pub(crate) fn python(&self, wish: &PythonWish) -> Result<Python, Fault> {
         let missing = |why| Fault::new(FaultKind::Toolchain, why);
         let (toolchains, version) = (self.toolchains()?, &wish.version);
-        let base = toolchains.install_package(&format!("python {version}.* *_cpython"), &self.note).map_err(missing)?;
+        let base = toolchains
+            .install_package(&format!("python {version}.* *_cpython"), &self.note)
+            .map_err(missing)?;
         let order = Order { installer: Installer::new(self, RegistryKind::Pypi, "python")?, wish, base };
         let fill = |prefix: &Path| {
             (self.note)(&format!("Installing {} Python packages into {}", wish.pins.len(), prefix.display()));
             order.fill(prefix).map_err(|fault| fault.message)
         };
-        let identity = order.installer.identity([SCRIPT.into(), order.base.display().to_string(), wish.pins.join(" ")]);
-        let own = toolchains.keep("python-packages", &identity, &self.note, &fill).map_err(missing)?.join(FILES);
+        let identity =
+            order.installer.identity([SCRIPT.into(), order.base.display().to_string(), wish.pins.join(" ")]);
+        let own =
+            toolchains.keep("python-packages", &identity, &self.note, &fill).map_err(missing)?.join(FILES);
         let library = format!("lib/python{version}");
         Ok(Python {
             bin: own.join("bin"),
@@ -75,7 +79,9 @@ impl Order<'_> {
         command.argv.extend([self.base.join("bin/python").into(), target.into()]);
         command.argv.extend(self.wish.pins.iter().map(Into::into));
         let advice = match self.installer.harness.options.offline {
-            true => "With --offline they must be in the store: run `examroom store prefetch` for the task first.",
+            true => {
+                "With --offline they must be in the store: run `examroom store prefetch` for the task first."
+            }
             false => "Check the pins, and the registry.",
         };
         self.installer.run(site, layout, &command, logs, ("the Python packages", advice)).map(|()| made)

@@ -15,10 +15,16 @@ use crate::terminal::{note, say};
 
 pub(super) fn grade(flags: GradeFlags) -> Result<u8, Fault> {
     let GradeFlags { task, patch, candidate, output, .. } = &flags;
-    let work = SavedWork { task: task.clone(), patch: patch.clone(), candidate: candidate.clone(), output: output.clone() };
+    let work = SavedWork {
+        task: task.clone(),
+        patch: patch.clone(),
+        candidate: candidate.clone(),
+        output: output.clone(),
+    };
     let submission = flags.patch.map(Submission::Patch).or(flags.candidate.map(Submission::Tree));
     let submission = submission.ok_or_else(|| Fault::input("give --patch or --candidate"))?;
-    let harness = harness(&flags.room)?;
+    let mut harness = harness(&flags.room)?;
+    flags.scoring.apply(&mut harness)?;
     let out = flags.out.unwrap_or_else(|| harness.folders().new_run());
     if let Some(format) = formats().find(|format| format.claims(&work)) {
         let passed = format.grade(&work, &SuiteHost::at(&harness, &out)?)?;
@@ -45,8 +51,10 @@ pub(super) fn validate(flags: &ValidateFlags) -> Result<u8, Fault> {
     let harness = harness(&flags.room)?;
     let (mut exams, mut others) = (Vec::new(), Vec::new());
     for path in &flags.tasks {
-        let found = Vec::from_iter(formats().flat_map(|it| it.find(path).into_iter().map(move |dir| (it, dir))));
-        let own = Task::find(path).or_else(|fault| if found.is_empty() { Err(fault) } else { Ok(Vec::new()) })?;
+        let found =
+            Vec::from_iter(formats().flat_map(|it| it.find(path).into_iter().map(move |dir| (it, dir))));
+        let own =
+            Task::find(path).or_else(|fault| if found.is_empty() { Err(fault) } else { Ok(Vec::new()) })?;
         others.extend(found);
         for dir in own {
             exams.push(Exam::open(&harness, &dir)?);
@@ -75,7 +83,7 @@ fn formats() -> impl Iterator<Item = &'static dyn Format> {
 
 /// `lead` must be printable.
 pub(super) fn say_finding(lead: &str, finding: Finding) -> Result<(), Fault> {
-    let Finding { subject, holds, detail, record } = finding;
+    let Finding { subject, holds, detail, record, .. } = finding;
     let logs =
         record.filter(|_| !holds).map(|record| format!(" (see {})", record.display())).unwrap_or_default();
     let mark = if holds { "ok " } else { "BAD" };

@@ -13,7 +13,10 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     files.sort();
     let mut table = String::new();
     for path in files {
-        writeln!(table, r#"({path:?}, include_bytes!(concat!(env!("CARGO_MANIFEST_DIR"), "/", {path:?}))),"#)?;
+        writeln!(
+            table,
+            r#"({path:?}, include_bytes!(concat!(env!("CARGO_MANIFEST_DIR"), "/", {path:?}))),"#
+        )?;
     }
     Ok(fs::write(Path::new(&env::var("OUT_DIR")?).join("embedded.rs"), format!("&[\n{table}]"))?)
 }

@@ -21,6 +21,7 @@ mod eval;
 mod everyday;
 mod fixes;
 mod format;
+mod framework;
 mod freezing;
 mod gateway;
 mod grade;

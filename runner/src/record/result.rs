@@ -259,6 +259,12 @@ impl RunResult {
         &self.agent_info.name
     }
 
+    /// Its rewards by name, the main one as `reward`.
+    pub(crate) fn rewards(&self) -> BTreeMap<String, f64> {
+        let named = self.verifier_result.iter().flat_map(|result| result.rewards.clone());
+        named.chain(self.reward.map(|reward| ("reward".into(), reward))).collect()
+    }
+
     /// What `other` was graded with that this was not.
     pub fn differences(&self, other: &Self) -> Vec<&'static str> {
         let all = [

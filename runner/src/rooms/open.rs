@@ -10,7 +10,9 @@ use examroom_proxy::{AuditLog, Authority, Caller, Decision, Kind, Proxy, Record}
 use examroom_sandbox::container::ContainerRoom;
 use examroom_sandbox::native::NativeRoom;
 use examroom_sandbox::trees::{self, Entry, Tree};
-use examroom_sandbox::{Command, Ending, Event, FileAccess, Live, Observer, Output, Room, RoomSpec, Seed, Site};
+use examroom_sandbox::{
+    Command, Ending, Event, FileAccess, Live, Observer, Output, Room, RoomSpec, Seed, Site,
+};
 
 use super::{ProxiedRooms, Role, events};
 use crate::images::{Neighbour, Tenancy};

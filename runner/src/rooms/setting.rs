@@ -109,7 +109,10 @@ impl Setting {
     /// The same, with an environment first on `PATH`.
     pub(crate) fn with_python(mut self: Arc<Self>, python: Python) -> Arc<Self> {
         let setting = Arc::make_mut(&mut self);
-        setting.env.entry("PATH".into()).and_modify(|path| *path = format!("{}:{path}", python.bin.display()));
+        setting
+            .env
+            .entry("PATH".into())
+            .and_modify(|path| *path = format!("{}:{path}", python.bin.display()));
         setting.grants.extend(python.grants);
         self
     }

@@ -7,7 +7,7 @@ use crate::Fault;
 
 /// Reads trials, and runs those that need no agent.
 pub trait Trials {
-    /// The finished trials in or under these folders, in the order that they began.
+    /// The finished trials in or under these folders, in the order that they began, each as last graded.
     fn trials(&self, folders: &[PathBuf]) -> Result<Vec<Attempt>, Fault>;
 
     /// Runs a treatment's helper on a task, with no agent after it, and grades what it leaves.

@@ -138,7 +138,10 @@ impl Terms {
         let path = task.join(TERMS);
         let Versioned { version } = text::read_toml(&path)?;
         if version != VERSION {
-            return Err(bad(&path, format_args!("it has version {version}, and this examroom reads {VERSION}")));
+            return Err(bad(
+                &path,
+                format_args!("it has version {version}, and this examroom reads {VERSION}"),
+            ));
         }
         let terms: Self = text::read_toml(&path)?;
         terms.check().map_err(|why| bad(&path, why)).map(|()| terms)
@@ -146,7 +149,8 @@ impl Terms {
 
     pub(crate) fn check(&self) -> Result<(), String> {
         let is_name = |part: &str| !part.is_empty() && part.chars().all(|c| c.is_alphanumeric() || c == '_');
-        let is_entrypoint = self.entrypoint.strip_suffix(".py").is_some_and(|path| path.split('/').all(is_name));
+        let is_entrypoint =
+            self.entrypoint.strip_suffix(".py").is_some_and(|path| path.split('/').all(is_name));
         let are_modules = self.forbidden_imports.iter().all(|name| name.split('.').all(is_name));
         let has_tests = !self.regression.is_empty() && !self.regression.iter().any(Vec::is_empty);
         let rules = [
@@ -159,7 +163,10 @@ impl Terms {
             (self.routes > 0, "`routes` must be at least 1"),
             ((1..=600).contains(&self.request_seconds), "a request's time must be from 1 to 600 seconds"),
             ((1..=3600).contains(&self.test_seconds), "`test_seconds` must be from 1 to 3600"),
-            (self.ignore_columns.iter().all(|name| name.contains('.')), "an ignored column is named as table.column"),
+            (
+                self.ignore_columns.iter().all(|name| name.contains('.')),
+                "an ignored column is named as table.column",
+            ),
         ];
         rules.iter().find(|(holds, _)| !holds).map_or(Ok(()), |(_, rule)| Err((*rule).into()))
     }

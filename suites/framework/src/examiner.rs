@@ -4,8 +4,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use examroom_suite::{
-    Candidate, Check, Command, Examiner, Fault, FaultKind, Judge, PythonWish, Tool, ToolError, ToolSpec, Verdict, Workroom,
-    printable,
+    Candidate, Check, Command, Examiner, Fault, FaultKind, Judge, PythonWish, Tool, ToolError, ToolSpec,
+    Verdict, Workroom, printable,
 };
 use serde_json::{Value, json};
 
@@ -43,7 +43,8 @@ impl PortJudge {
 impl Judge for PortJudge {
     fn judge(&self, candidate: &Candidate) -> Result<Verdict, Fault> {
         let base = files::list(&candidate.base()?, &files::is_work)?.files;
-        let (overlay, oracle) = (Overlay::between(&base, candidate.bench()?.tree())?, self.oracle(candidate)?);
+        let (overlay, oracle) =
+            (Overlay::between(&base, candidate.bench()?.tree())?, self.oracle(candidate)?);
         if let Some(flaw) = &oracle.flaw {
             return Err(Fault::new(FaultKind::BrokenTask, printable(&invalid(flaw))));
         }
@@ -62,7 +63,11 @@ impl Examiner for PortJudge {
     }
 
     fn ignore(&self) -> Vec<String> {
-        LITTER.iter().chain(&["*.sqlite3", "*.sqlite3-*", "*.log", "node_modules", "/media"]).map(ToString::to_string).collect()
+        LITTER
+            .iter()
+            .chain(&["*.sqlite3", "*.sqlite3-*", "*.log", "node_modules", "/media"])
+            .map(ToString::to_string)
+            .collect()
     }
 
     fn tools(&self) -> Vec<Box<dyn Tool + '_>> {
@@ -93,7 +98,10 @@ impl Tool for Verify {
     }
 
     fn call(&mut self, _: &Value, room: &mut dyn Workroom) -> Result<String, ToolError> {
-        let command = Command { time: Some(VERIFY_TIME), ..Command::new(["python".into(), format!("{PUBLIC_TESTS}/verify.py")]) };
+        let command = Command {
+            time: Some(VERIFY_TIME),
+            ..Command::new(["python".into(), format!("{PUBLIC_TESTS}/verify.py")])
+        };
         let mut printed = Vec::new();
         let ending = room.run(&command, &mut |_, bytes: &[u8]| {
             printed.extend_from_slice(bytes);

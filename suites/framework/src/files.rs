@@ -48,16 +48,21 @@ pub(crate) fn list(tree: &Tree, wanted: &dyn Fn(&Path) -> bool) -> Result<Listin
 
 /// Reads a folder that the operator gave.
 pub(crate) fn read(folder: &Path, wanted: &dyn Fn(&Path) -> bool) -> Result<Files, Fault> {
-    let listing = Tree::open_as_is(folder).and_then(|tree| list(&tree, wanted)).map_err(|error| bad(folder, error))?;
+    let listing =
+        Tree::open_as_is(folder).and_then(|tree| list(&tree, wanted)).map_err(|error| bad(folder, error))?;
     match listing.others.first() {
-        Some(other) => Err(bad(&folder.join(other), "it is a link or a special file; remove it, or put a copy there")),
+        Some(other) => {
+            Err(bad(&folder.join(other), "it is a link or a special file; remove it, or put a copy there"))
+        }
         None => Ok(listing.files),
     }
 }
 
 /// A file that starts as a script is made executable.
 pub(crate) fn write(files: &Files, tree: &Tree, under: &str) -> Result<(), trees::Error> {
-    files.iter().try_for_each(|(path, bytes)| tree.write(&Path::new(under).join(path), bytes, bytes.starts_with(b"#!")))
+    files.iter().try_for_each(|(path, bytes)| {
+        tree.write(&Path::new(under).join(path), bytes, bytes.starts_with(b"#!"))
+    })
 }
 
 /// Over each path and content, in order, as Sanka Bench takes it.

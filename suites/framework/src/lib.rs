@@ -39,7 +39,7 @@ enum Action {
     Tasks(author::TasksFlags),
     /// Write a task from your own project and a file of scenarios
     Task(Box<author::ProjectFlags>),
-    /// Grade a candidate or a patch, with a chosen seed, and show each difference
+    /// Grade candidates or patches, with a chosen seed, and show each difference
     Grade(saved::GradeFlags),
     /// Turn a frozen patch into a candidate.yaml and its overlay
     Candidate(saved::ConvertFlags),
@@ -67,7 +67,7 @@ impl Suite for FrameworkMigration {
         match Action::from_arg_matches(arguments).map_err(Fault::input)? {
             Action::Tasks(flags) => author::write_tasks(&flags, host),
             Action::Task(flags) => author::write_project(&flags, host),
-            Action::Grade(flags) => saved::grade(flags, host),
+            Action::Grade(flags) => saved::grade(&flags, host),
             Action::Candidate(flags) => saved::convert(&flags, host),
             Action::Treatments(flags) => treatments::write(&flags, host),
             Action::ReleaseCheck(flags) => release::check(&flags, host),

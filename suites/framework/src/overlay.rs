@@ -31,7 +31,8 @@ impl Overlay {
     pub(crate) fn between(base: &Files, changed: &Tree) -> Result<Self, Fault> {
         let mut overlay = Self::read(changed)?;
         if overlay.refusal.is_none() {
-            overlay.deleted = base.keys().filter(|path| !overlay.files.contains_key(*path)).cloned().collect();
+            overlay.deleted =
+                base.keys().filter(|path| !overlay.files.contains_key(*path)).cloned().collect();
         }
         Ok(overlay.less(base))
     }
@@ -40,7 +41,10 @@ impl Overlay {
         let refused = |why| Self { refusal: Some(why), ..Self::default() };
         match files::list(tree, &files::is_work) {
             Ok(Listing { files, others }) => Ok(match others.first() {
-                Some(other) => refused(format!("{} is a link or a special file, which is never followed", other.display())),
+                Some(other) => refused(format!(
+                    "{} is a link or a special file, which is never followed",
+                    other.display()
+                )),
                 None => Self { files, ..Self::default() },
             }),
             Err(error) if error.blames_content() => Ok(refused(format!("the work cannot be read: {error}"))),
@@ -62,7 +66,10 @@ impl Overlay {
     pub(crate) fn tampering(&self, source: &Files, python: &Python) -> Option<String> {
         let replaced = self.files.keys().filter(|path| source.contains_key(*path));
         if let Some(path) = replaced.chain(&self.deleted).find(|path| !is_inert(path)) {
-            return Some(format!("{} of the source is changed or deleted; a port may only add files", path.display()));
+            return Some(format!(
+                "{} of the source is changed or deleted; a port may only add files",
+                path.display()
+            ));
         }
         let installed = [&python.library, &python.library.join("lib-dynload"), &python.packages];
         let entries = installed.into_iter().flat_map(fs::read_dir).flatten().flatten();
@@ -75,7 +82,10 @@ impl Overlay {
         taken.extend(source.keys().filter_map(|path| module(path)));
         let mut added = self.files.keys().filter(|path| !source.contains_key(*path) && !is_inert(path));
         let shadow = added.find(|path| module(path).is_some_and(|name| taken.contains(&name)))?;
-        Some(format!("{} would be imported in place of a module that exists; give it another name", shadow.display()))
+        Some(format!(
+            "{} would be imported in place of a module that exists; give it another name",
+            shadow.display()
+        ))
     }
 }
 
@@ -90,7 +100,8 @@ fn is_inert(path: &Path) -> bool {
 /// The module that a file is imported as, with slashes for its dots.
 pub(crate) fn module(path: &Path) -> Option<PathBuf> {
     let name = path.file_name()?.to_str()?;
-    let (stem, _) = name.split_once('.').filter(|_| [".py", ".pyc", ".so"].iter().any(|end| name.ends_with(end)))?;
+    let (stem, _) =
+        name.split_once('.').filter(|_| [".py", ".pyc", ".so"].iter().any(|end| name.ends_with(end)))?;
     let folder = path.parent()?;
     let folder = if folder.ends_with("__pycache__") { folder.parent()? } else { folder };
     Some(if stem == "__init__" { folder.into() } else { folder.join(stem) })

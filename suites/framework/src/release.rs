@@ -59,7 +59,10 @@ pub(crate) fn check(flags: &Flags, host: &dyn Host) -> Result<(), Fault> {
         false => return Err(bad(&flags.verdicts, "there is no such file; make it with --save")),
     };
     if saved.version != VERSION {
-        return Err(bad(&flags.verdicts, format_args!("it has version {}, and this examroom reads {VERSION}", saved.version)));
+        return Err(bad(
+            &flags.verdicts,
+            format_args!("it has version {}, and this examroom reads {VERSION}", saved.version),
+        ));
     }
     let (site, mut changed) = (host.scratch()?, 0);
     let ids = author::write_catalog(site.path(), &flags.only, host)?;
@@ -71,7 +74,10 @@ pub(crate) fn check(flags: &Flags, host: &dyn Host) -> Result<(), Fault> {
             before => {
                 changed += 1;
                 let before = before.map_or("nothing".into(), ToString::to_string);
-                say(format_args!("CHANGED  {id}: {now}; saved: {before} (see {})", attempt.folder.display()))?;
+                say(format_args!(
+                    "CHANGED  {id}: {now}; saved: {before} (see {})",
+                    attempt.folder.display()
+                ))?;
             }
         }
         saved.tasks.insert(id.clone(), now);
@@ -81,7 +87,10 @@ pub(crate) fn check(flags: &Flags, host: &dyn Host) -> Result<(), Fault> {
     match changed {
         _ if flags.save => text::write_json(&flags.verdicts, &saved),
         0 => Ok(()),
-        _ => Err(Fault::new(FaultKind::BrokenTask, format_args!("{changed} of the verdicts changed; --save accepts them"))),
+        _ => Err(Fault::new(
+            FaultKind::BrokenTask,
+            format_args!("{changed} of the verdicts changed; --save accepts them"),
+        )),
     }
 }
 
@@ -92,7 +101,11 @@ impl Saved {
         Ok(Self {
             passed: attempt.passed.clone()?,
             failed_gates: gates.into_iter().filter(|(_, holds)| !holds).map(|(gate, _)| gate).collect(),
-            failed_step: attempt.helper_steps.iter().find(|(_, succeeded)| !succeeded).map(|(step, _)| step.clone()),
+            failed_step: attempt
+                .helper_steps
+                .iter()
+                .find(|(_, succeeded)| !succeeded)
+                .map(|(step, _)| step.clone()),
         })
     }
 }

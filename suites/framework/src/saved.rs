@@ -19,24 +19,24 @@ const SHOWN_SCENARIOS: usize = 10;
 const TASK_DEPTH: usize = 3;
 
 #[derive(Args)]
-#[command(group = clap::ArgGroup::new("work").required(true))]
+#[command(group = clap::ArgGroup::new("work").required(true).multiple(true))]
 pub(crate) struct GradeFlags {
     /// A task of this suite, or one of Sanka Bench
     #[arg(long, value_name = "DIR")]
     task: PathBuf,
-    /// A folder with a candidate.yaml, or a changed copy of the source
-    #[arg(long, value_name = "DIR", group = "work")]
-    candidate: Option<PathBuf>,
-    /// A patch against the source
-    #[arg(long, value_name = "FILE", group = "work")]
-    patch: Option<PathBuf>,
+    /// Folders with a candidate.yaml, or changed copies of the source
+    #[arg(long, value_name = "DIR", group = "work", num_args = 1..)]
+    candidate: Vec<PathBuf>,
+    /// Patches against the source
+    #[arg(long, value_name = "FILE", group = "work", num_args = 1..)]
+    patch: Vec<PathBuf>,
     /// The seed of the variations [default: a new one]
     #[arg(long, value_name = "N")]
     seed: Option<u32>,
-    /// Write the result here, in Sanka Bench's schema
+    /// Write the one result here, in Sanka Bench's schema
     #[arg(long, value_name = "FILE")]
     output: Option<PathBuf>,
-    /// Exit 1 unless the work passes
+    /// Exit 1 unless all of the work passes
     #[arg(long)]
     require_pass: bool,
 }
@@ -66,7 +66,9 @@ impl Format for SankaFiles {
     }
 
     fn grade(&self, work: &SavedWork, host: &dyn Host) -> Result<bool, Fault> {
-        grade_work(work, None, host)
+        let SavedWork { task, patch, candidate, output } = work.clone();
+        let (candidate, patch) = (Vec::from_iter(candidate), Vec::from_iter(patch));
+        grade_all(&GradeFlags { task, candidate, patch, seed: None, output, require_pass: false }, host)
     }
 
     fn find(&self, path: &Path) -> Vec<PathBuf> {
@@ -78,7 +80,8 @@ impl Format for SankaFiles {
         let (id, real) = (&contract.terms.id, task.canonicalize().map_err(Fault::file("open", task))?);
         let baselines = real.ancestors().nth(TASK_DEPTH).unwrap_or(&real).join("baselines").join(id);
         let found = |subject: &str, holds: bool, detail: &str| {
-            say(format_args!("{}  {id}: {subject}: {detail}", if holds { "ok " } else { "BAD" })).map(|()| holds)
+            say(format_args!("{}  {id}: {subject}: {detail}", if holds { "ok " } else { "BAD" }))
+                .map(|()| holds)
         };
         let oracle = in_rooms(host, host.logs(), |rooms| Oracle::consult(&contract, None, rooms))?;
         let flaw = oracle.flaw.as_deref().map(examiner::invalid);
@@ -94,17 +97,17 @@ impl Format for SankaFiles {
                 "noop" => !report.has_passed(),
                 _ => report.failed_gates() == [Gate::NativeTarget],
             };
-            let detail = report.verdict().failure.map_or("passed".into(), |it| format!("failed: {}", it.detail));
+            let detail =
+                report.verdict().failure.map_or("passed".into(), |it| format!("failed: {}", it.detail));
             valid &= found(name, holds, &detail)?;
         }
         say(format_args!("{id} is {}", if valid { "valid" } else { "not valid" })).map(|()| valid)
     }
 }
 
-pub(crate) fn grade(flags: GradeFlags, host: &dyn Host) -> Result<(), Fault> {
-    let GradeFlags { task, candidate, patch, seed, output, require_pass } = flags;
-    match grade_work(&SavedWork { task, patch, candidate, output }, seed, host)? {
-        false if require_pass => Err(Fault::new(FaultKind::BrokenTask, "the work did not pass")),
+pub(crate) fn grade(flags: &GradeFlags, host: &dyn Host) -> Result<(), Fault> {
+    match grade_all(flags, host)? {
+        false if flags.require_pass => Err(Fault::new(FaultKind::BrokenTask, "the work did not pass")),
         _ => Ok(()),
     }
 }
@@ -116,42 +119,70 @@ pub(crate) fn convert(flags: &ConvertFlags, host: &dyn Host) -> Result<(), Fault
     }
     let (contract, _) = read_task(&flags.task)?;
     let (overlay, revision) = read_patch(&flags.patch, &contract, host)?;
-    let deletion = overlay.deleted.first().map(|path| format!("it deletes {}, which an overlay cannot", path.display()));
+    let deletion =
+        overlay.deleted.first().map(|path| format!("it deletes {}, which an overlay cannot", path.display()));
     if let Some(why) = overlay.refusal.or(deletion) {
         return Err(bad(&flags.patch, why));
     }
     let draft = Draft::blank(&flags.out)?;
-    files::write(&Entry::files(&flags.id, &overlay.files, &revision, "examroom framework candidate")?, draft.tree(), "")?;
+    files::write(
+        &Entry::files(&flags.id, &overlay.files, &revision, "examroom framework candidate")?,
+        draft.tree(),
+        "",
+    )?;
     draft.finish()
 }
 
 /// Runs a part of grading that belongs to no trial.
-pub(crate) fn in_rooms<T>(host: &dyn Host, logs: &Path, act: impl FnOnce(&Candidate) -> Result<T, Fault>) -> Result<T, Fault> {
+pub(crate) fn in_rooms<T>(
+    host: &dyn Host,
+    logs: &Path,
+    act: impl FnOnce(&Candidate) -> Result<T, Fault>,
+) -> Result<T, Fault> {
     interrupt::watch().map_err(Fault::host)?;
     fs::create_dir_all(logs).map_err(Fault::file("create", logs))?;
     act(&Candidate::in_image(WORKDIR.as_ref(), &*host.rooms(POLICY)?, logs))
 }
 
-fn grade_work(work: &SavedWork, seed: Option<u32>, host: &dyn Host) -> Result<bool, Fault> {
-    let (contract, patterns) = read_task(&work.task)?;
-    let entry = match (&work.patch, &work.candidate) {
-        (Some(patch), _) => Entry::of("patch", read_patch(patch, &contract, host)?.0),
-        (None, Some(folder)) if has(folder, "manage.py") && !has(folder, CANDIDATE_FILE) => {
-            Entry::of("tree", Overlay::between(&contract.source, &Tree::open_as_is(folder)?)?)
+/// The source is consulted once, so all meet the same variations.
+fn grade_all(flags: &GradeFlags, host: &dyn Host) -> Result<bool, Fault> {
+    let (contract, patterns) = read_task(&flags.task)?;
+    let name = |path: &Path| path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+    let folders =
+        flags.candidate.iter().map(|folder| match has(folder, "manage.py") && !has(folder, CANDIDATE_FILE) {
+            true => {
+                Ok(Entry::of(&name(folder), Overlay::between(&contract.source, &Tree::open_as_is(folder)?)?))
+            }
+            false => Entry::read(folder, &contract.source),
+        });
+    let patches =
+        flags.patch.iter().map(|path| Ok(Entry::of(&name(path), read_patch(path, &contract, host)?.0)));
+    let entries = folders.chain(patches).collect::<Result<Vec<_>, Fault>>()?;
+    if entries.len() > 1 && flags.output.is_some() {
+        return Err(Fault::input("--output takes one result; grade one candidate or patch with it"));
+    }
+    let oracle = in_rooms(host, host.logs(), |rooms| Oracle::consult(&contract, flags.seed, rooms))?;
+    let mut have_passed = true;
+    for (number, entry) in (1..).zip(&entries) {
+        let logs = if entries.len() == 1 { host.logs().into() } else { host.logs().join(number.to_string()) };
+        let report = judge(&contract, &oracle, entry, host, &logs)?;
+        if let Some(output) = &flags.output {
+            text::write_json(output, &sanka::result(&flags.task, &contract, &patterns, entry, &report)?)?;
         }
-        (None, Some(folder)) => Entry::read(folder, &contract.source)?,
-        (None, None) => return Err(Fault::input("give --patch or --candidate")),
-    };
-    let oracle = in_rooms(host, host.logs(), |rooms| Oracle::consult(&contract, seed, rooms))?;
-    let report = judge(&contract, &oracle, &entry, host, host.logs())?;
-    if let Some(output) = &work.output {
-        text::write_json(output, &sanka::result(&work.task, &contract, &patterns, &entry, &report)?)?;
+        show(&report, entry)?;
+        have_passed &= report.has_passed();
     }
     host.note(&format!("the logs are in {}", host.logs().display()));
-    show(&report, &entry).map(|()| report.has_passed())
+    Ok(have_passed)
 }
 
-fn judge(contract: &Contract, oracle: &Oracle, entry: &Entry, host: &dyn Host, logs: &Path) -> Result<Report, Fault> {
+fn judge(
+    contract: &Contract,
+    oracle: &Oracle,
+    entry: &Entry,
+    host: &dyn Host,
+    logs: &Path,
+) -> Result<Report, Fault> {
     let report = match &oracle.flaw {
         Some(flaw) => Report::invalid(contract, oracle, &entry.overlay, flaw),
         None => in_rooms(host, logs, |rooms| grading::grade(contract, oracle, &entry.overlay, rooms))?,
@@ -163,12 +194,14 @@ fn show(report: &Report, entry: &Entry) -> Result<(), Fault> {
     say(format_args!("{} on {}: {} (seed {})", entry.id, report.task, report.status, report.seed))?;
     for (gate, holds) in &report.gates {
         let unmeasured = if *holds { "ok" } else { "not measured" };
-        let outcome = report.failures.get(gate).map_or(unmeasured.into(), |it| format!("FAILED  {}", it.detail));
+        let outcome =
+            report.failures.get(gate).map_or(unmeasured.into(), |it| format!("FAILED  {}", it.detail));
         say(format_args!("  {:18}  {outcome}", gate.name()))?;
     }
-    let differing = report.scenarios.iter().filter_map(|played| {
-        Some((&played.id, played.differences.range(..Gate::NativeTarget).next()?.1))
-    });
+    let differing = report
+        .scenarios
+        .iter()
+        .filter_map(|played| Some((&played.id, played.differences.range(..Gate::NativeTarget).next()?.1)));
     differing.skip(1).take(SHOWN_SCENARIOS).try_for_each(|(id, why)| say(format_args!("  also {id}: {why}")))
 }
 
@@ -194,7 +227,9 @@ fn find(path: &Path, depth: usize) -> Vec<PathBuf> {
     }
     let is_searched = depth > 0 && !has(path, "task.toml");
     let entries = fs::read_dir(path).into_iter().filter(|_| is_searched).flatten().flatten();
-    let mut folders = Vec::from_iter(entries.filter(|it| it.file_type().is_ok_and(|kind| kind.is_dir())).map(|it| it.path()));
+    let mut folders = Vec::from_iter(
+        entries.filter(|it| it.file_type().is_ok_and(|kind| kind.is_dir())).map(|it| it.path()),
+    );
     folders.sort();
     folders.iter().flat_map(|folder| find(folder, depth - 1)).collect()
 }

@@ -72,11 +72,23 @@ pub(crate) fn print(flags: &Flags, host: &dyn Host) -> Result<(), Fault> {
     let header = ["AGENT", "MODEL", "TREATMENT", "LANE", "PASS@1", "ROUTES", "UNSCORED"].map(String::from);
     let rows = standings.iter().map(|it| {
         let (model, unscored) = (it.model.map_or("-", String::as_str), it.unscored.to_string());
-        [it.agent, model, it.treatment, &it.lane, &share(&it.pass_at_1), &share(&it.route_weighted), &unscored].map(String::from)
+        [
+            it.agent,
+            model,
+            it.treatment,
+            &it.lane,
+            &share(&it.pass_at_1),
+            &share(&it.route_weighted),
+            &unscored,
+        ]
+        .map(String::from)
     });
     let rows = Vec::from_iter([header].into_iter().chain(rows));
-    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or_default() + 2;
-    let line = |row: &[String; 7]| String::from_iter(row.iter().enumerate().map(|(at, cell)| format!("{cell:0$}", width(at))));
+    let width =
+        |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or_default() + 2;
+    let line = |row: &[String; 7]| {
+        String::from_iter(row.iter().enumerate().map(|(at, cell)| format!("{cell:0$}", width(at))))
+    };
     rows.iter().try_for_each(|row| say(line(row).trim_end()))
 }
 
@@ -87,9 +99,15 @@ fn standings(attempts: &[Attempt]) -> Result<Vec<Standing<'_>>, Fault> {
         let (framework, routes): (Framework, _) = match (Terms::read(&attempt.task_folder), known.get(id)) {
             (Ok(terms), _) if terms.id == id => (terms.framework, terms.routes),
             (_, Some(weight)) => *weight,
-            _ => return Err(text::bad(&attempt.task_folder, format_args!("the task {id}, which has its weight, is not here"))),
+            _ => {
+                return Err(text::bad(
+                    &attempt.task_folder,
+                    format_args!("the task {id}, which has its weight, is not here"),
+                ));
+            }
         };
-        let group = (&attempt.agent, &attempt.options, attempt.treatment.as_deref().unwrap_or("alone"), framework);
+        let group =
+            (&attempt.agent, &attempt.options, attempt.treatment.as_deref().unwrap_or("alone"), framework);
         let mark = groups.entry(group).or_default().entry(id).or_default();
         *mark = mark.or(attempt.passed.as_ref().ok().map(|passed| (routes, *passed)));
     }
@@ -115,19 +133,33 @@ fn wilson(marks: &[Mark]) -> Share {
     let (rate, count) = (passed as f64 / total as f64, total as f64);
     let (middle, scale) = (rate + Z * Z / (2.0 * count), 1.0 + Z * Z / count);
     let spread = Z * (rate * (1.0 - rate) / count + Z * Z / (4.0 * count * count)).sqrt();
-    Share { passed, total, rate, interval: [middle - spread, middle + spread].map(|end| (end / scale).clamp(0.0, 1.0)) }
+    Share {
+        passed,
+        total,
+        rate,
+        interval: [middle - spread, middle + spread].map(|end| (end / scale).clamp(0.0, 1.0)),
+    }
 }
 
 /// Over tasks, with a fixed seed, so that the same trials give the same report.
 fn bootstrap(marks: &[Mark]) -> Share {
     let sum = |marks: &mut dyn Iterator<Item = Mark>| {
-        marks.fold((0, 0), |(won, all), (routes, passed)| (won + u64::from(routes) * u64::from(passed), all + u64::from(routes)))
+        marks.fold((0, 0), |(won, all), (routes, passed)| {
+            (won + u64::from(routes) * u64::from(passed), all + u64::from(routes))
+        })
     };
     let (rate, mut rng) = (|(passed, total): (u64, u64)| passed as f64 / total as f64, Rng::with_seed(0));
-    let mut rates = Vec::from_iter((0..DRAWS).map(|_| rate(sum(&mut marks.iter().map(|_| marks[rng.usize(..marks.len())])))));
+    let mut rates = Vec::from_iter(
+        (0..DRAWS).map(|_| rate(sum(&mut marks.iter().map(|_| marks[rng.usize(..marks.len())])))),
+    );
     rates.sort_by(f64::total_cmp);
     let (passed, total) = sum(&mut marks.iter().copied());
-    Share { passed, total, rate: rate((passed, total)), interval: [rates[DRAWS / 40], rates[DRAWS - 1 - DRAWS / 40]] }
+    Share {
+        passed,
+        total,
+        rate: rate((passed, total)),
+        interval: [rates[DRAWS / 40], rates[DRAWS - 1 - DRAWS / 40]],
+    }
 }
 
 #[cfg(test)]
@@ -158,7 +190,10 @@ mod tests {
         let error = || Err(Fault::host("an outage"));
         let attempts = [("1", error()), ("1", Ok(true)), ("2", Ok(false)), ("2", Ok(true)), ("3", error())];
         let attempts = attempts.map(|(id, passed)| attempt(id, passed));
-        let [Standing { unscored: 1, pass_at_1: Some(share), .. }] = &standings(&attempts).unwrap()[..] else { panic!() };
+        let [Standing { unscored: 1, pass_at_1: Some(share), .. }] = &standings(&attempts).unwrap()[..]
+        else {
+            panic!()
+        };
         assert_eq!((share.passed, share.total), (1, 2));
     }
 }

@@ -57,7 +57,9 @@ pub(crate) fn cut(text: &str, most: usize) -> String {
 /// Prints one line, which may be hostile.
 pub(crate) fn say(line: impl Display) -> Result<(), Fault> {
     match writeln!(io::stdout(), "{}", printable(&line.to_string())) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Fault::host(format_args!("cannot print: {error}"))),
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Fault::host(format_args!("cannot print: {error}")))
+        }
         _ => Ok(()),
     }
 }

@@ -32,11 +32,14 @@ pub(crate) fn write(flags: &Flags, host: &dyn Host) -> Result<(), Fault> {
     Draft::check(&flags.out)?;
     let wish = match &flags.requirements {
         Some(path) => PythonWish::parse("3.12", &text::read(path)?).map_err(|why| bad(path, why)),
-        None => PythonWish::parse("3.12", embedded::text("python/sanka/requirements.txt")).map_err(Fault::host),
+        None => {
+            PythonWish::parse("3.12", embedded::text("python/sanka/requirements.txt")).map_err(Fault::host)
+        }
     }?;
     let python = host.rooms(POLICY)?.python(&wish)?;
     let skill = Tree::open_as_is(&python.packages)?.read(SKILL.as_ref(), 256 << 10)?;
-    let skill = skill.ok_or_else(|| Fault::new(FaultKind::Toolchain, format_args!("these packages have no {SKILL}")))?;
+    let skill = skill
+        .ok_or_else(|| Fault::new(FaultKind::Toolchain, format_args!("these packages have no {SKILL}")))?;
 
     let draft = Draft::blank(&flags.out)?;
     let mut own = files::Files::from(PROGRAMS.map(|(path, text)| (path.into(), text.into())));
@@ -46,8 +49,15 @@ pub(crate) fn write(flags: &Flags, host: &dyn Host) -> Result<(), Fault> {
     let helper = draft.tree().path().join(HELPER);
     copy_tree(&python.packages, &helper.join("lib"), &CopyOptions::default())?;
     let pin = folder_digest(&Tree::open_as_is(&helper)?, &|_| true)?;
-    for (file, name, skills) in [("sanka-cli.toml", "sanka-cli", "[]"), ("with-sanka.toml", "with-sanka", r#"["SKILL.md"]"#)] {
-        let values = [("treatment", name.into()), ("skills", skills.into()), ("helper", HELPER.into()), ("pin", pin.clone())];
+    for (file, name, skills) in
+        [("sanka-cli.toml", "sanka-cli", "[]"), ("with-sanka.toml", "with-sanka", r#"["SKILL.md"]"#)]
+    {
+        let values = [
+            ("treatment", name.into()),
+            ("skills", skills.into()),
+            ("helper", HELPER.into()),
+            ("pin", pin.clone()),
+        ];
         draft.fill(&[(file, TREATMENT)], &values)?;
     }
     draft.finish()?;

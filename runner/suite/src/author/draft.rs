@@ -14,7 +14,8 @@ pub type Template = (&'static str, &'static str);
 #[derive(Debug)]
 pub struct Draft {
     tree: Tree,
-    out: PathBuf,
+    /// Its name to be, unless it has that already.
+    out: Option<PathBuf>,
     origin: Vec<(&'static str, String)>,
 }
 
@@ -31,25 +32,26 @@ impl Draft {
     /// Starts the folder that will be `out`, with nothing in it.
     pub fn blank(out: &Path) -> Result<Self, Fault> {
         let out = std::path::absolute(out).map_err(Fault::file("create", out))?;
-        let path = out.with_file_name(format!(".examroom-task-{}", std::process::id()));
+        let name = out.file_name().unwrap_or_default().display();
+        let path = out.with_file_name(format!(".examroom-task-{}-{name:.100}", std::process::id()));
         fs::create_dir_all(&path).map_err(Fault::file("create", &path))?;
-        Ok(Self { tree: Tree::open(&path)?, out, origin: Vec::new() })
+        Ok(Self { tree: Tree::open(&path)?, out: Some(out), origin: Vec::new() })
     }
 
     /// Starts the task that will be `out`, with the base as its workspace.
     pub fn begin(out: &Path, revisions: &Revisions) -> Result<Self, Fault> {
         let mut draft = Self::blank(out)?;
+        draft.origin = origin(revisions);
         let environment = draft.tree.path().join("environment");
         fs::create_dir_all(&environment).map_err(Fault::file("create", &environment))?;
-        draft.origin = vec![
-            ("name", revisions.name.clone()),
-            ("base_commit", revisions.base_commit.clone()),
-            ("golden_commit", revisions.golden_commit.clone()),
-            ("short_commit", revisions.golden_commit.chars().take(7).collect()),
-        ];
         let options = CopyOptions { skip_git: true, ..CopyOptions::default() };
         copy_tree(&revisions.base, &environment.join("workspace"), &options)?;
         Ok(draft)
+    }
+
+    /// Goes on with a task that was finished earlier. What is written then stays at once.
+    pub fn reopen(task: &Path, revisions: &Revisions) -> Result<Self, Fault> {
+        Ok(Self { tree: Tree::open(task)?, out: None, origin: origin(revisions) })
     }
 
     /// Its files.
@@ -67,14 +69,27 @@ impl Draft {
 
     /// Gives it its name.
     pub fn finish(self) -> Result<(), Fault> {
-        fs::rename(self.tree.path(), &self.out).map_err(Fault::file("create", &self.out))
+        self.out
+            .iter()
+            .try_for_each(|out| fs::rename(self.tree.path(), out).map_err(Fault::file("create", out)))
     }
 }
 
 impl Drop for Draft {
     fn drop(&mut self) {
-        let _ = remove_tree(self.tree.path());
+        if self.out.is_some() {
+            let _ = remove_tree(self.tree.path());
+        }
     }
+}
+
+fn origin(revisions: &Revisions) -> Vec<(&'static str, String)> {
+    vec![
+        ("name", revisions.name.clone()),
+        ("base_commit", revisions.base_commit.clone()),
+        ("golden_commit", revisions.golden_commit.clone()),
+        ("short_commit", revisions.golden_commit.chars().take(7).collect()),
+    ]
 }
 
 /// In one pass, since a value may look like a key.

@@ -43,7 +43,8 @@ impl Blueprint {
     pub(super) fn draft(&self, out: &Path, host: &dyn Host) -> Result<Draft, Fault> {
         let (draft, public) = (Draft::blank(out)?, self.public_tests()?);
         let mut workspace = self.source.clone();
-        workspace.extend(public.iter().map(|(path, bytes)| (Path::new(PUBLIC_TESTS).join(path), bytes.clone())));
+        workspace
+            .extend(public.iter().map(|(path, bytes)| (Path::new(PUBLIC_TESTS).join(path), bytes.clone())));
         files::write(&workspace, draft.tree(), WORKSPACE)?;
         files::write(&public, draft.tree(), "tests/public")?;
 
@@ -59,10 +60,15 @@ impl Blueprint {
         self.fill(&draft)?;
         if let Some(reference) = &self.reference {
             let revision = files::digest(reference);
-            files::write(&Entry::files("native-reference", reference, &revision, SOLVE.0)?, draft.tree(), "solution")?;
+            files::write(
+                &Entry::files("native-reference", reference, &revision, SOLVE.0)?,
+                draft.tree(),
+                "solution",
+            )?;
             draft.fill(&[SOLVE], &[("workdir", WORKDIR.into())])?;
         }
-        for (name, overlay) in self.controls.iter().chain([(&"compatibility-bridge".into(), &self.bridge())]) {
+        for (name, overlay) in self.controls.iter().chain([(&"compatibility-bridge".into(), &self.bridge())])
+        {
             let patch = patch(&draft.tree().path().join(WORKSPACE), &workspace, overlay, host)?;
             draft.tree().write(format!("controls/{name}.patch").as_ref(), &patch, false)?;
         }
@@ -70,7 +76,9 @@ impl Blueprint {
     }
 
     fn public_tests(&self) -> Result<Files, Fault> {
-        let Terms { framework, settings, entrypoint, forbidden_imports, ignore_columns, ignore_fields, .. } = &self.terms;
+        let Terms {
+            framework, settings, entrypoint, forbidden_imports, ignore_columns, ignore_fields, ..
+        } = &self.terms;
         let task = json!({
             "version": 1, "framework": framework, "settings": settings, "entrypoint": entrypoint,
             "forbidden_imports": forbidden_imports, "ignore_columns": ignore_columns, "ignore_fields": ignore_fields,
@@ -92,14 +100,19 @@ impl Blueprint {
             Framework::Fastapi => "`app`, a `FastAPI` instance",
             Framework::Flask => "`app`, a `Flask` instance, or else `create_app()`, which returns one",
         };
-        let word = |word: &String| if word == PYTHON { "python".into() } else { format!("'{}'", word.replace('\'', r"'\''")) };
+        let word = |word: &String| {
+            if word == PYTHON { "python".into() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+        };
         let commands = terms.regression.iter().map(|words| Vec::from_iter(words.iter().map(word)).join(" "));
         let values = [
             ("id", terms.id.clone()),
             ("suite", NAME.into()),
             ("workdir", WORKDIR.into()),
             ("title", self.title.clone()),
-            ("quoted_title", toml::Value::from(format!("{}, to {}", self.title, terms.framework.title())).to_string()),
+            (
+                "quoted_title",
+                toml::Value::from(format!("{}, to {}", self.title, terms.framework.title())).to_string(),
+            ),
             ("description", self.description.clone()),
             ("python", terms.python.clone()),
             ("framework", terms.framework.title().into()),
@@ -114,7 +127,10 @@ impl Blueprint {
             ("tests/test.sh", others, format!("/tests/public/verify.py /{FIXED_SCENARIOS}")),
             ("tests/public/test.sh", "The self-check, on the public scenarios.", "/tests/verify.py".into()),
         ] {
-            draft.fill(&[(path, TEST)], &[&values[..], &[("purpose", purpose.into()), ("arguments", arguments)]].concat())?;
+            draft.fill(
+                &[(path, TEST)],
+                &[&values[..], &[("purpose", purpose.into()), ("arguments", arguments)]].concat(),
+            )?;
         }
         Ok(())
     }

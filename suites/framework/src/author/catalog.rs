@@ -38,14 +38,18 @@ struct Slip {
 
 /// Each task's lane and routes, by its id.
 pub(crate) fn weights() -> Result<BTreeMap<String, (Framework, u32)>, Fault> {
-    Ok(blueprints()?.into_iter().map(|Blueprint { terms, .. }| (terms.id, (terms.framework, terms.routes))).collect())
+    Ok(blueprints()?
+        .into_iter()
+        .map(|Blueprint { terms, .. }| (terms.id, (terms.framework, terms.routes)))
+        .collect())
 }
 
 pub(super) fn blueprints() -> Result<Vec<Blueprint>, Fault> {
     let mut all = Vec::new();
     for folder in embedded::paths().filter_map(|path| path.strip_suffix("/app.toml")) {
         let broken = |why| Fault::host(format_args!("the built-in {folder} is broken: {why}"));
-        let app: App = toml::from_str(embedded::text(&format!("{folder}/app.toml"))).map_err(|why| broken(why.to_string()))?;
+        let app: App = toml::from_str(embedded::text(&format!("{folder}/app.toml")))
+            .map_err(|why| broken(why.to_string()))?;
         for (framework, number) in &app.tasks {
             all.push(app.blueprint(folder, *framework, *number).map_err(broken)?);
         }
@@ -58,15 +62,19 @@ impl App {
     fn blueprint(&self, folder: &str, framework: Framework, number: u32) -> Result<Blueprint, String> {
         let text = |name: &str| embedded::text(&format!("{folder}/{name}"));
         let layers = |names: &[&str]| -> Files {
-            let each = ["apps/shared", folder].into_iter().flat_map(|top| names.iter().map(move |name| format!("{top}/{name}")));
+            let each = ["apps/shared", folder]
+                .into_iter()
+                .flat_map(|top| names.iter().map(move |name| format!("{top}/{name}")));
             each.flat_map(|layer| embedded::folder(&layer)).collect()
         };
-        let (public, reference) = (scenario::parse(text("public.json"))?, layers(&["common", framework.key()]));
+        let (public, reference) =
+            (scenario::parse(text("public.json"))?, layers(&["common", framework.key()]));
         let scenarios = [public.clone(), scenario::parse(text("hidden.json"))?].concat();
         scenario::check(&scenarios)?;
         let slips: Vec<Slip> = serde_json::from_str(text("faults.json")).map_err(|why| why.to_string())?;
         let planted = slips.iter().filter(|slip| slip.lane == framework).map(|slip| slip.plant(&reference));
-        let mut terms = Terms::new(&format!("{}-{number:03}", framework.lane()), framework, "config.settings");
+        let mut terms =
+            Terms::new(&format!("{}-{number:03}", framework.lane()), framework, "config.settings");
         terms.routes = self.routes;
         terms.regression = vec![[PYTHON, "manage.py", "test", &self.django_app].map(Into::into).into()];
         Ok(Blueprint {
@@ -88,7 +96,8 @@ impl Slip {
     fn plant(&self, reference: &Files) -> Result<(String, Files), String> {
         let text = reference.get(&self.file).map(|bytes| String::from_utf8_lossy(bytes));
         let text = text.filter(|text| text.matches(&self.find).count() == 1);
-        let text = text.ok_or_else(|| format!("the fault {} must match once in {}", self.name, self.file.display()))?;
+        let text = text
+            .ok_or_else(|| format!("the fault {} must match once in {}", self.name, self.file.display()))?;
         let mut faulty = reference.clone();
         faulty.insert(self.file.clone(), text.replace(&self.find, &self.replace).into());
         Ok((format!("fault-{}", self.name), faulty))

@@ -33,7 +33,10 @@ pub(crate) fn write_catalog(out: &Path, only: &[String], host: &dyn Host) -> Res
     let mut all = catalog::blueprints()?;
     let ids = Vec::from_iter(all.iter().map(|blueprint| blueprint.terms.id.clone()));
     if let Some(unknown) = only.iter().find(|id| !ids.contains(id)) {
-        return Err(Fault::input(format_args!("there is no task {unknown:?}; choose from {}", ids.join(", "))));
+        return Err(Fault::input(format_args!(
+            "there is no task {unknown:?}; choose from {}",
+            ids.join(", ")
+        )));
     }
     all.retain(|blueprint| only.is_empty() || only.contains(&blueprint.terms.id));
     all.iter().try_for_each(|blueprint| Draft::check(&out.join(&blueprint.terms.id)))?;

@@ -58,7 +58,9 @@ pub(crate) fn write(flags: &Flags, host: &dyn Host) -> Result<(), Fault> {
     Draft::check(&flags.out)?;
     let draft = blueprint(flags, host)?.draft(&flags.out, host)?;
     let contract = Contract::read(draft.tree().path())?;
-    if let Some(flaw) = saved::in_rooms(host, host.logs(), |rooms| Oracle::consult(&contract, None, rooms))?.flaw {
+    if let Some(flaw) =
+        saved::in_rooms(host, host.logs(), |rooms| Oracle::consult(&contract, None, rooms))?.flaw
+    {
         let why = format!("the project does not qualify: {flaw} (see {})", host.logs().display());
         return Err(Fault::new(FaultKind::BrokenTask, printable(&why)));
     }
@@ -81,16 +83,22 @@ fn blueprint(flags: &Flags, host: &dyn Host) -> Result<Blueprint, Fault> {
     let real = |path: &Path| path.canonicalize().ok();
     let private = [Some(&flags.scenarios), flags.reference.as_ref()].map(|path| real(path?));
     for path in Vec::from_iter(source.keys().cloned()) {
-        let is_private = real(&flags.project.join(&path)).is_some_and(|it| private.iter().flatten().any(|own| it.starts_with(own)));
+        let is_private = real(&flags.project.join(&path))
+            .is_some_and(|it| private.iter().flatten().any(|own| it.starts_with(own)));
         if is_private || path.ends_with(".env") || path.starts_with(PUBLIC_TESTS) {
             host.note(&format!("{} is left out of the workspace", path.display()));
             source.remove(&path);
         }
     }
     let settings = flags.settings.clone().or_else(|| find_settings(&source));
-    let settings = settings.ok_or_else(|| bad(&flags.project, "manage.py names no settings module; give --settings"))?;
+    let settings =
+        settings.ok_or_else(|| bad(&flags.project, "manage.py names no settings module; give --settings"))?;
     let name = flags.out.file_name().unwrap_or_default().to_string_lossy();
-    let mut terms = Terms::new(&name.to_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "-"), flags.to, &settings);
+    let mut terms = Terms::new(
+        &name.to_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "-"),
+        flags.to,
+        &settings,
+    );
     terms.regression = vec![[PYTHON, "manage.py", "test", "--settings", &settings].map(Into::into).into()];
     (terms.ignore_columns, terms.ignore_fields) =
         (flags.ignore_column.iter().cloned().collect(), flags.ignore_field.iter().cloned().collect());
@@ -100,7 +108,8 @@ fn blueprint(flags: &Flags, host: &dyn Host) -> Result<Blueprint, Fault> {
     let scenarios = scenario::read(&flags.scenarios)?;
     let shown = flags.public.unwrap_or(scenarios.len().div_ceil(4));
     let public = scenarios.get(..shown).filter(|public| !public.is_empty());
-    let public = public.ok_or_else(|| Fault::input(format_args!("--public must be from 1 to {}", scenarios.len())))?;
+    let public =
+        public.ok_or_else(|| Fault::input(format_args!("--public must be from 1 to {}", scenarios.len())))?;
     Ok(Blueprint {
         title: format!("The project {name}"),
         description: "Its code says what its clients depend on.".into(),
@@ -117,9 +126,12 @@ fn blueprint(flags: &Flags, host: &dyn Host) -> Result<Blueprint, Fault> {
 
 /// The suite's pins, less those that the user's replace.
 fn requirements(own: Option<&Path>, python: &str) -> Result<String, Fault> {
-    let mut pins = PythonWish::parse(python, embedded::text("python/requirements.txt")).map_err(Fault::host)?.pins;
+    let mut pins =
+        PythonWish::parse(python, embedded::text("python/requirements.txt")).map_err(Fault::host)?.pins;
     if let Some(path) = own {
-        let name = |pin: &str| pin.split(['=', '[']).next().unwrap_or_default().to_lowercase().replace(['_', '.'], "-");
+        let name = |pin: &str| {
+            pin.split(['=', '[']).next().unwrap_or_default().to_lowercase().replace(['_', '.'], "-")
+        };
         for pin in PythonWish::parse(python, &text::read(path)?).map_err(|why| bad(path, why))?.pins {
             pins.retain(|known| name(known) != name(&pin));
             pins.push(pin);

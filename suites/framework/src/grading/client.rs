@@ -31,13 +31,19 @@ pub(super) struct Reply {
 
 impl Door {
     pub(super) fn find(folder: &Tree, name: &str) -> Option<Self> {
-        let handle = openat(folder, name, OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty()).ok()?;
+        let handle =
+            openat(folder, name, OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty()).ok()?;
         (FileType::from_raw_mode(fstat(&handle).ok()?.st_mode) == FileType::Socket).then_some(Self(handle))
     }
 
     /// The time-out also holds for connecting, which a full queue would block.
     pub(super) fn connect(&self, time: Duration) -> io::Result<UnixStream> {
-        let stream = UnixStream::from(socket_with(AddressFamily::UNIX, SocketType::STREAM, SocketFlags::CLOEXEC, None)?);
+        let stream = UnixStream::from(socket_with(
+            AddressFamily::UNIX,
+            SocketType::STREAM,
+            SocketFlags::CLOEXEC,
+            None,
+        )?);
         stream.set_write_timeout(Some(time))?;
         connect(&stream, &SocketAddrUnix::new(format!("/proc/self/fd/{}", self.0.as_raw_fd()))?)?;
         Ok(stream)
@@ -61,7 +67,8 @@ impl Door {
     fn exchange(&self, request: &[u8], time: Duration) -> io::Result<Vec<u8>> {
         let (deadline, mut stream) = (Instant::now() + time, self.connect(time)?);
         // A server may answer, and close, before it has read all.
-        let is_closed = |error: &io::Error| matches!(error.kind(), ErrorKind::BrokenPipe | ErrorKind::ConnectionReset);
+        let is_closed =
+            |error: &io::Error| matches!(error.kind(), ErrorKind::BrokenPipe | ErrorKind::ConnectionReset);
         stream.write_all(request).or_else(|error| if is_closed(&error) { Ok(()) } else { Err(error) })?;
         let (mut reply, mut buffer) = (Vec::new(), [0; 16 << 10]);
         while reply.len() <= MAX_REPLY_BYTES {
@@ -95,11 +102,17 @@ fn parse(request: &Request, bytes: &[u8]) -> Option<Reply> {
         // Latin-1 keeps any two values apart.
         Vec::from_iter(named.map(|header| String::from_iter(header.value.iter().copied().map(char::from))))
     };
-    let captured = |name: &String| (name.to_ascii_lowercase(), Some(values(name)).filter(|all| !all.is_empty()));
+    let captured =
+        |name: &String| (name.to_ascii_lowercase(), Some(values(name)).filter(|all| !all.is_empty()));
     let has_body = request.method != "HEAD" && !matches!(status, 204 | 304);
     Some(Reply {
         status,
-        headers: request.capture_headers.iter().map(captured).map(|(name, all)| (name, all.map(|it| it.join(", ")))).collect(),
+        headers: request
+            .capture_headers
+            .iter()
+            .map(captured)
+            .map(|(name, all)| (name, all.map(|it| it.join(", "))))
+            .collect(),
         body: if has_body { bytes[length..].into() } else { Vec::new() },
         route: Route::parse(values(routes::HEADER).last()),
     })

@@ -37,7 +37,12 @@ struct Answer<'a> {
 }
 
 impl Differences {
-    pub(super) fn between(scenario: &Scenario, expected: &Observation, got: &Observation, ignored: &Ignored) -> Self {
+    pub(super) fn between(
+        scenario: &Scenario,
+        expected: &Observation,
+        got: &Observation,
+        ignored: &Ignored,
+    ) -> Self {
         let [before, after] = [expected, got].map(|seen| seen.database.without(&ignored.columns));
         let effect = |(path, expected, got): (_, Option<&String>, Option<&String>)| {
             let [expected, got] = [expected, got].map(|effect| effect.map_or("untouched", String::as_str));
@@ -56,18 +61,30 @@ impl Differences {
     }
 }
 
-fn replies(scenario: &Scenario, expected: &[Reply], got: &[Reply], ignored: &BTreeSet<String>) -> Option<String> {
+fn replies(
+    scenario: &Scenario,
+    expected: &[Reply],
+    got: &[Reply],
+    ignored: &BTreeSet<String>,
+) -> Option<String> {
     let at_once = scenario.setup.len()..scenario.setup.len() + scenario.concurrent.len();
     let [expected, got] = [expected, got].map(|replies| {
-        let mut answers = Vec::from_iter(scenario.requests().zip(replies).map(|(sent, it)| Answer::of(sent, it, ignored)));
+        let mut answers =
+            Vec::from_iter(scenario.requests().zip(replies).map(|(sent, it)| Answer::of(sent, it, ignored)));
         // Who wins a race must not matter.
-        let key = |it: &Answer| (it.status, it.headers.clone(), it.body.as_ref().map(Value::to_string).map_err(|it| it.to_vec()));
+        let key = |it: &Answer| {
+            (it.status, it.headers.clone(), it.body.as_ref().map(Value::to_string).map_err(|it| it.to_vec()))
+        };
         answers.get_mut(at_once.clone()).unwrap_or_default().sort_by_cached_key(key);
         answers
     });
     let mut all = scenario.requests().enumerate().zip(expected.iter().zip(&got));
     let ((place, request), (expected, got)) = all.find(|(_, (expected, got))| expected != got)?;
-    let company = if at_once.contains(&place) { format!(", one of {} sent at once", at_once.len()) } else { String::new() };
+    let company = if at_once.contains(&place) {
+        format!(", one of {} sent at once", at_once.len())
+    } else {
+        String::new()
+    };
     Some(format!("{}{company}: {}", request.shown(), expected.difference(got)))
 }
 
@@ -83,8 +100,14 @@ impl<'a> Answer<'a> {
             return format!("expected status {}, got {} with {}", self.status, got.status, got.shown());
         }
         if let Some((name, expected, got)) = first_unlike(self.headers, got.headers) {
-            let shown = |value: Option<&Option<String>>| value.cloned().flatten().map_or("none".into(), |it| format!("{it:?}"));
-            return format!("the header {name}: expected {}, got {}", shown(expected), cut(&shown(got), SHOWN));
+            let shown = |value: Option<&Option<String>>| {
+                value.cloned().flatten().map_or("none".into(), |it| format!("{it:?}"))
+            };
+            return format!(
+                "the header {name}: expected {}, got {}",
+                shown(expected),
+                cut(&shown(got), SHOWN)
+            );
         }
         match (&self.body, &got.body) {
             (Ok(expected), Ok(got)) => json("the body".into(), Some(expected), Some(got)),
@@ -96,7 +119,9 @@ impl<'a> Answer<'a> {
         match &self.body {
             Ok(json) => cut(&json.to_string(), SHOWN),
             Err([]) => "no body".into(),
-            Err(bytes) => format!("{} bytes \"{}\"", bytes.len(), bytes[..bytes.len().min(SHOWN)].escape_ascii()),
+            Err(bytes) => {
+                format!("{} bytes \"{}\"", bytes.len(), bytes[..bytes.len().min(SHOWN)].escape_ascii())
+            }
         }
     }
 }
@@ -123,7 +148,8 @@ fn json(place: String, expected: Option<&Value>, got: Option<&Value>) -> String 
             .map(|index| (format!("{place}[{index}]"), expected.get(index), got.get(index))),
         _ => None,
     };
-    let shown = |value: Option<&Value>| value.map_or("nothing".into(), |value| cut(&value.to_string(), SHOWN));
+    let shown =
+        |value: Option<&Value>| value.map_or("nothing".into(), |value| cut(&value.to_string(), SHOWN));
     match inner {
         Some((place, expected, got)) => json(place, expected, got),
         None => format!("{place}: expected {}, got {}", shown(expected), shown(got)),
@@ -140,15 +166,22 @@ fn database(expected: &Database, got: &Database) -> Option<String> {
     }
     let (name, expected, got) = first_unlike(&expected.tables, &got.tables)?;
     let counted = |table: Option<&Table>, sign: i64| {
-        Vec::from_iter(table.iter().flat_map(|table| &table.rows).map(|(row, count)| (row.clone(), sign * count)))
+        Vec::from_iter(
+            table.iter().flat_map(|table| &table.rows).map(|(row, count)| (row.clone(), sign * count)),
+        )
     };
-    let Table { columns, rows } = Table::of(&expected.or(got)?.columns, [counted(expected, -1), counted(got, 1)].concat().into_iter())?;
+    let Table { columns, rows } =
+        Table::of(&expected.or(got)?.columns, [counted(expected, -1), counted(got, 1)].concat().into_iter())?;
     let shown = |(row, _): (&Vec<String>, _)| {
-        let cells = Vec::from_iter(columns.iter().zip(row).map(|(column, cell)| format!("{column}={}", cut(cell, 80))));
+        let cells = Vec::from_iter(
+            columns.iter().zip(row).map(|(column, cell)| format!("{column}={}", cut(cell, 80))),
+        );
         format!("({})", cut(&cells.join(", "), 2 * SHOWN))
     };
     let some = |(verb, sign): (&str, i64)| {
-        let rows = Vec::from_iter(rows.iter().filter(|(_, count)| count.signum() == sign).take(SHOWN_ROWS).map(shown));
+        let rows = Vec::from_iter(
+            rows.iter().filter(|(_, count)| count.signum() == sign).take(SHOWN_ROWS).map(shown),
+        );
         (!rows.is_empty()).then(|| format!("{verb} {}", rows.join(" and ")))
     };
     let parts = Vec::from_iter([("lacks", -1), ("should not have", 1)].into_iter().filter_map(some));
@@ -168,17 +201,32 @@ mod tests {
     use super::*;
 
     fn difference(scenario: &str, expected: &[&str], got: &[&str]) -> Option<String> {
-        let scenario = crate::scenario::parse(&format!(r#"[{{"id": "a", "method": "GET", "path": "/"{scenario}}}]"#)).unwrap();
-        let reply = |body: &&str| Reply { status: 200, headers: BTreeMap::new(), body: body.as_bytes().into(), route: Default::default() };
+        let scenario =
+            crate::scenario::parse(&format!(r#"[{{"id": "a", "method": "GET", "path": "/"{scenario}}}]"#))
+                .unwrap();
+        let reply = |body: &&str| Reply {
+            status: 200,
+            headers: BTreeMap::new(),
+            body: body.as_bytes().into(),
+            route: Default::default(),
+        };
         let [expected, got] = [expected, got].map(|bodies| Vec::from_iter(bodies.iter().map(reply)));
         replies(&scenario[0], &expected, &got, &["at".into()].into())
     }
 
     #[test]
     fn json_is_compared_with_its_types_and_without_its_layout() {
-        assert_eq!(difference("", &[r#"{"a":1,"b":[{"at":1}]}"#], &[r#"{ "b": [{"at": 2}], "a": 1 }"#]), None);
-        assert_eq!(difference("", &[r#"{"a":[1]}"#], &[r#"{"a":[1.0]}"#]).unwrap(), "GET /: the body.a[0]: expected 1, got 1.0");
-        for (expected, got) in [("1", "true"), ("1", "\"1\""), ("", "null"), ("[1,2]", "[2,1]"), (r#"{"at":1}"#, "{}")] {
+        assert_eq!(
+            difference("", &[r#"{"a":1,"b":[{"at":1}]}"#], &[r#"{ "b": [{"at": 2}], "a": 1 }"#]),
+            None
+        );
+        assert_eq!(
+            difference("", &[r#"{"a":[1]}"#], &[r#"{"a":[1.0]}"#]).unwrap(),
+            "GET /: the body.a[0]: expected 1, got 1.0"
+        );
+        for (expected, got) in
+            [("1", "true"), ("1", "\"1\""), ("", "null"), ("[1,2]", "[2,1]"), (r#"{"at":1}"#, "{}")]
+        {
             assert!(difference("", &[expected], &[got]).is_some(), "{expected} {got}");
         }
         assert!(difference(r#", "response_body": "base64""#, &["[1]"], &["[ 1]"]).is_some());
@@ -186,7 +234,9 @@ mod tests {
 
     #[test]
     fn only_replies_to_concurrent_requests_may_change_places() {
-        let two = |key| format!(r#", "{key}": [{{"method": "PUT", "path": "/"}}, {{"method": "PUT", "path": "/"}}]"#);
+        let two = |key| {
+            format!(r#", "{key}": [{{"method": "PUT", "path": "/"}}, {{"method": "PUT", "path": "/"}}]"#)
+        };
         assert_eq!(difference(&two("concurrent"), &["1", "2", "3"], &["2", "1", "3"]), None);
         assert!(difference(&two("concurrent"), &["1", "2", "3"], &["1", "1", "3"]).is_some());
         assert!(difference(&two("setup"), &["1", "2", "3"], &["2", "1", "3"]).is_some());

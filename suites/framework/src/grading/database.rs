@@ -49,15 +49,19 @@ impl Database {
 
     pub(super) fn size(&self) -> usize {
         let rows = self.tables.values().flat_map(|table| table.rows.keys()).map(size);
-        rows.chain(self.schema.iter().map(|(name, sql)| name.len() + sql.as_ref().map_or(0, String::len))).sum()
+        rows.chain(self.schema.iter().map(|(name, sql)| name.len() + sql.as_ref().map_or(0, String::len)))
+            .sum()
     }
 
     /// The same with these columns, each as `table.column`, made alike.
     pub(super) fn without(&self, ignored: &BTreeSet<String>) -> Self {
         let mask = |(name, table): (&String, &Table)| {
-            let kept = Vec::from_iter(table.columns.iter().map(|column| !ignored.contains(&format!("{name}.{column}"))));
+            let kept = Vec::from_iter(
+                table.columns.iter().map(|column| !ignored.contains(&format!("{name}.{column}"))),
+            );
             let cell = |(cell, kept): (&String, &bool)| if *kept { cell.clone() } else { "(ignored)".into() };
-            let rows = table.rows.iter().map(|(row, count)| (row.iter().zip(&kept).map(cell).collect(), *count));
+            let rows =
+                table.rows.iter().map(|(row, count)| (row.iter().zip(&kept).map(cell).collect(), *count));
             Table::of(&table.columns, rows).map(|table| (name.clone(), table))
         };
         Self { tables: self.tables.iter().filter_map(mask).collect(), ..self.clone() }
@@ -66,11 +70,19 @@ impl Database {
     /// The columns whose values are not the same in `other`.
     pub(super) fn columns_unlike(&self, other: &Self) -> Vec<String> {
         let values = |table: &Table, place: usize| {
-            Table::of(&[], table.rows.iter().map(|(row, count)| (row.get(place).cloned().into_iter().collect(), *count)))
+            Table::of(
+                &[],
+                table.rows.iter().map(|(row, count)| (row.get(place).cloned().into_iter().collect(), *count)),
+            )
         };
-        let both = self.tables.iter().filter_map(|(name, table)| Some((name, table, other.tables.get(name)?)));
+        let both =
+            self.tables.iter().filter_map(|(name, table)| Some((name, table, other.tables.get(name)?)));
         both.flat_map(|(name, own, other)| {
-            let unlike = own.columns.iter().enumerate().filter(move |(place, _)| values(own, *place) != values(other, *place));
+            let unlike = own
+                .columns
+                .iter()
+                .enumerate()
+                .filter(move |(place, _)| values(own, *place) != values(other, *place));
             unlike.map(move |(_, column)| format!("{name}.{column}"))
         })
         .collect()
@@ -85,7 +97,8 @@ impl Database {
         connection.progress_handler(MAX_STEPS, Some(|| true))?;
         connection.execute_batch("PRAGMA cell_size_check = ON; PRAGMA synchronous = OFF")?;
         let (mut database, mut allowance, mut tables) = (Self::default(), MAX_BYTES, Vec::new());
-        let mut listing = connection.prepare("SELECT name, sql, type = 'table' AND rootpage > 0 FROM sqlite_schema")?;
+        let mut listing =
+            connection.prepare("SELECT name, sql, type = 'table' AND rootpage > 0 FROM sqlite_schema")?;
         for found in listing.query_map([], |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?)))? {
             let (name, sql, has_rows): (String, Option<String>, bool) = found?;
             let sql = Some(sql.unwrap_or_default());
@@ -95,10 +108,16 @@ impl Database {
             database.schema.insert(name, sql);
         }
         for name in tables {
-            let mut statement = connection.prepare(&format!("SELECT * FROM \"{}\"", name.replace('"', "\"\"")))?;
-            let mut table = Table { columns: statement.column_names().into_iter().map(Into::into).collect(), ..Table::default() };
+            let mut statement =
+                connection.prepare(&format!("SELECT * FROM \"{}\"", name.replace('"', "\"\"")))?;
+            let mut table = Table {
+                columns: statement.column_names().into_iter().map(Into::into).collect(),
+                ..Table::default()
+            };
             let width = table.columns.len();
-            for row in statement.query_map([], |row| (0..width).map(|place| row.get_ref(place).map(literal)).collect())? {
+            for row in statement
+                .query_map([], |row| (0..width).map(|place| row.get_ref(place).map(literal)).collect())?
+            {
                 let row = row?;
                 allowance = allowance.checked_sub(size(&row)).ok_or("its rows take over 256 MiB")?;
                 *table.rows.entry(row).or_default() += 1;
@@ -109,7 +128,11 @@ impl Database {
     }
 
     fn less(self, seeded: &Self) -> Self {
-        let dropped = seeded.schema.keys().filter(|name| !self.schema.contains_key(*name)).map(|name| (name.clone(), None));
+        let dropped = seeded
+            .schema
+            .keys()
+            .filter(|name| !self.schema.contains_key(*name))
+            .map(|name| (name.clone(), None));
         let changed = self.schema.iter().filter(|(name, sql)| seeded.schema.get(*name) != Some(sql));
         let schema = changed.map(|(name, sql)| (name.clone(), sql.clone())).chain(dropped).collect();
         let difference = |(name, table): (String, Table)| {
@@ -165,10 +188,14 @@ mod tests {
     #[test]
     fn rows_types_and_the_schema_all_count() {
         assert_eq!(after("DELETE FROM t; INSERT INTO t VALUES (1, 'x')"), Database::default());
-        let changes = ["UPDATE t SET a = 1.0", "UPDATE t SET a = '1'", "INSERT INTO t VALUES (1, 'x')", "DROP TABLE t"];
+        let changes =
+            ["UPDATE t SET a = 1.0", "UPDATE t SET a = '1'", "INSERT INTO t VALUES (1, 'x')", "DROP TABLE t"];
         let all = changes.into_iter().chain(["CREATE INDEX i ON t (a)", "CREATE TABLE u (c)", ""]).map(after);
         let all = Vec::from_iter(all);
-        assert!(all.iter().all(|one| one.unreadable.is_none() && all.iter().filter(|other| *other == one).count() == 1));
+        assert!(
+            all.iter()
+                .all(|one| one.unreadable.is_none() && all.iter().filter(|other| *other == one).count() == 1)
+        );
     }
 
     #[test]
@@ -182,8 +209,12 @@ mod tests {
 
     #[test]
     fn a_view_is_never_run_and_other_bytes_are_unreadable() {
-        let endless = after("DROP TABLE t; CREATE VIEW t AS WITH RECURSIVE n(a) AS (SELECT 1 UNION ALL SELECT a FROM n) SELECT a FROM n");
-        assert!(endless.schema.contains_key("t") && endless.tables.is_empty() && endless.unreadable.is_none());
+        let endless = after(
+            "DROP TABLE t; CREATE VIEW t AS WITH RECURSIVE n(a) AS (SELECT 1 UNION ALL SELECT a FROM n) SELECT a FROM n",
+        );
+        assert!(
+            endless.schema.contains_key("t") && endless.tables.is_empty() && endless.unreadable.is_none()
+        );
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(file.path(), [7; 4096]).unwrap();
         assert!(Database::read(file.path(), None).unreadable.is_some());

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use examroom_suite::trees::Tree;
 use examroom_suite::{
-    Candidate, Command, Ending, Failure, Fault, FaultKind, HOME, Isolation, Layout, Limits, Log, Mount, Python, Reason,
-    Site,
+    Candidate, Command, Ending, Failure, Fault, FaultKind, HOME, Isolation, Layout, Limits, Log, Mount,
+    Python, Reason, Site,
 };
 
 use super::state::{DATABASE, MEDIA};
@@ -50,7 +50,8 @@ impl<'a> Lab<'a> {
     pub(super) fn bench(&self, overlay: &Overlay) -> Result<Bench, Fault> {
         let site = self.candidate.rooms().site()?;
         let folder = |name: &str| -> Result<_, Fault> { Ok(Tree::open(&site.folder(name)?)?) };
-        let scratch = vec![("/tmp", folder("own-tmp")?), ("/var/tmp", folder("own-var")?), (HOME, folder("own-home")?)];
+        let scratch =
+            vec![("/tmp", folder("own-tmp")?), ("/var/tmp", folder("own-var")?), (HOME, folder("own-home")?)];
         let (project, data) = (folder("project")?, folder("data")?);
         site.folder(&format!("data/{MEDIA}"))?;
         overlay.lay(&self.contract.source, &project)?;
@@ -60,7 +61,11 @@ impl<'a> Lab<'a> {
     pub(super) fn layout(&self, bench: &Bench, isolation: Isolation, time: Duration) -> Layout {
         let folders = [(WORKDIR, &bench.project), (DATA, &bench.data)];
         let folders = folders.into_iter().chain(bench.scratch.iter().map(|(target, tree)| (*target, tree)));
-        let mount = |(target, tree): (&str, &Tree)| Mount { source: tree.path().into(), target: target.into(), writable: true };
+        let mount = |(target, tree): (&str, &Tree)| Mount {
+            source: tree.path().into(),
+            target: target.into(),
+            writable: true,
+        };
         let kit = embedded::folder("python/examroom_kit").into_iter();
         Layout {
             workdir: WORKDIR.into(),
@@ -77,7 +82,18 @@ impl<'a> Lab<'a> {
     pub(super) fn kit(&self, role: &str) -> Command {
         let terms = &self.contract.terms;
         let (settings, entrypoint) = (terms.settings.as_str(), terms.entrypoint.as_str());
-        let words = [PYTHON, "-Pm", "examroom_kit", role, "--data", DATA, "--settings", settings, "--entrypoint", entrypoint];
+        let words = [
+            PYTHON,
+            "-Pm",
+            "examroom_kit",
+            role,
+            "--data",
+            DATA,
+            "--settings",
+            settings,
+            "--entrypoint",
+            entrypoint,
+        ];
         let mut command = self.command(words);
         command.env.insert("PYTHONPATH".into(), KIT.into());
         command
@@ -91,7 +107,8 @@ impl<'a> Lab<'a> {
     pub(super) fn run_tests(&self, overlay: &Overlay, log: &str) -> Result<Option<Failure>, Fault> {
         let bench = self.bench(overlay)?;
         for (number, words) in (1..).zip(&self.contract.terms.regression) {
-            let (command, what) = (self.command(words.iter().map(String::as_str)), format!("`{}`", words.join(" ")));
+            let (command, what) =
+                (self.command(words.iter().map(String::as_str)), format!("`{}`", words.join(" ")));
             let failure = self.run(&bench, &command, BTreeMap::new(), &format!("{log}-{number}"), &what)?;
             if failure.is_some() {
                 return Ok(failure);
@@ -126,10 +143,13 @@ impl<'a> Lab<'a> {
         let time = Duration::from_secs(self.contract.terms.test_seconds);
         let (mut layout, mut log) = (self.layout(bench, Isolation::default(), time), self.log(log)?);
         layout.files.extend(files);
-        let (ending, printed) = (self.candidate.visit(&bench.site, layout, command, &mut log)?.ending, log.finish()?);
+        let (ending, printed) =
+            (self.candidate.visit(&bench.site, layout, command, &mut log)?.ending, log.finish()?);
         let failure = (!ending.success()).then(|| failure(Reason::TestsFailed, what, &ending, &printed));
         match (&ending, command.argv.first()) {
-            (Ending::NotStarted { .. }, Some(program)) if Path::new(program).starts_with(&self.python.bin) => {
+            (Ending::NotStarted { .. }, Some(program))
+                if Path::new(program).starts_with(&self.python.bin) =>
+            {
                 Err(Fault::new(FaultKind::Toolchain, format_args!("{} {ending}", program.display())))
             }
             _ => Ok(failure),
@@ -144,7 +164,10 @@ impl<'a> Lab<'a> {
             ("PYTHONDONTWRITEBYTECODE", "1".into()),
             ("PYTHONUNBUFFERED", "1".into()),
         ];
-        Command { env: env.map(|(name, value)| (name.into(), value)).into(), ..Command::new(words.into_iter().map(word)) }
+        Command {
+            env: env.map(|(name, value)| (name.into(), value)).into(),
+            ..Command::new(words.into_iter().map(word))
+        }
     }
 }
 

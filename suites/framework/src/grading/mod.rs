@@ -36,16 +36,20 @@ pub(crate) fn grade(
     candidate: &Candidate,
 ) -> Result<Report, Fault> {
     let lab = Lab::open(contract, candidate)?;
-    let tampering = overlay.tampering(&contract.source, &lab.python).map(|why| Failure::new(Reason::Tampered, why));
+    let tampering =
+        overlay.tampering(&contract.source, &lab.python).map(|why| Failure::new(Reason::Tampered, why));
     let regression = match tampering {
         Some(failure) => Some(failure),
         None => lab.run_tests(overlay, "port-tests")?,
     };
     let entrypoint = &contract.terms.entrypoint;
-    let is_there = [&overlay.files, &contract.source].iter().any(|files| files.contains_key(Path::new(entrypoint)));
+    let is_there =
+        [&overlay.files, &contract.source].iter().any(|files| files.contains_key(Path::new(entrypoint)));
     let passes = match &overlay.refusal {
         Some(why) => vec![Pass::refused(Failure::new(Reason::Tampered, why))],
-        None if !is_there => vec![Pass::refused(Failure::new(Reason::BuildFailed, format_args!("there is no {entrypoint}")))],
+        None if !is_there => {
+            vec![Pass::refused(Failure::new(Reason::BuildFailed, format_args!("there is no {entrypoint}")))]
+        }
         None => play_port(&lab, oracle, overlay)?,
     };
     Ok(Report::new(contract, oracle, overlay, regression, &passes))
@@ -55,7 +59,7 @@ pub(crate) fn grade(
 /// reads can be disguised, so a port that seemed clean must then do the same with those files gone.
 fn play_port(lab: &Lab, oracle: &Oracle, overlay: &Overlay) -> Result<Vec<Pass>, Fault> {
     let forbidden = &lab.contract.terms.forbidden_imports;
-    let suspects = likeness::suspects(&overlay.files, forbidden, &lab.python.packages)?;
+    let suspects = oracle.likeness.suspects(&overlay.files);
     let mut without_suspects = Overlay { files: overlay.files.clone(), ..Overlay::default() };
     without_suspects.files.retain(|path, _| !suspects.contains_key(path));
     let mut passes: Vec<Pass> = Vec::new();

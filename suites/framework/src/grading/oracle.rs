@@ -6,6 +6,7 @@ use examroom_suite::{Candidate, Fault};
 
 use super::compare::{Differences, Ignored};
 use super::lab::Lab;
+use super::likeness::Likeness;
 use super::pass::{Observation, Pass, Side};
 use super::state::{Fixtures, Seeded};
 use crate::contract::{Contract, Rules};
@@ -22,13 +23,20 @@ pub(crate) struct Oracle {
     pub(super) fixtures: Fixtures,
     pub(super) answers: Vec<Observation>,
     pub(super) ignored: Ignored,
+    pub(super) likeness: Likeness,
 }
 
 impl Oracle {
     /// Without a seed, it draws one.
-    pub(crate) fn consult(contract: &Contract, seed: Option<u32>, candidate: &Candidate) -> Result<Self, Fault> {
+    pub(crate) fn consult(
+        contract: &Contract,
+        seed: Option<u32>,
+        candidate: &Candidate,
+    ) -> Result<Self, Fault> {
         let (terms, seed) = (&contract.terms, seed.unwrap_or_else(|| fastrand::u32(..)));
+        let lab = Lab::open(contract, candidate)?;
         let mut oracle = Self {
+            likeness: Likeness::read(&terms.forbidden_imports, &lab.python.packages)?,
             seed,
             scenarios: Scenario::expand(&contract.scenarios, terms.draws, seed),
             flaw: None,
@@ -36,14 +44,17 @@ impl Oracle {
             answers: Vec::new(),
             ignored: Ignored { columns: terms.ignore_columns.clone(), fields: terms.ignore_fields.clone() },
         };
-        oracle.flaw = oracle.qualify(&Lab::open(contract, candidate)?)?;
+        oracle.flaw = oracle.qualify(&lab)?;
         Ok(oracle)
     }
 
     fn qualify(&mut self, lab: &Lab) -> Result<Option<String>, Fault> {
         let Contract { terms, source_digest, rules, .. } = lab.contract;
         if *source_digest != terms.source_digest {
-            return Ok(Some(format!("its digest is {source_digest}, and the task pins {}", terms.source_digest)));
+            return Ok(Some(format!(
+                "its digest is {source_digest}, and the task pins {}",
+                terms.source_digest
+            )));
         }
         if let Some(failure) = lab.run_tests(&Overlay::default(), "source-tests")? {
             return Ok(Some(failure.detail));
@@ -60,7 +71,9 @@ impl Oracle {
         }
         for number in 1..=terms.repeat {
             let pass = Pass::play(lab, Side::Source, &self.fixtures, &self.scenarios, number)?;
-            if let Some(flaw) = pass.failure.as_ref().map(|it| it.detail.clone()).or_else(|| self.misbehaviour(&pass)) {
+            if let Some(flaw) =
+                pass.failure.as_ref().map(|it| it.detail.clone()).or_else(|| self.misbehaviour(&pass))
+            {
                 return Ok(Some(flaw));
             }
             if number == 1 {
@@ -69,7 +82,9 @@ impl Oracle {
             }
             let both = || self.answers.iter().zip(&pass.seen);
             if *rules == Rules::Sanka {
-                let unlike = Vec::from_iter(both().flat_map(|(first, again)| first.database.columns_unlike(&again.database)));
+                let unlike = Vec::from_iter(
+                    both().flat_map(|(first, again)| first.database.columns_unlike(&again.database)),
+                );
                 self.ignored.columns.extend(unlike);
             }
             let unstable = self.scenarios.iter().zip(both()).find_map(|(scenario, (first, again))| {

@@ -63,9 +63,16 @@ impl Pass {
     }
 
     /// One server answers all that share a fixture, unless it leaves its database in a state that cannot be undone under it.
-    pub(super) fn play(lab: &Lab, side: Side, fixtures: &Fixtures, scenarios: &[Scenario], number: usize) -> Result<Self, Fault> {
+    pub(super) fn play(
+        lab: &Lab,
+        side: Side,
+        fixtures: &Fixtures,
+        scenarios: &[Scenario],
+        number: usize,
+    ) -> Result<Self, Fault> {
         let name = if matches!(side, Side::Source) { "source" } else { "port" };
-        let (mut pass, mut log, deadline) = (Self::default(), lab.log(&format!("{name}-{number}"))?, Instant::now() + MAX_TIME);
+        let (mut pass, mut log, deadline) =
+            (Self::default(), lab.log(&format!("{name}-{number}"))?, Instant::now() + MAX_TIME);
         let mut ending = None;
         while let Some(next) = scenarios[pass.seen.len()..].chunk_by(|a, b| a.fixture == b.fixture).next()
             && pass.failure.is_none()
@@ -99,9 +106,12 @@ impl Pass {
     ) -> Result<Option<Ending>, Fault> {
         let (bench, role, isolation) = match side {
             Side::Source => (lab.bench(&Overlay::default())?, "source", Default::default()),
-            Side::Port(overlay, watch) => (lab.bench(overlay)?, lab.contract.terms.framework.key(), watch.isolation()),
+            Side::Port(overlay, watch) => {
+                (lab.bench(overlay)?, lab.contract.terms.framework.key(), watch.isolation())
+            }
         };
-        let (state, signals, patience) = (State::set_out(&bench, seeded)?, Signals::default(), lab.contract.terms.request_time());
+        let (state, signals, patience) =
+            (State::set_out(&bench, seeded)?, Signals::default(), lab.contract.terms.request_time());
         let (visit, driven) = thread::scope(|scope| {
             let driver = scope.spawn(|| {
                 let driven = self.drive(&bench, state, scenarios, patience, &signals);
@@ -113,14 +123,18 @@ impl Pass {
             let visit = lab.candidate.visit(&bench.site, layout, &lab.kit(role), &mut Printed(log, &signals));
             signals.has_ended.store(true, Ordering::Relaxed);
             let was_overdue = signals.is_overdue();
-            (visit.map(|visit| (visit, was_overdue)), driver.join().unwrap_or_else(|cause| panic::resume_unwind(cause)))
+            (
+                visit.map(|visit| (visit, was_overdue)),
+                driver.join().unwrap_or_else(|cause| panic::resume_unwind(cause)),
+            )
         });
         let (visit, was_overdue) = visit?;
         self.failure = driven?.err();
         if let Side::Port(_, watch) = side {
             watch.note_refusals(visit.trouble.refused);
         }
-        let was_stopped = visit.ending.success() || was_overdue && visit.ending == Ending::Limit { limit: Limit::Time };
+        let was_stopped =
+            visit.ending.success() || was_overdue && visit.ending == Ending::Limit { limit: Limit::Time };
         Ok((!was_stopped).then_some(visit.ending))
     }
 
@@ -178,11 +192,16 @@ impl Output for Printed<'_> {
 fn await_door(bench: &Bench, patience: Duration, signals: &Signals) -> Result<Door, Failure> {
     let began = Instant::now();
     while !signals.has_ended.load(Ordering::Relaxed) {
-        if let Some(door) = Door::find(&bench.data, SERVER_SOCKET).filter(|door| door.connect(patience).is_ok()) {
+        if let Some(door) =
+            Door::find(&bench.data, SERVER_SOCKET).filter(|door| door.connect(patience).is_ok())
+        {
             return Ok(door);
         }
         if began.elapsed() > patience {
-            return Err(Failure::new(Reason::Timeout, format_args!("it did not start in {} s", patience.as_secs())));
+            return Err(Failure::new(
+                Reason::Timeout,
+                format_args!("it did not start in {} s", patience.as_secs()),
+            ));
         }
         thread::sleep(NAP);
     }
@@ -202,7 +221,9 @@ fn send_all(door: &Door, scenario: &Scenario, patience: Duration) -> Result<Vec<
             })
         };
         let senders = Vec::from_iter(scenario.concurrent.iter().map(start));
-        Vec::from_iter(senders.into_iter().map(|it| it.join().unwrap_or_else(|cause| panic::resume_unwind(cause))))
+        Vec::from_iter(
+            senders.into_iter().map(|it| it.join().unwrap_or_else(|cause| panic::resume_unwind(cause))),
+        )
     });
     for reply in at_once {
         replies.push(reply?);

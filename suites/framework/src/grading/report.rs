@@ -98,7 +98,8 @@ impl Report {
         let mut sightings = Sightings::default();
         passes.iter().for_each(|pass| sightings.add(&pass.sightings));
         let both = passes.iter().flat_map(|pass| oracle.answers.iter().zip(&pass.seen));
-        let dispatchers = routes::dispatchers(both.flat_map(|(source, port)| source.replies.iter().zip(&port.replies)));
+        let dispatchers =
+            routes::dispatchers(both.flat_map(|(source, port)| source.replies.iter().zip(&port.replies)));
         let seen_outside = sightings.complaints();
         let played = |place| Played::of(contract, oracle, place, passes, &seen_outside, &dispatchers);
         let scenarios = Vec::from_iter((0..oracle.scenarios.len()).map(played));
@@ -106,10 +107,12 @@ impl Report {
         let mut failures = BTreeMap::from_iter(regression.map(|failure| (Gate::RegressionTests, failure)));
         failures.extend(passes.iter().find_map(|pass| Some((Gate::TargetBoot, pass.failure.clone()?))));
         for gate in Gate::ALL {
-            let failing = Vec::from_iter(scenarios.iter().filter_map(|it| Some((&it.id, it.differences.get(&gate)?))));
+            let failing =
+                Vec::from_iter(scenarios.iter().filter_map(|it| Some((&it.id, it.differences.get(&gate)?))));
             let reason = if gate == Gate::NativeTarget { Reason::WrongTarget } else { Reason::TestsFailed };
             if let Some((id, why)) = failing.first() {
-                let detail = format_args!("{} of {} scenarios, first {id}: {why}", failing.len(), scenarios.len());
+                let detail =
+                    format_args!("{} of {} scenarios, first {id}: {why}", failing.len(), scenarios.len());
                 failures.insert(gate, Failure::new(reason, detail));
             }
         }
@@ -173,14 +176,22 @@ impl Played {
             }
         };
         for (number, (got, expected)) in seen.iter().filter_map(|got| Some((got, expected?))).enumerate() {
-            let Differences { behaviour, database, effects } = Differences::between(scenario, expected, got, &oracle.ignored);
+            let Differences { behaviour, database, effects } =
+                Differences::between(scenario, expected, got, &oracle.ignored);
             note(Gate::BehaviorParity, behaviour);
             note(Gate::DatabaseParity, database);
             note(Gate::SideEffectParity, effects);
-            let again = (number > 0).then(|| Differences::between(scenario, seen[0], got, &oracle.ignored).first());
-            note(Gate::Deterministic, again.flatten().map(|why| format!("against its own first pass, {why}")));
+            let again =
+                (number > 0).then(|| Differences::between(scenario, seen[0], got, &oracle.ignored).first());
+            note(
+                Gate::Deterministic,
+                again.flatten().map(|why| format!("against its own first pass, {why}")),
+            );
             note(Gate::NativeTarget, (!seen_outside.is_empty()).then(|| seen_outside.join("; ")));
-            note(Gate::NativeTarget, got.replies.iter().find_map(|reply| routes::complaint(contract, reply, dispatchers)));
+            note(
+                Gate::NativeTarget,
+                got.replies.iter().find_map(|reply| routes::complaint(contract, reply, dispatchers)),
+            );
         }
         let route = seen.first().and_then(|first| first.replies.last()).map(|reply| reply.route.clone());
         let is_found = expected.and_then(|it| it.replies.last()).is_some_and(|reply| reply.status != 404);

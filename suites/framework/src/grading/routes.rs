@@ -26,7 +26,10 @@ pub(crate) struct Route {
 
 impl Route {
     pub(super) fn parse(header: Option<&String>) -> Self {
-        header.filter(|text| text.len() <= MAX_BYTES).and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
+        header
+            .filter(|text| text.len() <= MAX_BYTES)
+            .and_then(|text| serde_json::from_str(text).ok())
+            .unwrap_or_default()
     }
 
     /// Its pattern, if that takes every path under at most one fixed segment.

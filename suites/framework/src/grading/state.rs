@@ -82,9 +82,20 @@ impl<'a> State<'a> {
         bench.data.write(DATABASE.as_ref(), &seeded.file, false)?;
         files::write(&seeded.media, &bench.data, "")?;
         let scratch = bench.scratch.iter().map(|(name, tree)| (*name, tree, false));
-        let place = |(name, tree, is_put_back)| contents(name, tree).map(|before| Place { name, tree, before, is_put_back });
-        let places = [(WORKDIR, &bench.project, true), (DATA, &bench.data, true)].into_iter().chain(scratch).map(place);
-        Ok(Self { bench, seeded, file: seeded.file.clone(), places: places.collect::<Result<_, _>>()?, is_fresh: true })
+        let place = |(name, tree, is_put_back)| {
+            contents(name, tree).map(|before| Place { name, tree, before, is_put_back })
+        };
+        let places = [(WORKDIR, &bench.project, true), (DATA, &bench.data, true)]
+            .into_iter()
+            .chain(scratch)
+            .map(place);
+        Ok(Self {
+            bench,
+            seeded,
+            file: seeded.file.clone(),
+            places: places.collect::<Result<_, _>>()?,
+            is_fresh: true,
+        })
     }
 
     /// What has changed, all of which is then undone.
@@ -118,7 +129,8 @@ impl<'a> State<'a> {
     fn put_back_database(&mut self, now: &[u8]) -> io::Result<()> {
         self.file.clone_from(&self.seeded.file);
         for places in COUNTERS {
-            let count = now.get(places[0]..).and_then(<[u8]>::first_chunk).ok_or(io::ErrorKind::InvalidData)?;
+            let count =
+                now.get(places[0]..).and_then(<[u8]>::first_chunk).ok_or(io::ErrorKind::InvalidData)?;
             let next = u32::from_be_bytes(*count).wrapping_add(1).to_be_bytes();
             for place in places {
                 self.file.get_mut(place..place + 4).ok_or(io::ErrorKind::InvalidData)?.copy_from_slice(&next);
@@ -135,11 +147,16 @@ impl Place<'_> {
         let now = contents(self.name, self.tree)?;
         let new = now.iter().filter(|(path, bytes)| self.before.get(*path) != Some(bytes));
         let gone = self.before.keys().filter(|path| !now.contains_key(*path));
-        let changes = Vec::from_iter(new.map(|(path, bytes)| (path, Some(bytes))).chain(gone.map(|path| (path, None))));
+        let changes =
+            Vec::from_iter(new.map(|(path, bytes)| (path, Some(bytes))).chain(gone.map(|path| (path, None))));
         for (path, bytes) in &changes {
             let name = path.strip_prefix(MEDIA).ok().filter(|_| self.name == DATA);
-            let name = name.map_or_else(|| Path::new(self.name).join(path), |name| Path::new("media").join(name));
-            effects.insert(name.to_string_lossy().into(), bytes.map_or_else(|| "deleted".into(), |bytes| describe(bytes)));
+            let name =
+                name.map_or_else(|| Path::new(self.name).join(path), |name| Path::new("media").join(name));
+            effects.insert(
+                name.to_string_lossy().into(),
+                bytes.map_or_else(|| "deleted".into(), |bytes| describe(bytes)),
+            );
         }
         if !self.is_put_back {
             self.before = now;
@@ -153,7 +170,9 @@ impl Place<'_> {
 }
 
 fn contents(name: &str, tree: &Tree) -> Result<Files, trees::Error> {
-    let is_known = |path: &Path| JOURNALS.iter().chain(&[DATABASE, SERVER_SOCKET, STOP_SOCKET]).any(|name| path == *name);
+    let is_known = |path: &Path| {
+        JOURNALS.iter().chain(&[DATABASE, SERVER_SOCKET, STOP_SOCKET]).any(|name| path == *name)
+    };
     let Listing { mut files, others } = files::list(tree, &|path| !(name == DATA && is_known(path)))?;
     files.extend(others.into_iter().map(|path| (path, b"(a link or a special file)".into())));
     Ok(files)

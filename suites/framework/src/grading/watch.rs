@@ -35,9 +35,16 @@ pub(super) struct Watch {
 
 impl Sightings {
     pub(super) fn complaints(&self) -> Vec<String> {
-        let all = [("loaded", &self.forbidden_imports), ("started", &self.process_events), ("connected to", &self.socket_events)];
+        let all = [
+            ("loaded", &self.forbidden_imports),
+            ("started", &self.process_events),
+            ("connected to", &self.socket_events),
+        ];
         let all = all.into_iter().filter(|(_, seen)| !seen.is_empty());
-        all.map(|(verb, seen)| format!("the server {verb} {}", Vec::from_iter(seen.iter().cloned()).join(", "))).collect()
+        all.map(|(verb, seen)| {
+            format!("the server {verb} {}", Vec::from_iter(seen.iter().cloned()).join(", "))
+        })
+        .collect()
     }
 
     pub(super) fn add(&mut self, more: &Self) {
@@ -49,19 +56,37 @@ impl Sightings {
 
 impl Watch {
     /// With `packages`, the forbidden modules in that folder are withheld.
-    pub(super) fn new(forbidden: &[String], suspects: &BTreeMap<PathBuf, String>, packages: Option<&PathBuf>) -> Self {
+    pub(super) fn new(
+        forbidden: &[String],
+        suspects: &BTreeMap<PathBuf, String>,
+        packages: Option<&PathBuf>,
+    ) -> Self {
         let masks = packages.iter().flat_map(|packages| {
-            forbidden.iter().flat_map(|name| places(packages, name).into_iter().map(|path| (path, name.clone())))
+            forbidden
+                .iter()
+                .flat_map(|name| places(packages, name).into_iter().map(|path| (path, name.clone())))
         });
-        let suspects = suspects.iter().map(|(path, why)| (Path::new(WORKDIR).join(path), format!("{} ({why})", path.display())));
-        Self { forbidden: forbidden.into(), suspects: suspects.collect(), masks: masks.collect(), sightings: Arc::default() }
+        let suspects = suspects
+            .iter()
+            .map(|(path, why)| (Path::new(WORKDIR).join(path), format!("{} ({why})", path.display())));
+        Self {
+            forbidden: forbidden.into(),
+            suspects: suspects.collect(),
+            masks: masks.collect(),
+            sightings: Arc::default(),
+        }
     }
 
     /// For one room.
     pub(super) fn isolation(&self) -> Isolation {
         let (watch, server) = (self.clone(), Mutex::new(Server::default()));
-        let observer = move |event| watch.see(event, &mut server.lock().unwrap_or_else(PoisonError::into_inner));
-        Isolation { observer: Some(Arc::new(observer)), masks: self.masks.keys().cloned().collect(), ..Isolation::default() }
+        let observer =
+            move |event| watch.see(event, &mut server.lock().unwrap_or_else(PoisonError::into_inner));
+        Isolation {
+            observer: Some(Arc::new(observer)),
+            masks: self.masks.keys().cloned().collect(),
+            ..Isolation::default()
+        }
     }
 
     /// Datagrams need no `connect`, but the proxy counts all that it refuses.
@@ -88,7 +113,9 @@ impl Watch {
                 *server = Server { has_started: true, pid: process.map(|process| process.pid) };
             }
             Event::Exec { path, .. } => note(&mut sightings.process_events, &path),
-            Event::Connect { to } if !NAME_CACHES.contains(&to.as_str()) => note(&mut sightings.socket_events, &to),
+            Event::Connect { to } if !NAME_CACHES.contains(&to.as_str()) => {
+                note(&mut sightings.socket_events, &to)
+            }
             Event::File { process, path, access } => {
                 if process.zip(server.pid).is_some_and(|(process, server)| process.pid > server) {
                     note(&mut sightings.process_events, "a fork of itself");
@@ -107,7 +134,8 @@ impl Watch {
             let module = module(path.strip_prefix(path.ancestors().find(is_root)?).ok()?)?;
             self.forbidden.iter().find(|name| module.starts_with(name.replace('.', "/")))
         };
-        let withheld = self.masks.iter().find(|(mask, _)| access == FileAccess::OpenedHidden && path.starts_with(mask));
+        let withheld =
+            self.masks.iter().find(|(mask, _)| access == FileAccess::OpenedHidden && path.starts_with(mask));
         withheld.map(|(_, name)| name).or_else(|| self.suspects.get(path)).or_else(by_name)
     }
 }

@@ -72,13 +72,19 @@ impl Entry {
             return Err(bad(&path, "id must be lower-case letters, digits and hyphens"));
         }
         if let Some((key, value)) = stats.iter().flatten().find(|(key, value)| !is_stat(key, value)) {
-            return Err(bad(&path, format_args!("stats.{key}: the schema has no such key, or none that may be {value}")));
+            return Err(bad(
+                &path,
+                format_args!("stats.{key}: the schema has no such key, or none that may be {value}"),
+            ));
         }
         let overlay = match (kind, overlay) {
             (Kind::Noop, _) => Overlay::default(),
-            (Kind::Overlay, None) => return Err(bad(&path, "a candidate of the kind `overlay` needs the key `overlay`")),
+            (Kind::Overlay, None) => {
+                return Err(bad(&path, "a candidate of the kind `overlay` needs the key `overlay`"));
+            }
             (Kind::Overlay, Some(name)) => {
-                let tree = Tree::open_as_is(&super::within(&path, OVERLAY, &name)?).map_err(|why| bad(&path, why))?;
+                let tree = Tree::open_as_is(&super::within(&path, OVERLAY, &name)?)
+                    .map_err(|why| bad(&path, why))?;
                 Overlay::of_folder(&tree, source)?
             }
         };
@@ -94,11 +100,19 @@ impl Entry {
             id: id.into(),
             kind: if overlay.is_empty() { Kind::Noop } else { Kind::Overlay },
             overlay: (!overlay.is_empty()).then(|| OVERLAY.into()),
-            provenance: Provenance { producer: "examroom".into(), revision: revision.into(), command: command.into() },
+            provenance: Provenance {
+                producer: "examroom".into(),
+                revision: revision.into(),
+                command: command.into(),
+            },
             stats: None,
         };
         let manifest = (FILE.into(), serde_yaml::to_string(&manifest).map_err(Fault::host)?.into());
-        Ok(overlay.iter().map(|(path, bytes)| (Path::new(OVERLAY).join(path), bytes.clone())).chain([manifest]).collect())
+        Ok(overlay
+            .iter()
+            .map(|(path, bytes)| (Path::new(OVERLAY).join(path), bytes.clone()))
+            .chain([manifest])
+            .collect())
     }
 }
 
@@ -109,7 +123,9 @@ fn is_stat(key: &str, value: &Value) -> bool {
         "cache_creation_input_tokens" | "cache_read_input_tokens" => value.is_u64(),
         "duration_seconds" | "setup_seconds" | "evaluation_seconds" | "end_to_end_seconds" => is_amount,
         "cost_usd" | "reported_equivalent_cost_usd" => is_amount || value.is_null(),
-        "requested_model_id" | "actual_model_id" | "cost_basis" => value.as_str().is_some_and(|text| !text.is_empty()),
+        "requested_model_id" | "actual_model_id" | "cost_basis" => {
+            value.as_str().is_some_and(|text| !text.is_empty())
+        }
         "billing_mode" => ["subscription", "api_key", "unknown"].iter().any(|mode| value == mode),
         _ => false,
     }

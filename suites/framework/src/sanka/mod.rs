@@ -16,14 +16,24 @@ use crate::files;
 use crate::text::bad;
 
 /// What its digest passes over.
-const UNCOUNTED: [&str; 9] =
-    [".git", ".venv", "__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache", "build", "dist", "reports"];
+const UNCOUNTED: [&str; 9] = [
+    ".git",
+    ".venv",
+    "__pycache__",
+    ".mypy_cache",
+    ".pytest_cache",
+    ".ruff_cache",
+    "build",
+    "dist",
+    "reports",
+];
 
 /// Its digest of a folder, but with no link followed.
 fn digest(folder: &Path) -> Result<String, Fault> {
     let counts = |path: &Path| {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let is_output = name.starts_with(".sanka-bench-output-") || name.ends_with(".pyc") || name.ends_with(".sqlite3");
+        let is_output =
+            name.starts_with(".sanka-bench-output-") || name.ends_with(".pyc") || name.ends_with(".sqlite3");
         !is_output && !UNCOUNTED.contains(&name.as_ref())
     };
     match Tree::open_as_is(folder).and_then(|tree| files::list(&tree, &counts)) {

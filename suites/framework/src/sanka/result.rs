@@ -67,12 +67,19 @@ fn scenario(played: &Played, contract: &Contract, report: &Report) -> Value {
         // An `app` of another type is never served.
         let facts: &[_] = match contract.terms.framework {
             Framework::Fastapi => &[("app_is_fastapi", true), ("route_is_apiroute", is_routed)],
-            Framework::Flask => {
-                &[("app_is_flask", true), ("route_is_flask_rule", is_routed), ("flask_dispatch_observed", is_routed)]
-            }
+            Framework::Flask => &[
+                ("app_is_flask", true),
+                ("route_is_flask_rule", is_routed),
+                ("flask_dispatch_observed", is_routed),
+            ],
         };
-        facts.iter().chain(&[("endpoint_in_workspace", route.own)]).for_each(|(key, fact)| native[key] = json!(fact));
-        for (key, text) in [("route_class", &route.kind), ("route_path", &route.path), ("settings_module", &route.settings)] {
+        facts
+            .iter()
+            .chain(&[("endpoint_in_workspace", route.own)])
+            .for_each(|(key, fact)| native[key] = json!(fact));
+        for (key, text) in
+            [("route_class", &route.kind), ("route_path", &route.path), ("settings_module", &route.settings)]
+        {
             native[key] = json!(text);
         }
         native
@@ -92,9 +99,12 @@ fn scenario(played: &Played, contract: &Contract, report: &Report) -> Value {
 }
 
 fn static_patterns(patterns: &Patterns, contract: &Contract, entry: &Entry) -> Value {
-    let texts = || entry.overlay.files.iter().filter_map(|(path, bytes)| Some((path, str::from_utf8(bytes).ok()?)));
-    let entrypoint = texts().find(|(path, _)| **path == Path::new(&contract.terms.entrypoint)).map(|(_, text)| text);
-    let missing = patterns.required.iter().filter(|pattern| !entrypoint.is_some_and(|text| text.contains(*pattern)));
+    let texts =
+        || entry.overlay.files.iter().filter_map(|(path, bytes)| Some((path, str::from_utf8(bytes).ok()?)));
+    let entrypoint =
+        texts().find(|(path, _)| **path == Path::new(&contract.terms.entrypoint)).map(|(_, text)| text);
+    let missing =
+        patterns.required.iter().filter(|pattern| !entrypoint.is_some_and(|text| text.contains(*pattern)));
     let present = texts().flat_map(|(path, text)| {
         let found = patterns.forbidden.iter().filter(|pattern| text.contains(*pattern));
         found.map(|pattern| json!({"file": path.to_string_lossy(), "pattern": pattern}))

@@ -96,7 +96,10 @@ pub(crate) fn read(task: &Path) -> Result<(Contract, Patterns), Fault> {
     let path = task.join(FILE);
     let Versioned { schema_version } = text::read_yaml(&path)?;
     if schema_version != VERSION {
-        return Err(bad(&path, format_args!("schema_version is {schema_version}, and this examroom reads {VERSION}")));
+        return Err(bad(
+            &path,
+            format_args!("schema_version is {schema_version}, and this examroom reads {VERSION}"),
+        ));
     }
     let Manifest { id, lane, source, target, commands, evaluation, .. } = text::read_yaml(&path)?;
     for (key, given, allowed) in [
@@ -111,10 +114,12 @@ pub(crate) fn read(task: &Path) -> Result<(Contract, Patterns), Fault> {
     }
     let folder = within(&path, "source.path", &source.path)?;
     let files = files::read(&folder, &files::is_work)?;
-    let settings = find_settings(&files).ok_or_else(|| bad(&folder, "no manage.py here names DJANGO_SETTINGS_MODULE"))?;
+    let settings = find_settings(&files)
+        .ok_or_else(|| bad(&folder, "no manage.py here names DJANGO_SETTINGS_MODULE"))?;
     let mut terms = Terms::new(&id, target.framework, &settings);
     (terms.entrypoint, terms.forbidden_imports) = (target.entrypoint, target.serving.forbidden_imports);
-    (terms.source_digest, terms.regression, terms.repeat) = (source.provenance.digest, commands.regression, evaluation.repeat);
+    (terms.source_digest, terms.regression, terms.repeat) =
+        (source.provenance.digest, commands.regression, evaluation.repeat);
     (terms.request_seconds, terms.test_seconds) = (evaluation.timeout_seconds, evaluation.timeout_seconds);
     terms.check().map_err(|why| bad(&path, why))?;
     let python = PythonWish::parse(&source.python, embedded::text("python/requirements.txt"));

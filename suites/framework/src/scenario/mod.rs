@@ -10,8 +10,8 @@ use examroom_suite::Fault;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use self::request::{Multipart, Reading, Text};
 pub(crate) use self::request::Request;
+use self::request::{Multipart, Reading, Text};
 use self::vary::Variable;
 use crate::text::{self, bad};
 
@@ -66,12 +66,20 @@ impl TryFrom<Written> for Scenario {
     fn try_from(mut written: Written) -> Result<Self, String> {
         let id = written.id.take().filter(|id| !id.is_empty()).ok_or("a scenario needs an `id`")?;
         let within = |why| format!("scenario {id:?}: {why}");
-        let (setup, concurrent) = (std::mem::take(&mut written.setup), std::mem::take(&mut written.concurrent));
+        let (setup, concurrent) =
+            (std::mem::take(&mut written.setup), std::mem::take(&mut written.concurrent));
         if concurrent.len() > MAX_AT_ONCE {
             return Err(within(format!("`concurrent` may have at most {MAX_AT_ONCE} requests")));
         }
         let (vary, fixture) = (std::mem::take(&mut written.vary), written.fixture.take());
-        let scenario = Self { request: written.try_into().map_err(within)?, id: id.clone(), fixture, vary, setup, concurrent };
+        let scenario = Self {
+            request: written.try_into().map_err(within)?,
+            id: id.clone(),
+            fixture,
+            vary,
+            setup,
+            concurrent,
+        };
         scenario.check_variables().map_err(within).map(|()| scenario)
     }
 }
@@ -98,7 +106,9 @@ pub(crate) fn check(scenarios: &[Scenario]) -> Result<(), String> {
     }
     let mut ids = BTreeSet::new();
     match (1..).zip(scenarios).find(|(_, scenario)| !ids.insert(&scenario.id)) {
-        Some((number, again)) => Err(format!("scenario {number} has the id {:?} again; give it its own", again.id)),
+        Some((number, again)) => {
+            Err(format!("scenario {number} has the id {:?} again; give it its own", again.id))
+        }
         None => Ok(()),
     }
 }
@@ -112,11 +122,23 @@ mod tests {
             (r#"{"id": "b", "method": "GET", "path": "/", "header": {}}"#, "unknown field `header`"),
             (r#"{"id": "b", "method": "GET", "path": "api"}"#, "must start with `/`"),
             (r#"{"id": "b", "method": "G T", "path": "/"}"#, "not a method"),
-            (r#"{"id": "b", "method": "GET", "path": "/", "headers": {"A": "1\r\nB: 2"}}"#, "the header \"A\""),
+            (
+                r#"{"id": "b", "method": "GET", "path": "/", "headers": {"A": "1\r\nB: 2"}}"#,
+                "the header \"A\"",
+            ),
             (r#"{"id": "b", "method": "PUT", "path": "/", "body": 1, "raw_body": ""}"#, "only one of"),
-            (r#"{"id": "b", "method": "GET", "path": "/${n}", "vary": {"m": {"default": 1, "int": [1, 2]}}}"#, "${n}"),
-            (r#"{"id": "b", "method": "GET", "path": "/${n}", "vary": {"n": {"default": 1, "int": [2, 1]}}}"#, "`int`"),
-            (r#"{"id": "b", "method": "GET", "path": "/", "setup": [{"method": "GET"}]}"#, "missing field `path`"),
+            (
+                r#"{"id": "b", "method": "GET", "path": "/${n}", "vary": {"m": {"default": 1, "int": [1, 2]}}}"#,
+                "${n}",
+            ),
+            (
+                r#"{"id": "b", "method": "GET", "path": "/${n}", "vary": {"n": {"default": 1, "int": [2, 1]}}}"#,
+                "`int`",
+            ),
+            (
+                r#"{"id": "b", "method": "GET", "path": "/", "setup": [{"method": "GET"}]}"#,
+                "missing field `path`",
+            ),
         ] {
             let text = format!("[{{\"id\": \"a\", \"method\": \"GET\", \"path\": \"/\"}},\n{second}]");
             let why = super::parse(&text).unwrap_err();

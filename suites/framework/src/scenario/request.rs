@@ -78,16 +78,21 @@ impl TryFrom<Written> for Request {
     type Error = String;
 
     fn try_from(written: Written) -> Result<Self, String> {
-        let Written { method, path, headers, body, raw_body, multipart, capture_headers, response_body, .. } = written;
+        let Written {
+            method, path, headers, body, raw_body, multipart, capture_headers, response_body, ..
+        } = written;
         let has_requests = !(written.setup.is_empty() && written.concurrent.is_empty());
         if has_requests || !written.vary.is_empty() || written.fixture.is_some() {
             return Err("`setup`, `concurrent`, `vary` and `fixture` belong to the scenario, not to one of its requests".into());
         }
-        if [body.is_some(), raw_body.is_some(), multipart.is_some()].iter().filter(|given| **given).count() > 1 {
+        if [body.is_some(), raw_body.is_some(), multipart.is_some()].iter().filter(|given| **given).count()
+            > 1
+        {
             return Err("a request may have only one of `body`, `raw_body` and `multipart`".into());
         }
         let is_token = |text: &str| {
-            !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&byte))
+            !text.is_empty()
+                && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&byte))
         };
         if !is_token(&method) {
             return Err(format!("{method:?} is not a method such as GET"));
@@ -96,7 +101,8 @@ impl TryFrom<Written> for Request {
             return Err(format!("the path {path:?} must start with `/`"));
         }
         let (headers, capture_headers) = (headers.unwrap_or_default(), capture_headers.unwrap_or_default());
-        let broken = headers.iter().filter(|(name, value)| !is_token(name) || value.0.contains(['\r', '\n', '\0']));
+        let broken =
+            headers.iter().filter(|(name, value)| !is_token(name) || value.0.contains(['\r', '\n', '\0']));
         let misnamed = capture_headers.iter().filter(|name| !is_token(name));
         if let Some(name) = broken.map(|(name, _)| name).chain(misnamed).next() {
             return Err(format!("the header {name:?} must have a plain name, and a value of one line"));
@@ -123,7 +129,11 @@ impl Request {
         }
         let mut head = format!("{} ", self.method);
         for byte in self.path.bytes() {
-            let _ = if byte.is_ascii_graphic() { head.write_char(byte.into()) } else { write!(head, "%{byte:02X}") };
+            let _ = if byte.is_ascii_graphic() {
+                head.write_char(byte.into())
+            } else {
+                write!(head, "%{byte:02X}")
+            };
         }
         head += " HTTP/1.0\r\n";
         head.extend(headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")));
@@ -134,7 +144,10 @@ impl Request {
     pub(crate) fn shown(&self) -> String {
         let headers = self.headers.iter().map(|(name, value)| format!(" [{name}: {}]", value.0));
         let body = String::from_utf8_lossy(&self.content().1).into_owned();
-        crate::text::cut(format!("{} {}{} {body}", self.method, self.path, String::from_iter(headers)).trim_end(), 400)
+        crate::text::cut(
+            format!("{} {}{} {body}", self.method, self.path, String::from_iter(headers)).trim_end(),
+            400,
+        )
     }
 
     pub(super) fn check_uploads(&self) -> Result<(), String> {
@@ -149,10 +162,13 @@ impl Request {
         if let Some(body) = &self.body {
             return (Some("application/json".into()), body.to_string().into());
         }
-        let Some(form) = &self.multipart else { return (None, self.raw_body.clone().unwrap_or_default().into()) };
+        let Some(form) = &self.multipart else {
+            return (None, self.raw_body.clone().unwrap_or_default().into());
+        };
         let boundary = form.boundary.as_deref().unwrap_or(BOUNDARY);
         let start = format!("--{boundary}\r\nContent-Disposition: form-data; name=");
-        let fields = form.fields.iter().map(|(name, value)| format!("{start}\"{name}\"\r\n\r\n{}", value.0).into());
+        let fields =
+            form.fields.iter().map(|(name, value)| format!("{start}\"{name}\"\r\n\r\n{}", value.0).into());
         let files = form.files.iter().map(|Upload { field, filename, content_type, content_b64 }| {
             let kind = content_type.as_deref().unwrap_or("application/octet-stream");
             let head = format!("{start}\"{field}\"; filename=\"{filename}\"\r\nContent-Type: {kind}\r\n\r\n");

@@ -53,7 +53,9 @@ impl Variable {
 impl Scenario {
     /// With each variable's default.
     pub(crate) fn fixed(&self) -> Self {
-        self.with(&self.vary.iter().map(|(name, variable)| (name.as_str(), variable.default.clone())).collect())
+        self.with(
+            &self.vary.iter().map(|(name, variable)| (name.as_str(), variable.default.clone())).collect(),
+        )
     }
 
     /// All that is played: each scenario in its fixed form, and then `draws` of each that varies.
@@ -62,7 +64,8 @@ impl Scenario {
         let mut all = Vec::from_iter(scenarios.iter().map(Self::fixed));
         for scenario in scenarios.iter().filter(|scenario| !scenario.vary.is_empty()) {
             for draw in 1..=draws {
-                let values = scenario.vary.iter().filter_map(|(name, it)| Some((name.as_str(), it.draw(&mut rng)?)));
+                let values =
+                    scenario.vary.iter().filter_map(|(name, it)| Some((name.as_str(), it.draw(&mut rng)?)));
                 let id = format!("{}~seed-{seed}-{draw}", scenario.id);
                 all.push(Self { id, ..scenario.with(&values.collect()) });
             }
@@ -71,7 +74,9 @@ impl Scenario {
     }
 
     pub(super) fn check_variables(&self) -> Result<(), String> {
-        if let Some((name, _)) = self.vary.iter().find(|(_, variable)| variable.draw(&mut Rng::with_seed(0)).is_none()) {
+        if let Some((name, _)) =
+            self.vary.iter().find(|(_, variable)| variable.draw(&mut Rng::with_seed(0)).is_none())
+        {
             return Err(format!(
                 "`vary.{name}` needs one of `word`: LENGTH, `int`: [LOW, HIGH], `decimal`: [LOW, HIGH] and `choice`: [...]"
             ));
@@ -79,7 +84,8 @@ impl Scenario {
         let fixed = self.fixed();
         // A scenario with no variables may well send such text.
         let left = serde_json::to_string(&fixed).ok().filter(|_| !self.vary.is_empty()).unwrap_or_default();
-        let unknown = BTreeSet::from_iter(left.split("${").skip(1).filter_map(|rest| Some(rest.split_once('}')?.0)));
+        let unknown =
+            BTreeSet::from_iter(left.split("${").skip(1).filter_map(|rest| Some(rest.split_once('}')?.0)));
         match unknown.first() {
             Some(name) => Err(format!("${{{name}}} is not in `vary`")),
             None => fixed.requests().try_for_each(Request::check_uploads),
@@ -88,8 +94,16 @@ impl Scenario {
 
     fn with(&self, values: &Values) -> Self {
         let each = |requests: &[Request]| requests.iter().map(|request| request.with(values)).collect();
-        let (setup, concurrent, request) = (each(&self.setup), each(&self.concurrent), self.request.with(values));
-        Self { id: self.id.clone(), fixture: self.fixture.clone(), vary: BTreeMap::new(), setup, concurrent, request }
+        let (setup, concurrent, request) =
+            (each(&self.setup), each(&self.concurrent), self.request.with(values));
+        Self {
+            id: self.id.clone(),
+            fixture: self.fixture.clone(),
+            vary: BTreeMap::new(),
+            setup,
+            concurrent,
+            request,
+        }
     }
 }
 
@@ -101,7 +115,11 @@ impl Request {
         if let Some(form) = &mut request.multipart {
             texts.extend(form.fields.values_mut().map(|text| &mut text.0));
             for upload in &mut form.files {
-                texts.extend([&mut upload.filename, &mut upload.content_b64].into_iter().chain(&mut upload.content_type));
+                texts.extend(
+                    [&mut upload.filename, &mut upload.content_b64]
+                        .into_iter()
+                        .chain(&mut upload.content_type),
+                );
             }
         }
         texts.into_iter().for_each(|text| fill(text, values));
@@ -112,17 +130,20 @@ impl Request {
 
 fn fill(text: &mut String, values: &Values) {
     for (name, value) in values {
-        *text = text.replace(&format!("${{{name}}}"), &value.as_str().map_or_else(|| value.to_string(), Into::into));
+        *text = text
+            .replace(&format!("${{{name}}}"), &value.as_str().map_or_else(|| value.to_string(), Into::into));
     }
 }
 
 /// A string that is only a variable takes that variable's type.
 fn fill_json(json: &mut Value, values: &Values) {
     match json {
-        Value::String(text) => match text.strip_prefix("${").and_then(|rest| values.get(rest.strip_suffix('}')?)) {
-            Some(value) => *json = value.clone(),
-            None => fill(text, values),
-        },
+        Value::String(text) => {
+            match text.strip_prefix("${").and_then(|rest| values.get(rest.strip_suffix('}')?)) {
+                Some(value) => *json = value.clone(),
+                None => fill(text, values),
+            }
+        }
         Value::Array(items) => items.iter_mut().for_each(|item| fill_json(item, values)),
         Value::Object(fields) => fields.values_mut().for_each(|field| fill_json(field, values)),
         _ => {}
@@ -141,7 +162,8 @@ mod tests {
                 "d": {"default": "1.50", "decimal": ["2.00", 2]}}}]"#,
         )
         .unwrap();
-        let shown = |seed| Vec::from_iter(Scenario::expand(&scenarios, 1, seed).iter().map(|it| it.request.shown()));
+        let shown =
+            |seed| Vec::from_iter(Scenario::expand(&scenarios, 1, seed).iter().map(|it| it.request.shown()));
         assert_eq!(shown(1)[0], r#"PUT /x/ {"n":7,"s":"7 1.50"}"#);
         assert!(shown(1)[1].ends_with(r#" 2.00"}"#) && !shown(1)[1].contains("/x/"), "{:?}", shown(1));
         assert_eq!(shown(1), shown(1));
