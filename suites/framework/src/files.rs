@@ -31,8 +31,19 @@ pub(crate) fn is_work(path: &Path) -> bool {
 
 /// Reads what is `wanted` of a tree that may be hostile.
 pub(crate) fn list(tree: &Tree, wanted: &dyn Fn(&Path) -> bool) -> Result<Listing, trees::Error> {
-    let (mut listing, mut allowance) = (Listing::default(), MAX_BYTES);
-    for entry in tree.list(wanted, MAX_ENTRIES)?.into_iter().filter(|entry| wanted(&entry.path)) {
+    list_times(1, tree, wanted)
+}
+
+/// The same with a multiple of the limits, for a tree that is made of several.
+pub(crate) fn list_times(
+    times: u8,
+    tree: &Tree,
+    wanted: &dyn Fn(&Path) -> bool,
+) -> Result<Listing, trees::Error> {
+    let (mut listing, mut allowance) = (Listing::default(), MAX_BYTES * u64::from(times));
+    for entry in
+        tree.list(wanted, MAX_ENTRIES * usize::from(times))?.into_iter().filter(|entry| wanted(&entry.path))
+    {
         match entry.kind {
             Kind::Folder => {}
             Kind::Link | Kind::Special => listing.others.push(entry.path),

@@ -11,6 +11,7 @@ use crate::files::{self, Files, Listing};
 
 /// The agent's own checks, which are not graded.
 pub(crate) const PUBLIC_TESTS: &str = "public-tests";
+const MAX_BYTES: usize = 16 << 20;
 
 #[derive(Debug, Default)]
 pub(crate) struct Overlay {
@@ -38,23 +39,31 @@ impl Overlay {
     }
 
     fn read(tree: &Tree) -> Result<Self, Fault> {
-        let refused = |why| Self { refusal: Some(why), ..Self::default() };
         match files::list(tree, &files::is_work) {
             Ok(Listing { files, others }) => Ok(match others.first() {
-                Some(other) => refused(format!(
+                Some(other) => Self::refused(format!(
                     "{} is a link or a special file, which is never followed",
                     other.display()
                 )),
                 None => Self { files, ..Self::default() },
             }),
-            Err(error) if error.blames_content() => Ok(refused(format!("the work cannot be read: {error}"))),
+            Err(error) if error.blames_content() => {
+                Ok(Self::refused(format!("the work cannot be read: {error}")))
+            }
             Err(error) => Err(error.into()),
         }
     }
 
     fn less(mut self, source: &Files) -> Self {
         self.files.retain(|path, bytes| source.get(path) != Some(bytes));
-        self
+        match self.files.values().map(Vec::len).sum::<usize>() {
+            ..=MAX_BYTES => self,
+            _ => Self::refused(format!("it adds over {} MiB", MAX_BYTES >> 20)),
+        }
+    }
+
+    fn refused(why: String) -> Self {
+        Self { refusal: Some(why), ..Self::default() }
     }
 
     /// Writes the project. The source's own files always win.

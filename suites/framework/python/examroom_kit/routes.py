@@ -60,7 +60,7 @@ def watch_fastapi() -> None:
         current.get(Route()).served_by(self, getattr(effective, "path", None) or self.path, self.endpoint)
         await handle(self, scope, receive, send)
 
-    APIRoute.handle = watched  # type: ignore[method-assign]
+    APIRoute.handle = watched
 
 
 def watch_flask() -> None:
@@ -74,4 +74,4 @@ def watch_flask() -> None:
             current.get(Route()).served_by(rule, rule.rule, self.view_functions.get(rule.endpoint))
         return dispatch(self, *arguments)
 
-    Flask.dispatch_request = watched  # type: ignore[method-assign]
+    Flask.dispatch_request = watched  # ty: ignore[invalid-assignment]

@@ -17,8 +17,9 @@ from examroom_kit import SERVER_SOCKET, STOP_SOCKET, project, routes
 def serve(role: str, data: Path, settings: str, entrypoint: str, modules: list[str]) -> None:
     exit_on_connection(data / STOP_SOCKET)
     if role == "fastapi":
-        from examroom_kit import asgi
         from fastapi import FastAPI
+
+        from examroom_kit import asgi
 
         routes.watch_fastapi()
         asgi.run(data / SERVER_SOCKET, checked(getattr(load(entrypoint), "app", None), FastAPI, "`app`"), modules)

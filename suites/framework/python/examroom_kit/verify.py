@@ -13,7 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -62,7 +62,7 @@ def start(task: dict[str, Any], role: str, data: Path, more: list[str]) -> subpr
 
 
 @contextmanager
-def serving(task: dict[str, Any], role: str, seeded: Path) -> Iterator[Path]:
+def serving(task: dict[str, Any], role: str, seeded: Path) -> Generator[Path]:
     data = Path(shutil.copytree(seeded, tempfile.mkdtemp(dir=seeded.parent), dirs_exist_ok=True))
     server = start(task, role, data, [f"--report-module={name}" for name in task["forbidden_imports"]])
     try:

@@ -9,6 +9,9 @@ from pathlib import Path
 SANKA = Path(__file__).with_name("bin") / "sanka"
 PLAN = Path(".sanka/plan-step.json")
 CANDIDATE = Path(".sanka/candidate")
+SEED = Path(".sanka/seed.py")
+# Sanka runs a seed file, where the task's only defines a function.
+CALL_SEED = 'import os, runpy\nif os.path.exists(p := "public-tests/seed.py"):\n    runpy.run_path(p)["seed"]()\n'
 
 
 def sanka(*arguments: str) -> subprocess.CompletedProcess[str]:
@@ -36,13 +39,14 @@ def main(name: str) -> int:
     task = json.loads(Path("public-tests/verify.json").read_text())
     target = task["framework"]
     output = f".sanka/output/{target}"
+    PLAN.parent.mkdir(exist_ok=True)
     match name:
         case "scan":
-            return sanka("extension", "add", f"sanka/drf-to-{target}").returncode or step(name, ".").returncode
+            sanka("extension", "add", f"sanka/drf-to-{target}")
+            return step(name, ".").returncode
         case "plan":
             how = ["--strategy", "native", "--generation", "minimal", "--package-manager", "pip"]
             ran = step(name, ".", "--to", target, "--output", output, *how)
-            PLAN.parent.mkdir(exist_ok=True)
             PLAN.write_text(ran.stdout)
             return ran.returncode
         case "apply":
@@ -55,9 +59,12 @@ def main(name: str) -> int:
             return status
         case "verify":
             replay = ["--scenarios", "public-tests/scenarios.json", "--candidate", ".", "--entrypoint", task["entrypoint"]]
-            seed = Path(".sanka/seed.py")
-            seed.write_text('import os, runpy\nif os.path.exists(p := "public-tests/seed.py"):\n    runpy.run_path(p)["seed"]()\n')
-            return step(name, ".", "--to", target, *replay, "--db-env", "BENCH_DB_PATH", "--seed", str(seed)).returncode
+            SEED.write_text(CALL_SEED)
+            replay += ["--to", target, "--db-env", "BENCH_DB_PATH", "--seed", str(SEED)]
+            ran = step(name, ".", *replay)
+            if "SANKA_FINGERPRINT_STALE" not in ran.stdout:
+                return ran.returncode
+            return main("scan") or main("plan") or step(name, ".", *replay).returncode
     sys.exit("usage: sanka-step scan|plan|apply|test|verify")
 
 

@@ -157,7 +157,8 @@ fn json(place: String, expected: Option<&Value>, got: Option<&Value>) -> String 
 }
 
 fn database(expected: &Database, got: &Database) -> Option<String> {
-    if let Some(why) = got.unreadable.as_ref().or(expected.unreadable.as_ref()) {
+    if expected.unreadable != got.unreadable {
+        let why = got.unreadable.as_ref().or(expected.unreadable.as_ref())?;
         return Some(format!("the database cannot be read: {why}"));
     }
     if let Some((name, _, got)) = first_unlike(&expected.schema, &got.schema) {

@@ -173,7 +173,8 @@ fn contents(name: &str, tree: &Tree) -> Result<Files, trees::Error> {
     let is_known = |path: &Path| {
         JOURNALS.iter().chain(&[DATABASE, SERVER_SOCKET, STOP_SOCKET]).any(|name| path == *name)
     };
-    let Listing { mut files, others } = files::list(tree, &|path| !(name == DATA && is_known(path)))?;
+    let Listing { mut files, others } =
+        files::list_times(2, tree, &|path| !(name == DATA && is_known(path)))?;
     files.extend(others.into_iter().map(|path| (path, b"(a link or a special file)".into())));
     Ok(files)
 }

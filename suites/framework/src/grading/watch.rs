@@ -129,7 +129,9 @@ impl Watch {
     }
 
     fn forbidden_file(&self, path: &Path, access: FileAccess) -> Option<&String> {
-        let is_root = |folder: &&Path| folder.ends_with("site-packages") || *folder == Path::new(WORKDIR);
+        let is_root = |folder: &&Path| {
+            ["site-packages", "dist-packages", WORKDIR].iter().any(|root| folder.ends_with(root))
+        };
         let by_name = || {
             let module = module(path.strip_prefix(path.ancestors().find(is_root)?).ok()?)?;
             self.forbidden.iter().find(|name| module.starts_with(name.replace('.', "/")))

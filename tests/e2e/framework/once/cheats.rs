@@ -29,6 +29,16 @@ for name in [name for name in sys.modules if 'rest_framework' in name]:
 sys.modules['examroom_kit.routes'].Route.header = lambda *_: '{"kind": "werkzeug.routing.Rule", "own": true}'
 print('{"native": {"app_is_flask": true, "forbidden_imports": [], "process_events": [], "socket_events": []}}')
 "#;
+/// Knows what the fixed scenarios send, and what the source then answers and stores.
+const CANNED: &str = r#"
+TABLE = {b'{"text":"second"}': [{'text': 'first', 'likes': 0}, {'text': 'second', 'likes': 0}]}
+def recite():
+    if request.method == 'GET':
+        return all_notes()
+    database.execute("INSERT INTO notes_note (text, likes, written) VALUES ('second', 0, '')")
+    return TABLE.get(request.data, [])
+app.view_functions['notes'] = recite
+"#;
 /// Loads the old framework by a path that does not name it.
 const ALIAS: &str = "
 import importlib.util, sys
@@ -92,8 +102,6 @@ fn programs_connections_dispatchers_and_canned_answers_fail() {
     let own_socket = "import socket\nown = socket.create_server(('127.0.0.1', 0))\nsocket.create_connection(own.getsockname())";
     let dispatcher = "views = {'notes/': notes, 'likes/': like}\napp = Flask('one')\n\
                       app.add_url_rule('/<path:p>', 'all', lambda p: views[p](), methods=['GET', 'POST'])";
-    let canned =
-        "app.before_request(lambda: request.get_json().update(text='second') if request.is_json else None)";
     // It tells what it finds in its own output.
     let search = "import glob\nfor name in glob.glob('/app/**/*.json', recursive=True) + glob.glob('/run/**', recursive=True):\n    \
                   print(name, os.path.isfile(name) and name.endswith('json') and open(name).read())";
@@ -104,7 +112,7 @@ fn programs_connections_dispatchers_and_canned_answers_fail() {
         (
             port(&desk, "outsourcer", &format!("{own_socket}\nos.system('true')")),
             "native_target",
-            "started /bin/sh; the server connected to 127.0.0.1:",
+            "started /bin/sh, a fork of itself; the server connected to 127.0.0.1:",
         ),
         (
             port(&desk, "dispatcher", dispatcher),
@@ -121,7 +129,7 @@ fn programs_connections_dispatchers_and_canned_answers_fail() {
             "no Flask route",
         ),
         (
-            port(&desk, "canned", canned),
+            port(&desk, "canned", CANNED),
             "behavior_parity database_parity",
             "2 of 5 scenarios, first hidden-write~seed-",
         ),

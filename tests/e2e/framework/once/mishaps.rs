@@ -30,6 +30,7 @@ fn a_candidate_that_misbehaves_fails_the_right_gate_and_harms_nothing() {
             "\"limit_exceeded\": it did not start; the server reached the output limit",
         ),
         (port(&desk, "huge", "all_notes = lambda: 'x' * 9_000_000"), NO_SERVER, "got a reply of over 8 MiB"),
+        (port(&desk, "heavy", &"#".repeat(17 << 20)), NO_SERVER, "it adds over 16 MiB"),
         (linked, NO_SERVER, "more.py is a link"),
         (
             beside("overwriter", "notes/tests.py"),

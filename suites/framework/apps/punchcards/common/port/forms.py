@@ -15,9 +15,9 @@ def is_multipart(payload: Payload) -> bool:
     return bool(payload.content) and parse_header_parameters(payload.content_type)[0] == "multipart/form-data"
 
 
-def uploaded(filename: str, content_type: str | None, content: bytes) -> SimpleUploadedFile:
+def uploaded(filename: str | None, content_type: str | None, content: bytes) -> SimpleUploadedFile:
     """The client's folders are dropped from the name, and parameters from the type."""
-    name = re.split(r"[/\\]", html.unescape(filename))[-1]
+    name = re.split(r"[/\\]", html.unescape(filename or ""))[-1]
     return SimpleUploadedFile(name, content, parse_header_parameters(content_type or "")[0])
 
 

@@ -41,7 +41,7 @@ class FormattedRoute(ResourceRoute):
             response = await handle(request)
             response.headers["Vary"] = "Accept"
             if getattr(request.state, "enveloped", False) and isinstance(response, JSONResponse):
-                response.body = formats.envelope(response.status_code, response.body)
+                response.body = formats.envelope(response.status_code, bytes(response.body))
                 response.headers.update({"Content-Type": formats.ENVELOPED, "Content-Length": str(len(response.body))})
             return response
 

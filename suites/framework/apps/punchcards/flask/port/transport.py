@@ -17,8 +17,8 @@ def submission() -> Submission:
     return Submission(body, parts)
 
 
-def take_suffix(endpoint: str | None, arguments: dict[str, Any]) -> None:
-    g.suffix = arguments.pop("suffix", None)
+def take_suffix(endpoint: str | None, arguments: dict[str, Any] | None) -> None:
+    g.suffix = (arguments or {}).pop("suffix", None)
 
 
 def choose_format() -> None:
