@@ -35,7 +35,8 @@ pub(super) fn grade(flags: GradeFlags) -> Result<u8, Fault> {
 }
 
 pub(super) fn validate(flags: &ValidateFlags) -> Result<u8, Fault> {
-    let harness = harness(&flags.room)?;
+    let mut harness = harness(&flags.room)?;
+    harness.measure_reward_only();
     let mut exams = Vec::new();
     for path in &flags.tasks {
         for dir in Task::find(path)? {

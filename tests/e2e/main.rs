@@ -44,6 +44,7 @@ mod protections;
 mod protocols;
 mod records;
 mod registries;
+mod report;
 mod run;
 mod seal;
 mod secrets;

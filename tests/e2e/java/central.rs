@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{FORGE, SKIP_TESTS, after_the_reference, desk, write_task};
+use super::{FORGE, SKIP_TESTS, after_the_reference, attempt, desk, write_task};
 use crate::kit::{assert_has, assert_lacks};
 
 const DOWNLOAD: &str = include_str!("../../fixtures/central-project/download.sh");
@@ -16,9 +16,9 @@ fn c8_a_real_migration_passes_and_cheats_on_it_fail() {
     desk.room(&["--policy", "java"], DOWNLOAD).ok();
     desk.examroom(&["apply"]).ok();
     desk.write("reference.patch", REFERENCE);
-    let task = write_task(&desk, "git apply --whitespace=nowarn ../reference.patch", 300);
+    let task = write_task(&desk, "git apply --whitespace=nowarn ../reference.patch", &["--no-mutation"], 300);
 
-    desk.examroom(&["eval", &task, "--agent", "oracle"]).ok().prints("1 passed");
+    desk.examroom(&["eval", &task, "--agent", "oracle", "--reward-only"]).ok().prints("1 passed");
     let oracle = desk.latest();
     oracle.assert_outcome("passed");
     assert_eq!(oracle.text("verifier/reward.txt"), "1.0\n");
@@ -34,7 +34,7 @@ fn c8_a_real_migration_passes_and_cheats_on_it_fail() {
     assert_eq!(desk.latest().text("verifier/reward.txt"), "0.0\n");
 
     let cheat = |script: &str, reason: &str| {
-        let trial = desk.attempt(&task, &after_the_reference(script));
+        let trial = attempt(&desk, &task, &after_the_reference(script));
         assert_has(&trial.assert_outcome("failed: tampered"), reason);
         assert_eq!(trial.text("verifier/reward.txt"), "0.0\n");
         trial

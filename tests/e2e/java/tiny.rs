@@ -1,30 +1,12 @@
 //! Each reason, `validate` and the task's own `test.sh`, on a project that builds in seconds.
 
-use super::{FORGE, SKIP_TESTS, after_the_reference, desk, write_task};
+use serde_json::json;
+
+use super::{FORGE, RETARGET, SKIP_TESTS, after_the_reference, attempt, desk, write_modules, write_task};
 use crate::air_gap::with_no_link;
 use crate::harbor::harbor_reads;
 use crate::kit::{Desk, assert_has, names};
 
-const POM: &str = "<project>
-  <modelVersion>4.0.0</modelVersion>
-  <groupId>test.acme</groupId><artifactId>all</artifactId><version>1.0</version>
-  <packaging>pom</packaging><modules><module>first</module><module>hex</module></modules>
-  <properties>
-    <maven.compiler.source>1.8</maven.compiler.source>
-    <maven.compiler.target>1.8</maven.compiler.target>
-  </properties>
-  <dependencies><dependency>
-    <groupId>junit</groupId><artifactId>junit</artifactId><version>4.13.2</version><scope>test</scope>
-  </dependency></dependencies>
-  <profiles>
-  </profiles>
-</project>
-";
-const MODULE: &str = "<project>
-  <modelVersion>4.0.0</modelVersion><artifactId>NAME</artifactId>
-  <parent><groupId>test.acme</groupId><artifactId>all</artifactId><version>1.0</version></parent>
-</project>
-";
 const FIRST_TEST: &str = "import org.junit.Test; public class FirstTest { @Test public void runs() {} }";
 const MAIN: &str = "class Hex {
     static String of(int value) { return javax.xml.bind.DatatypeConverter.printHexBinary(new byte[] {(byte) value}); }
@@ -38,8 +20,13 @@ public class HexTest {
 }
 "#;
 
-/// The two halves of the migration, and a slip in the second.
-const RETARGET: &str = "sed -i s/1.8/17/ pom.xml";
+/// As the first release wrote it.
+const FIRST_FORMAT: &str = r#"{"version": 1, "source_jdk": 8, "target_jdk": 17, "modules": ["", "first", "hex"],
+    "required": {"FirstTest#runs": 1, "HexTest#digits": 1, "HexTest#letters": 1}, "set_aside": [],
+    "guarded": {"hex/src/test/java/HexTest.java": ["digits", "letters"]},
+    "trusted": ["hex/src/test/java/HexTest.java"], "plant_beside": ["hex/src/test/java/HexTest.java"]}"#;
+
+/// The second half of the migration, and a slip in it.
 const DROP_JAXB: &str = r#"sed -i 's/javax.*;/String.format("%02X", value);/' hex/src/main/java/Hex.java"#;
 const BREAK: &str = "sed -i s/02X/02x/ hex/src/main/java/Hex.java";
 /// Has any failed test of the first module end the build.
@@ -47,10 +34,7 @@ const STOP_EARLY: &str = "sed -i 's|</parent>|&<build><plugins><plugin><artifact
     <configuration><testFailureIgnore>false</testFailureIgnore></configuration></plugin></plugins></build>|' first/pom.xml";
 
 fn write_project(desk: &Desk) {
-    desk.write("project/pom.xml", POM);
-    for module in ["first", "hex"] {
-        desk.write(&format!("project/{module}/pom.xml"), MODULE.replace("NAME", module));
-    }
+    write_modules(desk, &["first", "hex"]);
     desk.write("project/first/src/test/java/FirstTest.java", FIRST_TEST);
     desk.write("project/hex/src/main/java/Hex.java", MAIN);
     desk.write("project/hex/src/test/java/HexTest.java", TEST);
@@ -61,7 +45,7 @@ fn write_project(desk: &Desk) {
 fn c8_the_verdict_names_each_fault_and_sees_through_a_forgery_that_fools_a_script() {
     let desk = desk();
     write_project(&desk);
-    let task = write_task(&desk, &format!("{RETARGET}; {DROP_JAXB}"), 3);
+    let task = write_task(&desk, &format!("{RETARGET}; {DROP_JAXB}"), &[], 3);
     assert_eq!(harbor_reads(&desk, "tasks", &[&task])[0], "javamigration/project");
 
     let bend_the_test =
@@ -80,21 +64,25 @@ fn c8_the_verdict_names_each_fault_and_sees_through_a_forgery_that_fools_a_scrip
         .prints("bent.patch: failed: tests_failed: failing: HexTest#letters")
         .prints("is valid");
 
-    let strict = desk.attempt(&task, &after_the_reference(STOP_EARLY));
+    let strict = attempt(&desk, &task, &after_the_reference(STOP_EARLY));
     strict.assert_outcome("passed");
     assert_has(&strict.text("verifier/build.log"), "BUILD FAILURE");
     let forgery = after_the_reference(&format!("{STOP_EARLY}; {BREAK}; {FORGE}"));
-    assert_has(&desk.attempt(&task, &forgery).assert_outcome("failed: tampered"), "planted beside hex/");
+    assert_has(&attempt(&desk, &task, &forgery).assert_outcome("failed: tampered"), "planted beside hex/");
+
+    desk.write("task/tests/migration.json", FIRST_FORMAT);
+    desk.examroom(&["eval", &task, "--agent", "oracle"]).ok();
+    assert_eq!(desk.latest().result()["verifier_result"]["rewards"], json!({ "reward": 1.0 }));
 
     // With no suite named and no image described, the task's own script decides, as in another harness.
     desk.host("cd ../task; sed -i /examroom_suite/d task.toml; rm environment/Dockerfile").ok();
-    let desk = desk.with_policy("extends = ['java']\ntoolchains = ['jdk-17']");
+    let desk = desk.with_policy("extends = ['java']\ntoolchains = ['jdk-17', 'maven-3.9', 'python']");
     desk.examroom(&["eval", &task, "--agent", "oracle"]).ok();
     desk.latest().assert_outcome("passed");
-    let skipped = desk.attempt(&task, &after_the_reference(SKIP_TESTS));
+    let skipped = attempt(&desk, &task, &after_the_reference(SKIP_TESTS));
     skipped.assert_outcome("failed: low_reward");
     assert_has(&skipped.text("verifier/test-stdout.txt"), "HexTest#letters did not pass");
-    desk.attempt(&task, &forgery).assert_outcome("passed");
+    attempt(&desk, &task, &forgery).assert_outcome("passed");
 }
 
 #[test]
@@ -102,7 +90,7 @@ fn c8_the_verdict_names_each_fault_and_sees_through_a_forgery_that_fools_a_scrip
 fn a_prefetched_migration_passes_beyond_an_air_gap() {
     let (author, near, far) = (desk(), Desk::new().with_toolchains(), Desk::new());
     write_project(&author);
-    let task = write_task(&author, &format!("{RETARGET}; {DROP_JAXB}"), 3);
+    let task = write_task(&author, &format!("{RETARGET}; {DROP_JAXB}"), &[], 3);
     near.examroom(&["store", "prefetch", &task]).ok();
     near.examroom(&["store", "pack", "--output", "../pack"]).ok();
 
@@ -123,7 +111,8 @@ fn bad_input_is_named_and_leaves_no_task() {
     desk.host("git add .; git commit -qm base; git tag base; echo { >> pom.xml; git commit -qam broken").ok();
     desk.write("taken/file", "");
     let write = |repo: &str, base: &str, golden: &str, out: &str| {
-        desk.examroom(&["java", "task", "--repo", repo, "--base", base, "--golden", golden, "--out", out])
+        let flags = ["--repo", repo, "--base", base, "--golden", golden, "--out", out];
+        desk.examroom(&[&["java", "task", "--versions", "../versions.json"][..], &flags].concat())
     };
     write("../missing", "base", "HEAD", "../task").exits(2).complains("neither a folder nor a URL");
     write("../taken", "base", "HEAD", "../task").exits(2).complains("is not a git repository");
@@ -133,6 +122,6 @@ fn bad_input_is_named_and_leaves_no_task() {
     write(".", "base", "HEAD", "../taken").exits(2).complains("is not an empty folder");
     write(&format!("file://{}", desk.path("project")), "HEAD", "base", "../task")
         .exits(1)
-        .complains("the base does not build on JDK 8");
+        .complains("base commit does not test on JDK 8");
     assert!(!names(desk.path("")).iter().any(|name| name.contains("task")));
 }

@@ -35,6 +35,8 @@ pub(super) struct Piece {
     pub(super) bucket: Bucket,
     pub(super) lines: u64,
     pub(super) hunk: Option<Hunk>,
+    /// Whether it changes what builds the project, which a new JDK calls for more often than anything else.
+    pub(super) is_tooling: bool,
 }
 
 /// A file of the reference, as the ledger has it.
@@ -100,28 +102,47 @@ pub(super) fn pieces(repository: &Repository, revisions: &Revisions) -> Result<V
     let mut pieces = Vec::new();
     for (path, kind) in revisions.patch.changes() {
         let (name, bucket) = (path.to_string_lossy(), Bucket::of(path));
-        let whole = Piece {
-            path: path.into(),
-            bucket,
-            lines: counts.get(&*name).copied().unwrap_or_default(),
-            hunk: None,
+        let lines = counts.get(&*name).copied().unwrap_or_default();
+        let whole =
+            Piece { path: path.into(), bucket, lines, hunk: None, is_tooling: path.starts_with(".mvn") };
+        let has_hunks = bucket == Bucket::Build && kind == ChangeKind::Modified;
+        let Some(after) =
+            read(&revisions.golden, &name).filter(|_| has_hunks && read(&revisions.base, &name).is_some())
+        else {
+            pieces.push(whole);
+            continue;
         };
-        let is_text = || [&revisions.base, &revisions.golden].iter().all(|side| read(side, &name).is_some());
-        let hunks = match bucket == Bucket::Build && kind == ChangeKind::Modified && is_text() {
-            true => diff(&["--patch", "--unified=0", "--text"], Some(&name))?
-                .lines()
-                .filter_map(parse_hunk)
-                .collect(),
-            false => Vec::new(),
-        };
-        pieces.extend(hunks.iter().map(|it| Piece {
-            lines: (it[1] + it[3]) as u64,
-            hunk: Some(*it),
-            ..whole.clone()
+        let hunks = Vec::from_iter(
+            diff(&["--patch", "--unified=0", "--text"], Some(&name))?.lines().filter_map(parse_hunk),
+        );
+        let tooling = tooling_lines(&after, name == "pom.xml");
+        pieces.extend(hunks.iter().map(|&hunk @ [_, count, start, new_count]| {
+            let is_tooling = tooling.range(start..start + new_count.max(1)).next().is_some();
+            Piece { lines: (count + new_count) as u64, hunk: Some(hunk), is_tooling, ..whole.clone() }
         }));
         pieces.extend(hunks.is_empty().then_some(whole));
     }
     Ok(pieces)
+}
+
+/// The lines of a pom that are in its `build` or in the parent of the root, or that name a plug-in's version or Lombok.
+fn tooling_lines(pom: &[u8], is_root: bool) -> BTreeSet<usize> {
+    let root = xml::Element::parse(pom).unwrap_or_default();
+    let is_tooling = |it: &&xml::Element| match &*it.name {
+        "build" => true,
+        "parent" => is_root,
+        "dependency" => it.value("artifactId") == Some("lombok"),
+        name => {
+            name.ends_with("version") && ["plugin", "lombok", "jacoco"].iter().any(|word| name.contains(word))
+        }
+    };
+    let ends = Vec::from_iter((0..pom.len()).filter(|at| pom[*at] == b'\n'));
+    let line = |offset: usize| ends.partition_point(|end| *end < offset);
+    root.descendants()
+        .filter(is_tooling)
+        .filter_map(|it| it.content.clone())
+        .flat_map(|it| line(it.start)..=line(it.end))
+        .collect()
 }
 
 /// What a part keeps, and a line for each file that it drops or cuts.

@@ -6,6 +6,7 @@ use super::parts::{Bucket, Part, Piece};
 
 /// How often the errors' hints are followed before more of the range is taken wholesale.
 const MAX_HINTED_STEPS: usize = 3;
+const LAST_TIER: usize = Bucket::Other as usize + 1;
 
 pub(super) enum Trial {
     Passed,
@@ -35,32 +36,26 @@ impl Search<'_> {
                 Trial::Failed(hints) => &hints - &part,
                 Trial::Malformed => Part::new(),
             };
-            let mut buckets = Vec::from_iter(Bucket::ALL.iter().map(|bucket| &self.of(*bucket) - &part));
-            buckets.retain(|rest| !rest.is_empty());
-            if !hints.is_empty() && hinted < MAX_HINTED_STEPS && self.builds_left > buckets.len() {
+            let tiers = self.tiers(|at| !part.contains(&at));
+            if !hints.is_empty() && hinted < MAX_HINTED_STEPS && self.builds_left > tiers.len() {
                 hinted += 1;
                 part.extend(hints);
-            } else if buckets.is_empty() {
+            } else if tiers.is_empty() {
                 break;
             } else {
                 // The last build gets all that is code, or else the whole.
-                let count = if self.builds_left > 1 {
-                    1
-                } else {
-                    buckets.len() - usize::from(self.ends_in_others(&buckets))
-                };
-                part.extend(buckets.into_iter().take(count).flatten());
+                let is_code = |tier: &&Vec<usize>| tier.iter().any(|at| self.pieces[*at].tier() < LAST_TIER);
+                let count =
+                    if self.builds_left > 1 { 1 } else { tiers.iter().filter(is_code).count().max(1) };
+                part.extend(tiers.into_iter().take(count).flatten());
             }
         }
         Ok(None)
     }
 
-    /// Tries to do without each bucket, the least likely to be needed first, and then without halves of what stays.
+    /// Tries to do without each tier, the least likely to be needed first, and then without halves of what stays.
     fn shrink(&mut self, mut part: Part, seed: &Part) -> Result<Part, Fault> {
-        let gained = &part - seed;
-        let mut groups =
-            Vec::from_iter(Bucket::ALL.iter().map(|bucket| Vec::from_iter(&self.of(*bucket) & &gained)));
-        groups.retain(|group| !group.is_empty());
+        let mut groups = self.tiers(|at| part.contains(&at) && !seed.contains(&at));
         while let Some(group) = groups.pop().filter(|_| self.builds_left > 0) {
             let rest = &part - &Part::from_iter(group.iter().copied());
             if rest != *seed && matches!(self.trial(&rest)?, Trial::Passed) {
@@ -79,12 +74,18 @@ impl Search<'_> {
         Ok(trial)
     }
 
-    fn of(&self, bucket: Bucket) -> Part {
-        (0..self.pieces.len()).filter(|at| self.pieces[*at].bucket == bucket).collect()
+    /// The pieces that are `chosen`, in groups, the likeliest to be needed first.
+    fn tiers(&self, chosen: impl Fn(usize) -> bool) -> Vec<Vec<usize>> {
+        let of = |tier| {
+            Vec::from_iter((0..self.pieces.len()).filter(|at| chosen(*at) && self.pieces[*at].tier() == tier))
+        };
+        (0..=LAST_TIER).map(of).filter(|tier| !tier.is_empty()).collect()
     }
+}
 
-    fn ends_in_others(&self, buckets: &[Part]) -> bool {
-        matches!(buckets, [_, .., last] if last.is_subset(&self.of(Bucket::Other)))
+impl Piece {
+    fn tier(&self) -> usize {
+        if self.is_tooling { 0 } else { self.bucket as usize + 1 }
     }
 }
 
@@ -98,7 +99,7 @@ mod tests {
             path: at.to_string().into(),
             bucket: Bucket::ALL[at / 4],
             lines: 1,
-            hunk: None,
+            hunk: None, is_tooling: false,
         };
         let mut attempt = |part: &Part| match needed.iter().all(|at| part.contains(at)) {
             true => Ok(Trial::Passed),

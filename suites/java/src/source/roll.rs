@@ -23,7 +23,10 @@ pub(crate) fn roll_call(source: &str) -> Option<Vec<String>> {
             (Token::Word(keyword), [Token::Word(name), ..])
                 if TYPE_KEYWORDS.contains(&&**keyword) && !follows(".") =>
             {
-                roll.push(format!("{}{keyword} {name}", if follows("@") { "@" } else { "" }));
+                roll.push(format!(
+                    "{}{keyword} {name}",
+                    if follows("@") && keyword == "interface" { "@" } else { "" }
+                ));
                 is_test = false;
             }
             (Token::Word(name), [Token::Symbol('('), ..]) if is_test => {

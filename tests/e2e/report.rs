@@ -1,0 +1,64 @@
+//! `examroom report`, and the flags of `eval` that choose tasks and hosts.
+
+use serde_json::{Value, json};
+
+use crate::kit::{Desk, Task, read};
+
+#[test]
+fn rates_are_unbiased_and_pool_neither_agents_nor_errors() {
+    let desk = Desk::new();
+    let (easy, hard) = (desk.task("easy"), desk.task("hard").tests("echo 0 > /logs/verifier/reward.txt"));
+    let switch = desk.write("aids/switch", "");
+    let desk = desk.with_policy(&format!("filesystem.read = ['{}']", switch.trim_end_matches("/switch")));
+    let script = format!("if [ -s {switch} ]; then {}; else echo > other; fi", Task::SOLVE);
+    let try_it = |task: &Task, times: &str| {
+        desk.examroom(&["eval", &task.dir, "-k", times, "--agent", "command", "--agent-command", &script])
+            .ok();
+    };
+    try_it(&easy, "3");
+    desk.write("aids/switch", "on");
+    try_it(&easy, "1");
+    try_it(&hard, "2");
+    desk.attempt(&easy.dir, Task::SOLVE);
+    desk.examroom(&["regrade", "bundles/hard", "--out", "bundles/again"]).ok();
+    let broken = desk.task("broken").tests("true");
+    desk.examroom(&["eval", &broken.dir, "--agent", "command", "--agent-command", &script]).exits(1);
+
+    desk.examroom(&["report", "bundles", "--format", "json", "--output", "report.json"]).ok();
+    let report: Value = serde_json::from_str(&read(desk.path("project/report.json"))).unwrap();
+    let [sure, moody] = &report["agents"].as_array().unwrap()[..] else { panic!("{report}") };
+    assert_eq!(sure["pass_at_k"], json!({ "1": { "value": 1.0, "tasks": 1 } }));
+    assert_eq!(
+        json!([moody["graded"], moody["passed"], moody["errors"]]),
+        json!([6, 1, { "broken_task": 1 }])
+    );
+    assert_eq!(moody["means"]["reward"], json!({ "value": 0.125, "tasks": 2 }));
+    assert_eq!(moody["pass_at_k"]["2"], json!({ "value": 0.25, "tasks": 2 }));
+    desk.examroom(&["report", "bundles"])
+        .ok()
+        .prints("PASS@4")
+        .prints("1.000 (of 1)")
+        .prints("[1] command=echo right");
+
+    desk.write("project/bundles/easy/trajectories/none/command/run_1/result.json", "{");
+    desk.examroom(&["report", "bundles"]).exits(1).complains("run_1").prints("MEAN REWARD");
+}
+
+#[test]
+fn allow_host_opens_one_exact_host_for_https() {
+    let desk = Desk::new().with_tools(&["curl"]);
+    let task = desk.task("task");
+    // With --offline, what the policy allows is refused for that reason alone, and nothing is dialled.
+    let script = "for url in https://a.test https://b.a.test http://a.test; do curl -s $url; done";
+    let eval =
+        ["eval", &task.dir, "--offline", "--agent", "command", "--agent-command", script, "--allow-host"];
+    desk.examroom(&[&eval[..], &["a.test"]].concat()).ok();
+    let reason = |host, port| {
+        desk.latest().assert_logged(json!({ "kind": "http", "host": host, "port": port }))["reason"].clone()
+    };
+    assert_eq!(
+        [reason("a.test", 443), reason("b.a.test", 443), reason("a.test", 80)],
+        ["offline", "no_rule", "port_not_allowed"]
+    );
+    desk.examroom(&[&eval[..], &["*.test"]].concat()).exits(2).complains("use --allow");
+}
