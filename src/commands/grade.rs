@@ -48,7 +48,8 @@ pub(super) fn grade(flags: GradeFlags) -> Result<u8, Fault> {
 }
 
 pub(super) fn validate(flags: &ValidateFlags) -> Result<u8, Fault> {
-    let harness = harness(&flags.room)?;
+    let mut harness = harness(&flags.room)?;
+    harness.measure_reward_only();
     let (mut exams, mut others) = (Vec::new(), Vec::new());
     for path in &flags.tasks {
         let found =
