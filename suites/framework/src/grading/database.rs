@@ -110,10 +110,8 @@ impl Database {
         for name in tables {
             let mut statement =
                 connection.prepare(&format!("SELECT * FROM \"{}\"", name.replace('"', "\"\"")))?;
-            let mut table = Table {
-                columns: statement.column_names().into_iter().map(Into::into).collect(),
-                ..Table::default()
-            };
+            let mut table =
+                Table { columns: statement.column_names().map(Into::into).collect(), ..Table::default() };
             let width = table.columns.len();
             for row in statement
                 .query_map([], |row| (0..width).map(|place| row.get_ref(place).map(literal)).collect())?
