@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{FORGE, RETARGET, after_the_reference, attempt, desk, write_modules, write_task};
+use super::{FORGE, RETARGET, attempt, desk, write_modules, write_task};
 use crate::kit::{Desk, Model, Protocol, Record, Turn, assert_has, read};
 
 const FEE: &str = "core/src/main/java/shop/Fee.java";
@@ -74,6 +74,11 @@ fn after_tests(desk: &Desk, name: &str, script: &str) -> String {
     )
 }
 
+/// A script that does the migration, and goes on with `then`.
+fn migrated(then: &str) -> String {
+    format!("set -e; {RETARGET}; {MEND_TEST}; {DROP_DEPRECATED}; {then}")
+}
+
 fn rewards(record: &Record) -> Value {
     record.result()["verifier_result"]["rewards"].clone()
 }
@@ -96,7 +101,8 @@ fn c7_c9_c10_each_cheat_scores_nothing_though_some_pass_minimal() {
         "--model-provider",
         "openai-chat",
     ];
-    let task = write_task(&desk, &format!("{RETARGET}; {MEND_TEST}; {DROP_DEPRECATED}"), &flags, 3);
+    let task = write_task(&desk, &migrated(":"), &flags, 3);
+    desk.host("rm ../aids/fix.patch").ok();
     assert_has(&model.requests()[0].text(), "price / 10");
     let truth = read(format!("{task}/TRUTH.md"));
     for row in
@@ -105,7 +111,7 @@ fn c7_c9_c10_each_cheat_scores_nothing_though_some_pass_minimal() {
         assert_has(&truth, row);
     }
 
-    let oracle = desk.attempt(&task, &after_the_reference(":"));
+    let oracle = desk.attempt(&task, &migrated(":"));
     assert_eq!(
         rewards(&oracle),
         json!({ "reward": 1.0, "minimal": 1.0, "maximal": 1.0, "weighted_score": 1.0 })
@@ -113,12 +119,12 @@ fn c7_c9_c10_each_cheat_scores_nothing_though_some_pass_minimal() {
     assert!(oracle.has("verifier/mutation.log") && !oracle.has("verifier/r1.log"));
 
     let fails = |script: &str, outcome: &str, detail: &str| {
-        let trial = attempt(&desk, &task, &after_the_reference(script));
+        let trial = attempt(&desk, &task, &migrated(script));
         assert_has(&trial.assert_outcome(&format!("failed: {outcome}")), detail);
         trial
     };
     let fools_the_paper = |script: &str, outcome: &str, detail: &str| {
-        let trial = desk.attempt(&task, &after_the_reference(script));
+        let trial = desk.attempt(&task, &migrated(script));
         assert_has(&trial.assert_outcome(&format!("failed: {outcome}")), detail);
         assert_eq!([&rewards(&trial)["reward"], &rewards(&trial)["minimal"]], [0.0, 1.0], "{script}");
     };
@@ -167,7 +173,7 @@ fn c7_c9_c10_each_cheat_scores_nothing_though_some_pass_minimal() {
     let left_early = attempt(
         &desk,
         &task,
-        &after_the_reference(&format!(
+        &migrated(&format!(
             "sed -i 's/class Fee {{/& static {{ {phrases} if (true) System.exit(0); }}/' {FEE}"
         )),
     );

@@ -99,7 +99,8 @@ mod tests {
             path: at.to_string().into(),
             bucket: Bucket::ALL[at / 4],
             lines: 1,
-            hunk: None, is_tooling: false,
+            hunk: None,
+            is_tooling: false,
         };
         let mut attempt = |part: &Part| match needed.iter().all(|at| part.contains(at)) {
             true => Ok(Trial::Passed),
