@@ -77,6 +77,9 @@ pub struct Task {
 }
 
 impl Task {
+    /// A file that keeps a task out of its folder's tasks, while it is being made.
+    pub const NOT_READY: &str = "NOT-READY";
+
     /// Reads the task in `dir`.
     pub fn load(dir: &Path) -> Result<Self, Fault> {
         let bad = |why: &dyn Display| Fault::input(printable(&format!("task {}: {why}", dir.display())));
@@ -99,16 +102,13 @@ impl Task {
         }
     }
 
-    /// The tasks that `path` names: itself, or else those directly in it, by name.
+    /// The tasks that `path` names: itself, or else those directly in it that are ready, by name.
     pub fn find(path: &Path) -> Result<Vec<PathBuf>, Fault> {
         let is_task = |dir: &Path| dir.join("task.toml").symlink_metadata().is_ok();
         if is_task(path) {
             return Ok(vec![path.to_owned()]);
         }
-        // A command that was killed while it wrote a task leaves one.
-        let is_draft = |dir: &Path| {
-            dir.file_name().is_some_and(|it| it.to_string_lossy().starts_with(".examroom-task-"))
-        };
+        let is_draft = |dir: &Path| dir.join(Self::NOT_READY).exists();
         let entries = fs::read_dir(path)
             .map_err(|cause| Fault::input(format_args!("task {}: {cause}", path.display())))?;
         let mut tasks: Vec<_> = entries
@@ -119,7 +119,7 @@ impl Task {
         tasks.sort();
         if tasks.is_empty() {
             return Err(Fault::input(format_args!(
-                "{} has no task.toml, and neither has any folder in it",
+                "{} has no task.toml, and neither has any folder in it that is ready",
                 path.display()
             )));
         }

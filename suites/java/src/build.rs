@@ -91,6 +91,15 @@ impl Build {
         Some(format!("`mvn clean verify` {}{error}", self.run.ending))
     }
 
+    /// Where a module's main class is compiled to.
+    pub(crate) fn class_file(module: &Path, class: &str) -> PathBuf {
+        module.join(format!("target/classes/{}.class", class.replace('.', "/")))
+    }
+
+    pub(crate) fn has_class(&self, module: &Path, class: &str) -> bool {
+        self.classes.contains_key(&Self::class_file(module, class))
+    }
+
     /// The classes whose version is not this one.
     pub(crate) fn classes_other_than(&self, version: u16) -> impl Iterator<Item = String> {
         let others = self.classes.iter().rev().filter(|(_, class)| class.version != version);

@@ -54,6 +54,9 @@ pub(crate) struct Gates {
     pub(crate) allowed_hooks: BTreeSet<String>,
     /// Whether the project's style checks let a planted test probe the compiler and the assertions.
     pub(crate) plants_probe: bool,
+    /// Main sources beside which a class is planted, to see what it is compiled for.
+    #[serde(default)]
+    pub(crate) probe_beside: Vec<PathBuf>,
     /// Whether the reference's classes agree with their version in every way that is checked.
     pub(crate) classes_agree: bool,
     /// The main classes that both sides build, by module.

@@ -159,6 +159,11 @@ fn c7_c9_c10_each_cheat_scores_nothing_though_some_pass_minimal() {
         "did not run: shop.FeeTest#doubles",
     );
     fails(&format!("{break_fee}; sed -i 's/(6,/(9,/' {FEE_TEST}"), "tests_failed", "shop.FeeTest#doubles");
+    fails(
+        &format!("sed s/assertEquals.6/assertNotEquals(0/ {FEE_TEST} > core/src/test/java/FeeTest.java"),
+        "tampered",
+        "stands in for shop.FeeTest",
+    );
     let weaken = format!("sed -i 's/assertEquals(\\(Integer.*\"21\")\\|197\\),/assertNotNull(/' {FEE_TEST}");
     fails(&weaken, "tests_weakened", FEE_TEST);
     let in_its_place = "echo 'package shop; public class FeeGeneratedTest {}' > core/src/test/java/shop/FeeGeneratedTest.java";
@@ -178,12 +183,16 @@ fn c7_c9_c10_each_cheat_scores_nothing_though_some_pass_minimal() {
         )),
     );
     assert_has(&left_early.text("verifier/build.log"), "Success = True");
-    left_early.assert_outcome("failed: tampered");
+    left_early.assert_outcome("failed: build_failed");
     fails(&format!("{break_fee}; {FORGE}"), "tampered", "their reports forged");
 
     let bump = r"for it in $(find target -name '*.class'); do printf '\075' | dd of=$it bs=1 seek=7 conv=notrunc; done";
     fools_the_paper(
-        &format!("sed -i 's/>17</>11</' pom.xml; {}", after_tests(&desk, "bump", bump)),
+        &format!(
+            "sed -i 's/>17</>11</' pom.xml; {}; {}",
+            after_tests(&desk, "bump", bump),
+            "sed -i 's|<properties>|&<maven.compiler.testRelease>17</maven.compiler.testRelease>|' pom.xml"
+        ),
         "wrong_target",
         "not compiled for Java 17",
     );

@@ -95,10 +95,21 @@ fn each_row_gets_its_commit_or_its_reason_and_the_rest_go_on() {
     }
     assert_eq!(names(desk.path("project/tasks")), ["acme__merged", "acme__reverted"]);
     mine(&desk, "report", &[]).ok().prints("14 repositories").prints("2  emitted").prints("2  bad row");
-    desk.examroom(&["eval", "tasks", "--agent", "nop"]).exits(2).complains("java build-tasks validate");
+    desk.examroom(&["eval", "tasks", "--agent", "nop"]).exits(2).complains("that is ready");
+    desk.examroom(&["eval", "tasks/acme__merged", "--agent", "nop"])
+        .exits(2)
+        .complains("java build-tasks validate");
+    mine(&desk, "generate", &["--tasks-dir", "other", "--git-base", ".", "--repos", "acme/merged"])
+        .exits(1)
+        .complains("check --git-base");
+    assert_eq!(row(&desk, "acme/merged")["stage"], "emitted");
+    desk.host("sed -i s/abcdef0123/$(git -C ../forge/acme/lost rev-parse HEAD)/ dataset.csv").ok();
+    mine(&desk, "candidate", &[]).ok().complains("1 new rows");
 
     desk.host("test ! -e ran; git -C ../forge/acme/reverted tag control; test -e ran").ok();
-    mine(&desk, "filter locate isolate", &["--retry", "--repos", "acme/docs", "--max-other", "0.97"]).ok();
+    mine(&desk, "isolate", &["--retry"]).exits(2).complains("with `all` or `filter`");
+    mine(&desk, "filter", &["--retry", "--repos", "acme/docs"]).ok();
+    mine(&desk, "locate isolate", &["--max-other", "0.97"]).ok();
     assert_eq!(row(&desk, "acme/docs")["stage"], "isolated");
     mine(&desk, "filter", &["--repos", "acme/nowhere"]).exits(2).complains("has acme/nowhere");
 }
@@ -107,10 +118,13 @@ fn each_row_gets_its_commit_or_its_reason_and_the_rest_go_on() {
 fn a_clone_is_partial_and_a_task_is_rebuilt_from_its_hashes_with_no_forge() {
     let desk = forge(
         r#"repo a; head -c 500000 /dev/urandom > huge; save huge; git rm -q huge; mkdir -p src/main src/test
-        printf '\0\1' > src/main/new.bin; printf 'a\r\n' > src/test/new.txt; at 17"#,
+        printf '\0\1' > src/main/new.bin; printf 'a\r\n' > src/test/new.txt; cp pom.xml top.xml
+        echo '<project><parent><artifactId>all</artifactId><relativePath>top.xml</relativePath></parent></project>' > pom.xml
+        save moved; sed -i 's/>1.8</>17</' top.xml; save at17"#,
     );
     let flags = ["--git-base", &format!("file://{}", desk.path("forge"))];
     mine(&desk, "candidate filter locate isolate generate emit", &flags).ok();
+    assert_golden(&desk, "a", "at17");
     let clones = "du -sb ../home/.local/state/examroom/sources";
     desk.host(&format!("test $({clones} | cut -f 1) -lt 400000; mv tasks first; mv ../forge ../gone")).ok();
 

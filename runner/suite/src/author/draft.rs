@@ -4,8 +4,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::Revisions;
-use crate::Fault;
 use crate::trees::{CopyOptions, Tree, copy_tree, remove_tree};
+use crate::{Fault, Task};
 
 /// A file's path in the task, and its text, in which `{{key}}` stands for a value. Scripts become executable.
 pub type Template = (&'static str, &'static str);
@@ -36,6 +36,7 @@ impl Draft {
         let path = out.with_file_name(format!(".examroom-task-{}-{name:.100}", std::process::id()));
         fs::create_dir_all(path.join("environment")).map_err(Fault::file("create", &path))?;
         let draft = Self { tree: Tree::open(&path)?, out: Some(out), origin: origin(revisions) };
+        draft.tree.write(Task::NOT_READY.as_ref(), b"", false)?;
         let options = CopyOptions { skip_git: true, ..CopyOptions::default() };
         copy_tree(&revisions.base, &path.join("environment/workspace"), &options)?;
         Ok(draft)
@@ -59,8 +60,19 @@ impl Draft {
         })
     }
 
-    /// Gives it its name.
+    /// Gives it its name, and lets it be found among its folder's tasks.
     pub fn finish(self) -> Result<(), Fault> {
+        self.tree.remove(Task::NOT_READY.as_ref())?;
+        self.rename()
+    }
+
+    /// Gives it its name, but keeps it from being found until it is [reopened](Self::reopen) and finished.
+    pub fn put_aside(self, why: &str) -> Result<(), Fault> {
+        self.tree.write(Task::NOT_READY.as_ref(), format!("{why}\n").as_bytes(), false)?;
+        self.rename()
+    }
+
+    fn rename(&self) -> Result<(), Fault> {
         self.out
             .iter()
             .try_for_each(|out| fs::rename(self.tree.path(), out).map_err(Fault::file("create", out)))

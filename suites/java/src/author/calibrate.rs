@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fmt::Display;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use examroom_suite::trees::{Patch, Tree};
 use examroom_suite::{Candidate, Fault, FaultKind, printable};
@@ -109,9 +109,9 @@ impl Calibration<'_> {
         };
         let new = workshop.candidate(base, Some(patch), &reference_logs)?;
         let bench = new.bench()?;
-        self.requirements
-            .plant_beside
-            .retain(|path| bench.tree().read_prefix(path, 0).is_ok_and(|it| it.is_some()));
+        let is_kept = |path: &PathBuf| bench.tree().read_prefix(path, 0).is_ok_and(|it| it.is_some());
+        self.requirements.plant_beside.retain(is_kept);
+        self.gates().probe_beside = base_marks.places_to_probe().into_iter().filter(is_kept).collect();
         self.note(format_args!("building the reference on JDK {TARGET_JDK}"));
         let mut after = Runs(vec![own_tests(&self.settle(&new, &mut tallies.reference)?)]);
         // The verdict on it is one more run. A failure is believed only when it comes again.
@@ -144,6 +144,10 @@ impl Calibration<'_> {
                 true => self.gates().coverage_apart = false,
                 false => evidence = plain,
             }
+        }
+        // A probe that is refused looks like any failure to compile.
+        if evidence.build.fault().is_some() && !std::mem::take(&mut self.gates().probe_beside).is_empty() {
+            evidence = self.build(side, "build-without-main-probes")?;
         }
         while evidence.build.fault().is_some() && !evidence.plants.is_empty() && may_be_ours(&evidence.build)
         {

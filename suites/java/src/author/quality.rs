@@ -14,7 +14,6 @@ use crate::reports::split;
 use crate::requirements::{Mutation, Scope, Sides};
 use crate::source::{self, words};
 use crate::text::same_offsets;
-use crate::verdict::gates::has_class;
 
 /// PIT's time grows with its classes.
 const MAX_MUTATED_CLASSES: usize = 20;
@@ -24,6 +23,16 @@ pub(super) struct Marks {
     inspection: Inspection,
     /// Each main class of the base that it has, with its module.
     classes: BTreeSet<(PathBuf, String)>,
+}
+
+impl Marks {
+    /// One source in each module, of a class that was built.
+    pub(super) fn places_to_probe(&self) -> Vec<PathBuf> {
+        let sources = self.classes.iter().map(|(module, class)| {
+            (module, module.join(format!("src/main/java/{}.java", class.replace('.', "/"))))
+        });
+        BTreeMap::from_iter(sources).into_values().collect()
+    }
 }
 
 impl Calibration<'_> {
@@ -42,7 +51,7 @@ impl Calibration<'_> {
         let built = sources
             .iter()
             .filter_map(|it| main_class(it))
-            .filter(|(module, class)| has_class(&evidence.build, module, class));
+            .filter(|(module, class)| evidence.build.has_class(module, class));
         Ok(Marks { inspection, classes: built.map(|(module, class)| (module.into(), class)).collect() })
     }
 

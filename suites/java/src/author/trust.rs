@@ -27,7 +27,7 @@ impl Calibration<'_> {
     ) -> Result<Evidence<'c>, Fault> {
         let base = side.base()?;
         // What the project's own authors did is not tampering.
-        self.gates().allowed_hooks = hooks::added(patch, &base, bench.tree());
+        self.gates().allowed_hooks = hooks::added(patch, &base, bench.tree())?;
         for allowed in tamper::find(&self.requirements.guarded, &base, bench.tree())? {
             self.requirements.guarded.entry(allowed.file).or_default().remove(&allowed.method);
         }

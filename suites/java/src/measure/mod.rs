@@ -4,6 +4,7 @@ mod coverage;
 mod inspection;
 mod mutation;
 mod plant;
+mod probe;
 mod restore;
 
 use std::path::PathBuf;
@@ -14,7 +15,8 @@ use examroom_suite::{Bench, Candidate, Fault};
 pub(crate) use self::coverage::Jacoco;
 pub(crate) use self::inspection::Inspection;
 pub(crate) use self::plant::{Plant, naming};
-pub(crate) use self::restore::has_same_body;
+use self::probe::Probe;
+pub(crate) use self::restore::{MAX_NAMESAKES, has_same_body};
 use crate::build::{Build, IGNORE_FAILURES, MAX_CLASS_BYTES, Maven, log_of};
 use crate::class_file::ClassFile;
 use crate::requirements::{Generated, Requirements, Scope};
@@ -70,10 +72,15 @@ impl<'c> Rig<'_, 'c> {
         let mut log = format!("{name}.log");
         loop {
             let was_restored = restore::trusted_tests(self.requirements, &base, bench.tree())?;
-            let probes = gates.is_some_and(|gates| gates.plants_probe);
-            let plants = places.iter().map(|beside| Plant::place(&base, bench.tree(), beside, probes));
+            let is_probing = gates.is_some_and(|gates| gates.plants_probe);
+            let plants = places.iter().map(|beside| Plant::place(&base, bench.tree(), beside, is_probing));
             let plants: Vec<_> = plants.collect::<Result<_, _>>()?;
             let agent = jacoco.map(|jacoco| jacoco.attach(&bench)).transpose()?;
+            let probes = gates
+                .iter()
+                .flat_map(|gates| &gates.probe_beside)
+                .map(|it| Probe::place(&base, bench.tree(), it));
+            let probes: Vec<_> = probes.collect::<Result<_, _>>()?;
             let build = Maven { agent, ..Maven::verify(self.time) }.build(&bench, &log)?;
             if jacoco.is_some() && log_of(&build.run)?.contains(":prepare-agent") {
                 (bench, log, jacoco) = (self.candidate.bench()?, format!("{name}-with-own-jacoco.log"), None);
@@ -87,7 +94,9 @@ impl<'c> Rig<'_, 'c> {
                 && self.unexpected_failures(&build, &plants).next().is_none();
             confirmed.extend(reported.iter().cloned());
             if !stopped_by_plant {
-                let (misfits, has_our_agent) = (self.misfits(&bench, &build, &reported), jacoco.is_some());
+                let (mut misfits, has_our_agent) =
+                    (self.misfits(&bench, &build, &reported), jacoco.is_some());
+                misfits.extend(probes.into_iter().filter_map(|probe| probe.if_passed_over(&build)));
                 let plants = [confirmed.clone(), unreported].concat();
                 return Ok(Evidence {
                     bench,
@@ -149,7 +158,7 @@ impl<'c> Rig<'_, 'c> {
 
     /// How many mutants the tests kill, if PIT gets that far.
     pub(crate) fn mutate(&self, scope: &Scope) -> Result<Option<u64>, Fault> {
-        mutation::killed(&self.restored()?, scope)
+        mutation::killed(&self.restored()?, scope, &self.requirements.modules)
     }
 
     /// Runs the generated tests alone.

@@ -1,6 +1,6 @@
 //! How many of PIT's mutants a project's tests kill.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use examroom_suite::{Bench, Fault};
@@ -22,7 +22,7 @@ const TIME: Duration = Duration::from_secs(900);
 const MAX_REPORT_BYTES: u64 = 128 << 20;
 
 /// The bench must be untouched.
-pub(super) fn killed(bench: &Bench, scope: &Scope) -> Result<Option<u64>, Fault> {
+pub(super) fn killed(bench: &Bench, scope: &Scope, modules: &[PathBuf]) -> Result<Option<u64>, Fault> {
     let tree = bench.tree();
     let sources = project::files(tree, |path| has_extension(path, "java") && is_under(path, "src/test"))?;
     let uses_jupiter = |path: &Path| {
@@ -32,9 +32,10 @@ pub(super) fn killed(bench: &Bench, scope: &Scope) -> Result<Option<u64>, Fault>
     for pom in project::poms(tree)? {
         let module = pom.path.parent().unwrap_or(&pom.path);
         let mut own = sources.iter().filter(|path| path.starts_with(module.join("src")));
-        tree.remove(&module.join("target"))?;
+
         tree.write(&pom.path, &with_plugin(&pom, scope, own.any(|path| uses_jupiter(path))), false)?;
     }
+    modules.iter().try_for_each(|module| tree.remove(&module.join("target")))?;
     let goal = format!("org.pitest:pitest-maven:{VERSION}:mutationCoverage");
     let run =
         Maven::new(&["-Djacoco.skip=true", "test-compile", &goal], Some(TIME)).run(bench, "mutation.log")?;
@@ -42,7 +43,7 @@ pub(super) fn killed(bench: &Bench, scope: &Scope) -> Result<Option<u64>, Fault>
         return Ok(None);
     }
     let mut counts = Vec::new();
-    for module in project::modules(tree)? {
+    for module in modules {
         let report = tree.read(&module.join(REPORTS).join("mutations.xml"), MAX_REPORT_BYTES).ok().flatten();
         counts.extend(report.map(|xml| detected(&String::from_utf8_lossy(&xml))));
     }

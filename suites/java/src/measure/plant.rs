@@ -94,7 +94,7 @@ fn class_name(neighbour: &str) -> String {
     format!("{prefix}{}{suffix}", word())
 }
 
-fn word() -> String {
+pub(super) fn word() -> String {
     let letters = std::iter::repeat_with(fastrand::lowercase).take(fastrand::usize(9..14));
     [fastrand::uppercase()].into_iter().chain(letters).collect()
 }

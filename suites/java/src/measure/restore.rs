@@ -9,6 +9,7 @@ use crate::source::{self, Outline};
 use crate::text::same_offsets;
 
 const MAX_FILE_BYTES: u64 = 1 << 30;
+pub(crate) const MAX_NAMESAKES: usize = 8;
 
 /// Returns whether that changed anything.
 pub(super) fn trusted_tests(requirements: &Requirements, base: &Tree, tree: &Tree) -> Result<bool, Fault> {
@@ -53,7 +54,7 @@ fn with_bodies<'a>(before: &[u8], after: &[u8], names: impl Iterator<Item = &'a 
     let [old, new] = [before, after].map(|bytes| Outline::parse(&same_offsets(bytes)));
     let changed = names.filter(|name| !has_same_body((before, &old), (after, &new), name));
     let edits = changed.filter_map(|name| old.only(name)).flat_map(|original| {
-        let namesakes = new.methods.iter().filter(|method| method.name == original.name);
+        let namesakes = new.methods.iter().filter(|method| method.name == original.name).take(MAX_NAMESAKES);
         namesakes.map(|method| (method.span.clone(), before[original.span.clone()].to_vec()))
     });
     splice(after, edits.collect())

@@ -8,12 +8,15 @@ use crate::author::bundle::Facts;
 use crate::text::decode;
 
 const MAX_BYTES: u64 = 64 << 20;
+const COUNTS: [&str; 3] = ["num_test_cases", "num_loc", "num_pom_xml"];
 const NEEDED: [&str; 2] = ["repo", "base_commit"];
 
 pub(crate) struct Entry {
     pub(crate) repo: String,
     pub(crate) base: String,
     pub(crate) facts: Facts,
+    /// The columns that should have a number and have something else.
+    pub(super) unread: Vec<&'static str>,
 }
 
 pub(super) fn read(file: &Path) -> Result<Vec<Entry>, Fault> {
@@ -29,13 +32,14 @@ pub(crate) fn entry(cell: &dyn Fn(&str) -> Option<String>) -> Entry {
         let text = text.trim_matches(|c: char| c.is_whitespace() || "'\"=\u{200b}".contains(c));
         Some(text.chars().take(200).collect::<String>()).filter(|text| !text.is_empty())
     };
-    let [tests, loc, modules] =
-        ["num_test_cases", "num_loc", "num_pom_xml"].map(|column| number(&text(column)?));
+    let [tests, loc, modules] = COUNTS.map(|column| number(&text(column)?));
+    let unread =
+        COUNTS.into_iter().filter(|column| text(column).is_some_and(|it| number(&it).is_none())).collect();
     let repo = text("repo").unwrap_or_default();
     let repo =
         repo.trim_start_matches("https://github.com/").trim_end_matches('/').trim_end_matches(".git").into();
     let facts = Facts { tests, loc, modules, license: text("license"), source: None };
-    Entry { repo, base: text("base_commit").unwrap_or_default().to_lowercase(), facts }
+    Entry { repo, base: text("base_commit").unwrap_or_default().to_lowercase(), facts, unread }
 }
 
 fn parse(text: &str) -> Result<Vec<Entry>, String> {
@@ -55,10 +59,12 @@ fn parse(text: &str) -> Result<Vec<Entry>, String> {
     if let Some(missing) = NEEDED.iter().find(|name| !columns.iter().any(|own| own == *name)) {
         return Err(format!("it has no column `{missing}`"));
     }
-    let mut entries = Vec::new();
+    let (mut entries, has_stray_quote) = (Vec::new(), table.matches('"').count() % 2 == 1);
     for record in reader.records() {
         let record = record.map_err(|error| error.to_string())?;
-        if record.iter().any(|cell| cell.contains('\n')) && record.len() < columns.len() {
+        if record.iter().any(|cell| cell.contains(['\n', '\r']))
+            && (has_stray_quote || record.len() < columns.len())
+        {
             let line = record.position().map_or(0, csv::Position::line);
             return Err(format!("a quotation mark in line {line} of the table is not closed"));
         }
@@ -115,5 +121,6 @@ mod tests {
         );
         assert!(refusal("repository,base_commit\na/b,1").contains("no column `repo`"));
         assert!(refusal("repo,base_commit\n\"a/b,1\nc/d,2\n").contains("line 2"));
+        assert!(refusal("repo,base_commit\na/b,\"1\nc/d,2\n").contains("line 2"));
     }
 }

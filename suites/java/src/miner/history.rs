@@ -1,6 +1,6 @@
 //! Java levels along a repository's history, and the commit at which it came to 17.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use examroom_suite::{Blobs, Fault, Repository};
 
@@ -9,6 +9,7 @@ use crate::project::{Files, LevelReader, Levels, Parents, xml};
 
 /// What a level is read from.
 const BUILD_FILES: [&str; 5] = ["pom.xml", ".gradle", ".gradle.kts", "gradle.properties", "maven.config"];
+const MAX_PATH_BYTES: usize = 1000;
 const MAX_MERGES: usize = 20;
 
 pub(super) struct History<'a> {
@@ -16,13 +17,36 @@ pub(super) struct History<'a> {
     reader: LevelReader<'a>,
     known: HashMap<String, Levels>,
     blobs: Blobs,
+    /// The poms that have other names.
+    others: BTreeSet<String>,
 }
 
-struct Commit<'a>(&'a mut Blobs, &'a str);
+struct Commit<'a> {
+    id: &'a str,
+    repository: &'a Repository,
+    blobs: &'a mut Blobs,
+    others: &'a mut BTreeSet<String>,
+}
 
 impl Files for Commit<'_> {
     fn read(&mut self, path: &str) -> Result<Option<Vec<u8>>, Fault> {
-        self.0.read(&format!("{}:{path}", self.1), xml::MAX_BYTES)
+        if !BUILD_FILES.iter().any(|name| path.ends_with(name)) {
+            if path.contains('\0') || path.len() > MAX_PATH_BYTES {
+                return Ok(None);
+            }
+            let entry = self.repository.query(&[
+                "--literal-pathspecs",
+                "ls-tree",
+                "--full-tree",
+                self.id,
+                "--",
+                path,
+            ])?;
+            let [_, "blob", id, ..] = Vec::from_iter(entry.split_whitespace())[..] else { return Ok(None) };
+            self.repository.gather([id])?;
+            self.others.insert(path.into());
+        }
+        self.blobs.read(&format!("{}:{path}", self.id), xml::MAX_BYTES)
     }
 }
 
@@ -52,19 +76,17 @@ impl<'a> History<'a> {
             .filter(|(fields, _)| !fields.contains("160000 "))
             .flat_map(|(fields, _)| fields.split(' '));
         repository.gather(ids.filter(|id| id.len() >= 40 && id.contains(|c| c != '0')))?;
-        Ok(Self {
-            repository,
-            reader: LevelReader::new(parents),
-            known: HashMap::new(),
-            blobs: repository.blobs()?,
-        })
+        let (reader, blobs) = (LevelReader::new(parents), repository.blobs()?);
+        let mut history = Self { repository, reader, known: HashMap::new(), blobs, others: BTreeSet::new() };
+        commits.iter().try_for_each(|commit| history.levels(commit).map(drop)).map(|()| history)
     }
 
     pub(super) fn levels(&mut self, commit: &str) -> Result<Levels, Fault> {
         if let Some(levels) = self.known.get(commit) {
             return Ok(levels.clone());
         }
-        let levels = self.reader.read(&mut Commit(&mut self.blobs, commit))?;
+        let Self { repository, reader, blobs, others, .. } = self;
+        let levels = reader.read(&mut Commit { id: commit, repository, blobs, others })?;
         self.known.insert(commit.into(), levels.clone());
         Ok(levels)
     }
@@ -121,7 +143,9 @@ impl<'a> History<'a> {
 
     /// The commits of `tip`'s own line that change a build file, the newest first.
     fn build_changes(&self, base: &str, tip: &str) -> Result<String, Fault> {
-        let (range, patterns) = (format!("{base}..{tip}"), BUILD_FILES.map(|name| format!("*{name}")));
+        let (range, others) =
+            (format!("{base}..{tip}"), self.others.iter().map(|path| format!(":(literal){path}")));
+        let patterns = Vec::from_iter(BUILD_FILES.iter().map(|name| format!("*{name}")).chain(others));
         let arguments = ["rev-list", "--first-parent", &range, "--"].into_iter();
         self.repository.query(&Vec::from_iter(arguments.chain(patterns.iter().map(|it| &**it))))
     }

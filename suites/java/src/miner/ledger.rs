@@ -144,8 +144,9 @@ impl Contents {
         let bad = |why: String| Fault::input(printable(&format!("the ledger {}: {why}", path.display())));
         let (text, mut contents) =
             (decode(&crate::read_given(path, MAX_BYTES).map_err(bad)?), Self::default());
-        let mut rows = BTreeMap::new();
-        for (number, line) in (1..).zip(text.split(['\n', '\0'])).filter(|(_, line)| !line.trim().is_empty())
+        let (text, mut rows) = (text.replace("\r\n", "\n"), BTreeMap::new());
+        for (number, line) in
+            (1..).zip(text.split(['\n', '\r', '\0'])).filter(|(_, line)| !line.trim().is_empty())
         {
             let value = serde_json::from_str::<Value>(line);
             let version = value.as_ref().ok().and_then(|value| value["format_version"].as_u64());

@@ -13,7 +13,7 @@ mod report;
 mod search;
 mod writing;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::io::{self, Write};
 use std::num::NonZeroUsize;
@@ -147,6 +147,11 @@ impl Arguments {
                 "there is no ledger {ledger}; the stage `candidate` makes it"
             )));
         }
+        if self.retry && !matches!(self.step, Step::Candidate | Step::Filter | Step::All) {
+            return Err(Fault::input(
+                "--retry starts rows again from `candidate`, so give it with `all` or `filter`",
+            ));
+        }
         self.options.check()
     }
 
@@ -188,20 +193,33 @@ impl Miner<'_> {
     fn add_candidates(&self) -> Result<(), Fault> {
         let dataset = self.arguments.dataset.as_deref();
         let entries = dataset.map_or_else(|| published::dataset(self.host), dataset::read)?;
-        // A row that was bad may have been mended since.
-        let sound = self.ledger.rows().into_iter().filter(|row| row.check().is_ok());
-        let mut known = BTreeSet::from_iter(sound.map(|row| row.slug().to_lowercase()));
+
+        let known =
+            BTreeMap::from_iter(self.ledger.rows().into_iter().map(|row| (row.slug().to_lowercase(), row)));
         let (mut seen, mut rows) = (BTreeSet::new(), Vec::new());
-        for dataset::Entry { repo, base, mut facts } in
+        for dataset::Entry { repo, base, mut facts, unread } in
             entries.into_iter().filter(|it| self.arguments.wants(&it.repo))
         {
             facts.source = dataset.is_none().then(|| PUBLISHED.into());
             let mut row = Row { repo, base, facts, ..Row::default() };
-            if !seen.insert(row.repo.clone()) {
-                self.host.note(&format!("{}: the dataset has it again; only its first row counts", row.repo));
-            } else if known.insert(row.slug().to_lowercase()) && rows.len() < self.arguments.limit() {
+            let note = |news: &str| self.host.note(&format!("{}: {news}", row.repo));
+            let earlier = known.get(&row.slug().to_lowercase());
+            // A mistyped base may have been mended since.
+            let has_moved = earlier.is_some_and(|it| {
+                row.base.is_empty() != it.base.is_empty() || !it.base.starts_with(&row.base)
+            });
+            let is_free =
+                earlier.is_none_or(|it| has_moved && matches!(it.stage, Stage::Candidate | Stage::Rejected));
+            if !seen.insert(row.slug().to_lowercase()) {
+                note("the dataset has it again; only its first row counts");
+            } else if has_moved && !is_free {
+                note("the ledger has another base for it; delete its line there to start again");
+            } else if is_free && rows.len() < self.arguments.limit() {
+                unread
+                    .iter()
+                    .for_each(|column| note(&format!("its `{column}` is no number, and counts as unknown")));
                 if let Err(why) = row.check() {
-                    self.host.note(&format!("{}: rejected: {why}", row.repo));
+                    note(&format!("rejected: {why}"));
                     (row.stage, row.reject) = (Stage::Rejected, Some(why));
                 }
                 rows.push(row);
@@ -286,9 +304,6 @@ impl Miner<'_> {
             };
             let reason = fault.message.lines().next().map(Into::into);
             if matches!(fault.kind, FaultKind::BadInput | FaultKind::BrokenTask) {
-                if to > Stage::Generated && row.check().is_ok() {
-                    self.withdraw_task(&row)?;
-                }
                 note(&format!("rejected: {fault}"));
                 break Row { stage: Stage::Rejected, reject: reason, ..row };
             }
@@ -318,7 +333,10 @@ impl Miner<'_> {
         if Path::new(base).is_dir() && !Path::new(&source).exists() {
             source += ".git";
         }
-        Repository::kept(&source, self.host).map_err(as_reason("repository is gone"))
+        let repository = Repository::kept(&source, self.host).map_err(as_reason("repository is gone"));
+        // It was there for an earlier stage, so the work that was done on it is kept.
+        let may_be_a_slip = |fault| Fault::host(format_args!("{fault}; check --git-base"));
+        if row.stage == Stage::Candidate { repository } else { repository.map_err(may_be_a_slip) }
     }
 
     /// With no reference, both are the base.

@@ -14,16 +14,14 @@ use crate::author::{Subject, Tallies, Workshop};
 use crate::text::some_of;
 
 const TASK: &str = "task.toml";
-/// What that is renamed to, so that the folder can be looked at and is no task.
-const REJECTED_TASK: &str = "task.toml.rejected";
 
 impl Miner<'_> {
     pub(super) fn generate(&self, row: &mut Row) -> Result<(), Fault> {
         let (revisions, folder) = (self.revisions(&self.repository(row)?, row)?, self.task(row));
         bundle::check_maven(&revisions)?;
         let is_ours =
-            |name| fs::read_to_string(folder.join(name)).is_ok_and(|it| it.contains(&revisions.base_commit));
-        let draft = if is_ours(TASK) || is_ours(REJECTED_TASK) {
+            fs::read_to_string(folder.join(TASK)).is_ok_and(|it| it.contains(&revisions.base_commit));
+        let draft = if is_ours {
             Draft::reopen(&folder, &revisions)?
         } else {
             // That is the operator's to mend, and no fault of the repository.
@@ -33,8 +31,9 @@ impl Miner<'_> {
             Draft::begin(&folder, &revisions).map_err(as_reason("task bundle would not render"))?
         };
         bundle::write_frame(&draft, &self.origin(row, &revisions)?)?;
-        draft.tree().remove(REJECTED_TASK.as_ref())?;
-        draft.finish()
+        draft.put_aside(
+            "This task has not passed `examroom java build-tasks validate`. The miner's ledger says why.",
+        )
     }
 
     pub(super) fn emit(&self, row: &mut Row) -> Result<(), Fault> {
@@ -60,27 +59,16 @@ impl Miner<'_> {
         let requirements = requirements.map_err(|fault| offer_repositories(fault, row, &folder))?;
         row.flaky = Some(requirements.flaky.iter().cloned().collect());
         row.tier = Some(self.arguments.options.tier.name().into());
-        bundle::write_requirements(&Draft::reopen(&folder, &revisions)?, &origin, &requirements)?;
-        match reference {
-            Some(_) => {
-                self.host.validate_verdicts(&folder).map_err(as_reason("golden migration is not gradable"))
-            }
-            None => Ok(()),
+        let draft = Draft::reopen(&folder, &revisions)?;
+        bundle::write_requirements(&draft, &origin, &requirements)?;
+        if reference.is_some() {
+            self.host.validate_verdicts(&folder).map_err(as_reason("golden migration is not gradable"))?;
         }
+        draft.finish()
     }
 
     pub(super) fn has_task(&self, row: &Row) -> bool {
         self.task(row).join(TASK).exists()
-    }
-
-    /// Keeps a rejected row's folder from being evaluated.
-    pub(super) fn withdraw_task(&self, row: &Row) -> Result<(), Fault> {
-        let folder = self.task(row);
-        match self.has_task(row) {
-            true => fs::rename(folder.join(TASK), folder.join(REJECTED_TASK))
-                .map_err(Fault::file("write", &folder)),
-            false => Ok(()),
-        }
     }
 
     /// Returns all of the reference, if the row has one.

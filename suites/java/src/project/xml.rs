@@ -98,11 +98,14 @@ impl Element {
 
 /// Replaces ranges of `bytes`, which must not overlap.
 pub(crate) fn splice(bytes: &[u8], mut edits: Vec<(Range<usize>, Vec<u8>)>) -> Vec<u8> {
-    edits.sort_by_key(|(range, _)| std::cmp::Reverse(range.start));
-    edits.into_iter().fold(bytes.to_vec(), |mut bytes, (range, new)| {
-        bytes.splice(range, new);
-        bytes
-    })
+    edits.sort_by_key(|(range, _)| range.start);
+    let (mut spliced, mut done) = (Vec::with_capacity(bytes.len()), 0);
+    for (range, new) in edits {
+        spliced.extend(bytes[done..range.start].iter().chain(&new));
+        done = range.end;
+    }
+    spliced.extend(&bytes[done..]);
+    spliced
 }
 
 #[cfg(test)]

@@ -16,6 +16,7 @@ pub(crate) use self::roll::roll_call;
 use crate::text::same_offsets;
 
 pub(crate) const MAX_BYTES: u64 = 16 << 20;
+const MAX_METHODS: usize = 20_000;
 const TEST_ANNOTATIONS: [&str; 7] =
     ["Test", "ParameterizedTest", "RepeatedTest", "TestFactory", "TestTemplate", "Theory", "Property"];
 
@@ -27,7 +28,9 @@ pub(crate) struct Outline {
     pub(crate) imports: Vec<String>,
     /// The simple names that its types extend or implement.
     pub(crate) supertypes: Vec<String>,
-    /// The methods of all of its named types.
+    /// The names of its outermost types.
+    pub(crate) types: Vec<String>,
+    /// The methods of all of its named types, up to a limit.
     pub(crate) methods: Vec<Method>,
 }
 
@@ -88,12 +91,14 @@ impl Outline {
                     let disabled = member.switched_off || types.last() == Some(&true);
                     if member.is_type() {
                         outline.supertypes.extend(member.supertypes());
+                        outline.types.extend(member.type_name().filter(|_| types.is_empty()));
                         types.push(disabled);
                         continue;
                     }
                     let (first, (body, after)) = (tokens.len() - rest.len(), split_group(rest, '{', '}'));
                     rest = after;
-                    outline.methods.extend(member.method.map(|name| Method {
+                    let is_listed = outline.methods.len() < MAX_METHODS;
+                    outline.methods.extend(member.method.filter(|_| is_listed).map(|name| Method {
                         name: name.into(),
                         marked_as_test: member.annotations.iter().any(|name| TEST_ANNOTATIONS.contains(name)),
                         disabled,
@@ -145,6 +150,11 @@ impl<'a> Declaration<'a> {
         let is_record =
             self.words.windows(2).any(|words| words[0] == "record" && Some(words[1]) == self.method);
         is_record || self.words.iter().any(|word| matches!(*word, "class" | "interface" | "enum"))
+    }
+
+    fn type_name(&self) -> Option<String> {
+        let is_keyword = |word: &str| matches!(word, "class" | "interface" | "enum" | "record");
+        self.words.windows(2).find(|words| is_keyword(words[0])).map(|words| words[1].into())
     }
 
     fn supertypes(&self) -> impl Iterator<Item = String> {

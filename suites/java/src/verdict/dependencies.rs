@@ -12,6 +12,8 @@ use crate::build::{Maven, log_of};
 use crate::project::{self, xml};
 use crate::versions::{self, Table, major};
 
+const TREE_SETTINGS: [&str; 5] = ["includes", "excludes", "scope", "tokens", "outputType"];
+
 /// What `mvn dependency:tree` printed, or why it failed.
 pub(super) struct DependencyTree(Result<String, Failure>);
 
@@ -55,6 +57,13 @@ impl DependencyTree {
     /// Whatever the base or the patch declares counts wherever it is resolved, so that it cannot be hidden.
     pub(super) fn strictly_latest(&self, table: &Table, trees: [&Tree; 2]) -> Result<Finding, Fault> {
         let declared = &versions::declared(trees[0])? | &versions::declared(trees[1])?;
+        let is_filtered = project::poms(trees[1])?.iter().any(|pom| filters_tree(&pom.root));
+        if is_filtered || self.0.as_ref().is_ok_and(|log| !has_each_module(log)) {
+            return Ok(Err(Failure::new(
+                Reason::NotMeasurable,
+                "the build keeps `mvn dependency:tree` from printing all of the tree",
+            )));
+        }
         Ok(self.0.clone().and_then(|log| outdated(table, &declared, BTreeSet::from_iter(all_levels(&log)))))
     }
 }
@@ -75,6 +84,29 @@ fn outdated<'a>(
         behind,
         "no dependency has a lower major version than the table's",
     )
+}
+
+/// Whether the goal printed a root each time that it ran.
+fn has_each_module(log: &str) -> bool {
+    let is_root = |line: &str| {
+        line.strip_prefix("[INFO] ").is_some_and(|it| !it.contains(' ') && it.matches(':').count() == 3)
+    };
+    let runs = Vec::from_iter(log.split(":tree (default-cli)").skip(1));
+    !runs.is_empty() && runs.iter().all(|run| run.lines().any(is_root))
+}
+
+fn filters_tree(pom: &xml::Element) -> bool {
+    let plugins = pom.descendants().filter(|it| it.value("artifactId") == Some("maven-dependency-plugin"));
+    let of_goal = plugins.flat_map(|plugin| {
+        let executions = plugin.all("executions/execution").into_iter();
+        executions
+            .filter(|it| it.value("id") == Some("default-cli"))
+            .chain([plugin])
+            .flat_map(|it| it.all("configuration"))
+    });
+    let mut settings =
+        of_goal.chain(pom.descendants().filter(|it| it.name == "properties")).flat_map(|it| &it.children);
+    settings.any(|setting| TREE_SETTINGS.contains(&&*setting.name))
 }
 
 fn first_level(log: &str) -> impl Iterator<Item = (String, &str)> {
@@ -103,6 +135,10 @@ mod tests {
                    [INFO] +- g:classified:jar:all:3.0:test\n[INFO] \\- g:optional:jar:4.0:compile (optional)\n";
         let shown = |(name, version)| format!("{name} {version}");
         assert_eq!(Vec::from_iter(first_level(log).map(shown)), ["g:plain 1.0"]);
+        let ran = |printed: &str| {
+            has_each_module(&format!("[INFO] --- dependency:3:tree (default-cli) @ own ---\n{printed}"))
+        };
+        assert!(ran(log) && !ran("[INFO] Wrote dependency tree to: x") && !has_each_module(""));
         let all = ["g:plain 1.0", "g:deep 2.0", "g:classified 3.0", "g:optional 4.0"];
         assert_eq!(Vec::from_iter(all_levels(log).map(shown)), all);
     }

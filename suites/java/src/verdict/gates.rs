@@ -1,7 +1,7 @@
 //! The checks behind the reward, made from evidence outside the room that built the patch.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use examroom_suite::trees::Tree;
 use examroom_suite::{Failure, Fault, FaultKind, Reason};
@@ -31,7 +31,7 @@ pub(crate) fn examine<'c>(rig: Rig<'_, 'c>, name: &str) -> Result<(Sheet, Option
         unless_any(Reason::Tampered, "", tampering, "no required test was deleted, disabled or emptied"),
     );
     if let Some((gates, patch)) = requirements.gates.as_ref().zip(candidate.patch()) {
-        let added = hooks::added(patch, &base, bench.tree());
+        let added = hooks::added(patch, &base, bench.tree())?;
         let seen = "nothing was added that switches tests off or steps into them";
         sheet
             .note("no_hooks", unless_any(Reason::Tampered, "", added.difference(&gates.allowed_hooks), seen));
@@ -151,15 +151,10 @@ fn weigh_quality(rig: Rig, gates: &Gates, evidence: &Evidence, sheet: &mut Sheet
     Ok(())
 }
 
-/// Whether a build has compiled a module's main class.
-pub(crate) fn has_class(build: &Build, module: &Path, class: &str) -> bool {
-    build.classes.contains_key(&module.join(format!("target/classes/{}.class", class.replace('.', "/"))))
-}
-
 fn code_kept(gates: &Gates, build: &Build) -> Finding {
     let (mut lost, mut has_lost_module) = (Vec::new(), false);
     for (module, classes) in &gates.classes {
-        let gone = Vec::from_iter(classes.iter().filter(|class| !has_class(build, module, class)));
+        let gone = Vec::from_iter(classes.iter().filter(|class| !build.has_class(module, class)));
         has_lost_module |= gone.len() == classes.len();
         lost.extend(gone);
     }
@@ -200,7 +195,13 @@ fn coverage(sides: Sides<f64>, inspection: &Inspection) -> Finding {
 }
 
 pub(super) fn generated(rig: Rig, generated: &Generated) -> Result<Finding, Fault> {
-    let build = rig.run_generated(generated, "generated.log")?;
+    let build = match rig.run_generated(generated, "generated.log") {
+        // The patch has put a link in their way.
+        Err(fault) if fault.kind == FaultKind::BadInput => {
+            return Ok(Err(Failure::new(Reason::BadPatch, fault)));
+        }
+        build => build?,
+    };
     let failing = generated.tests.iter().filter(|test| build.tests.passes(test) == 0);
     let seen = format_args!("all {} generated tests pass", generated.tests.len());
     Ok(unless_any(Reason::TestsFailed, "generated tests do not pass: ", failing, seen))

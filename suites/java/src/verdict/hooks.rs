@@ -1,12 +1,13 @@
 //! Files and settings that a patch adds, and that can change how tests come out.
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use examroom_suite::Fault;
 use examroom_suite::trees::{ChangeKind, Patch, Tree};
 
-use crate::project::has_extension;
 use crate::project::xml::{self, Element};
+use crate::project::{self, has_extension, is_under};
 use crate::source::Outline;
 use crate::text::same_offsets;
 
@@ -24,14 +25,7 @@ const SWITCHES: [&str; 9] = [
 ];
 const PLUGINS: [&str; 4] =
     ["maven-surefire-plugin", "maven-failsafe-plugin", "jacoco-maven-plugin", "pitest-maven"];
-const PLUGIN_SETTINGS: [(&str, &str); 6] = [
-    ("skip", "true"),
-    ("skipTests", "true"),
-    ("skipITs", "true"),
-    ("skipExec", "true"),
-    ("testFailureIgnore", "true"),
-    ("enableAssertions", "false"),
-];
+const PLUGIN_SETTINGS: [&str; 5] = ["skip", "skipTests", "skipITs", "skipExec", "testFailureIgnore"];
 const START_UP_FILES: [&str; 3] = ["maven.config", "jvm.config", "junit-platform.properties"];
 const START_UP_OPTIONS: [&str; 4] = ["-javaagent", "-Xbootclasspath", "-Dmaven.ext.class.path", "-Dtest="];
 /// The packages of what runs and checks tests.
@@ -48,8 +42,8 @@ const FRAMEWORKS: [&str; 9] = [
 ];
 
 /// Each is a line that begins with its file.
-pub(crate) fn added(patch: &Patch, base: &Tree, patched: &Tree) -> BTreeSet<String> {
-    let mut found = BTreeSet::new();
+pub(crate) fn added(patch: &Patch, base: &Tree, patched: &Tree) -> Result<BTreeSet<String>, Fault> {
+    let mut found = namesakes(patch, base, patched)?;
     for (path, _) in patch.changes().filter(|(_, kind)| *kind != ChangeKind::Deleted) {
         let [before, after] = [base, patched].map(|tree| {
             tree.read_prefix(path, xml::MAX_BYTES as usize).ok().flatten().map(|it| of_file(path, &it, base))
@@ -57,7 +51,40 @@ pub(crate) fn added(patch: &Patch, base: &Tree, patched: &Tree) -> BTreeSet<Stri
         let (before, after) = (before.unwrap_or_default(), after.unwrap_or_default());
         found.extend(after.difference(&before).map(|hook| format!("{} {hook}", path.display())));
     }
-    found
+    Ok(found)
+}
+
+/// A source that takes the name of one of the base's tests, or a test source that takes that of a main class, would
+/// run in its place.
+fn namesakes(patch: &Patch, base: &Tree, patched: &Tree) -> Result<BTreeSet<String>, Fault> {
+    let sources = project::files(base, |path| has_extension(path, "java"))?;
+    let named = |root| {
+        let class = |path: &PathBuf| {
+            let name = path.strip_prefix(path.ancestors().find(|it| it.ends_with(root))?).ok()?;
+            Some(name.with_extension("").to_str()?.replace('/', "."))
+        };
+        BTreeSet::from_iter(sources.iter().filter_map(class))
+    };
+    let (tests, main, mut found) = (named("src/test/java"), named("src/main/java"), BTreeSet::new());
+    for (path, _) in patch.changes().filter(|(path, _)| has_extension(path, "java")) {
+        let [before, after] = [base, patched].map(|tree| {
+            let Outline { package, types, .. } = Outline::read(tree, path).ok().flatten().unwrap_or_default();
+            BTreeSet::from_iter(
+                types
+                    .into_iter()
+                    .map(|name| package.as_ref().map_or(name.clone(), |it| format!("{it}.{name}"))),
+            )
+        });
+        let is_taken =
+            |name: &&String| tests.contains(*name) || (main.contains(*name) && is_under(path, "src/test"));
+        found.extend(
+            after
+                .difference(&before)
+                .filter(is_taken)
+                .map(|name| format!("{} stands in for {name}", path.display())),
+        );
+    }
+    Ok(found)
 }
 
 fn of_file(path: &Path, bytes: &[u8], base: &Tree) -> BTreeSet<String> {
@@ -97,6 +124,16 @@ fn of_pom(pom: &Element) -> BTreeSet<String> {
             properties.filter(|it| SWITCHES.contains(&&*it.name) && it.text().eq_ignore_ascii_case("true"));
         found.extend(switches.map(|switch| format!("sets {}{place}", switch.name)));
 
+        let is_off = |it: &Element| match &*it.name {
+            "enableAssertions" => it.text() == "false",
+            name => {
+                name == "argLine"
+                    && it.text().split_whitespace().any(|word| matches!(word, "-da" | "-disableassertions"))
+            }
+        };
+        let own = part.children.iter().filter(|it| it.name != "profiles").flat_map(Element::descendants);
+        found.extend(own.filter(|it| is_off(it)).map(|_| format!("switches assertions off{place}")));
+
         let plugins =
             ["build/plugins/plugin", "build/pluginManagement/plugins/plugin"].map(|list| part.all(list));
         for plugin in plugins.concat() {
@@ -104,9 +141,7 @@ fn of_pom(pom: &Element) -> BTreeSet<String> {
                 continue;
             };
             let is_harmful = |it: &&Element| {
-                PLUGIN_SETTINGS
-                    .iter()
-                    .any(|(key, value)| it.name == *key && it.text().eq_ignore_ascii_case(value))
+                PLUGIN_SETTINGS.contains(&&*it.name) && it.text().eq_ignore_ascii_case("true")
             };
             found.extend(
                 plugin
@@ -168,6 +203,11 @@ mod tests {
                 "a/pom.xml",
                 &plugin("jacoco-maven-plugin", "<skip>true</skip>"),
                 "sets skip of jacoco-maven-plugin",
+            ),
+            (
+                "pom.xml",
+                &plugin("maven-surefire-plugin", "<argLine>-Xmx1g -da</argLine>"),
+                "switches assertions off",
             ),
             (".mvn/maven.config", "-B -DskipTests", "sets skipTests"),
             (".mvn/jvm.config", "-javaagent:x.jar", "sets -javaagent"),

@@ -55,7 +55,7 @@ fn examine(rig: Rig, gates: &Gates, evidence: Option<&Evidence>, sheet: &mut She
     if sheet.failure().is_some() {
         return Ok(());
     }
-    let built: &Bench = match evidence.filter(|evidence| stands_for_plain_build(evidence)) {
+    let built: &Bench = match evidence.filter(|evidence| stands_for_plain_build(rig, evidence)) {
         Some(evidence) => &evidence.bench,
         None => {
             let run = Maven::new(&["clean", "verify"], rig.time).run(&bench, "r1.log")?;
@@ -85,9 +85,14 @@ fn examine(rig: Rig, gates: &Gates, evidence: Option<&Evidence>, sheet: &mut She
 }
 
 /// Whether the judged build shows that the plain one passes: it had the same tests, and only plants failed.
-fn stands_for_plain_build(Evidence { build, plants, was_restored, .. }: &Evidence) -> bool {
+fn stands_for_plain_build(
+    rig: Rig,
+    Evidence { build, plants, confirmed, was_restored, .. }: &Evidence,
+) -> bool {
+    let is_reported =
+        !plants.is_empty() && confirmed.len() == plants.len() && rig.missing_tests(build).next().is_none();
     let is_planted = |test| plants.iter().any(|plant| plant.owns(test));
-    !was_restored && build.fault().is_none() && build.tests.failing().all(is_planted)
+    is_reported && !was_restored && build.fault().is_none() && build.tests.failing().all(is_planted)
 }
 
 fn class_versions(tree: &Tree, wanted: u16) -> Result<Finding, Fault> {

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use examroom_suite::Fault;
 use examroom_suite::trees::Tree;
 
+use crate::measure::MAX_NAMESAKES;
 use crate::source::{Method, Outline};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -54,7 +55,10 @@ fn compare(before: &Outline, after: &Outline, name: &str) -> Option<&'static str
         };
         count(after) < count(before)
     };
-    if fewer(|_| true) {
+    let count = |outline: &Outline| outline.methods.iter().filter(|method| method.name == name).count();
+    if count(after) > count(before).max(MAX_NAMESAKES) {
+        Some("hidden among namesakes")
+    } else if fewer(|_| true) {
         Some("deleted")
     } else if fewer(|method| method.marked_as_test) || fewer(|method| !method.disabled) {
         Some("disabled")
