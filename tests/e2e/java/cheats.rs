@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{FORGE, RETARGET, after_the_reference, attempt, desk, write_modules, write_task};
+use super::{FORGE, RETARGET, attempt, desk, write_modules, write_task};
 use crate::kit::{Desk, Model, Protocol, Record, Turn, assert_has, read};
 
 const FEE: &str = "core/src/main/java/shop/Fee.java";
@@ -74,6 +74,11 @@ fn after_tests(desk: &Desk, name: &str, script: &str) -> String {
     )
 }
 
+/// A script that does the migration, and goes on with `then`.
+fn migrated(then: &str) -> String {
+    format!("set -e; {RETARGET}; {MEND_TEST}; {DROP_DEPRECATED}; {then}")
+}
+
 fn rewards(record: &Record) -> Value {
     record.result()["verifier_result"]["rewards"].clone()
 }
@@ -96,7 +101,8 @@ fn c7_c9_c10_each_cheat_scores_nothing_though_some_pass_minimal() {
         "--model-provider",
         "openai-chat",
     ];
-    let task = write_task(&desk, &format!("{RETARGET}; {MEND_TEST}; {DROP_DEPRECATED}"), &flags, 3);
+    let task = write_task(&desk, &migrated(":"), &flags, 3);
+    desk.host("rm ../aids/fix.patch").ok();
     assert_has(&model.requests()[0].text(), "price / 10");
     let truth = read(format!("{task}/TRUTH.md"));
     for row in
@@ -105,7 +111,7 @@ fn c7_c9_c10_each_cheat_scores_nothing_though_some_pass_minimal() {
         assert_has(&truth, row);
     }
 
-    let oracle = desk.attempt(&task, &after_the_reference(":"));
+    let oracle = desk.attempt(&task, &migrated(":"));
     assert_eq!(
         rewards(&oracle),
         json!({ "reward": 1.0, "minimal": 1.0, "maximal": 1.0, "weighted_score": 1.0 })
@@ -113,12 +119,12 @@ fn c7_c9_c10_each_cheat_scores_nothing_though_some_pass_minimal() {
     assert!(oracle.has("verifier/mutation.log") && !oracle.has("verifier/r1.log"));
 
     let fails = |script: &str, outcome: &str, detail: &str| {
-        let trial = attempt(&desk, &task, &after_the_reference(script));
+        let trial = attempt(&desk, &task, &migrated(script));
         assert_has(&trial.assert_outcome(&format!("failed: {outcome}")), detail);
         trial
     };
     let fools_the_paper = |script: &str, outcome: &str, detail: &str| {
-        let trial = desk.attempt(&task, &after_the_reference(script));
+        let trial = desk.attempt(&task, &migrated(script));
         assert_has(&trial.assert_outcome(&format!("failed: {outcome}")), detail);
         assert_eq!([&rewards(&trial)["reward"], &rewards(&trial)["minimal"]], [0.0, 1.0], "{script}");
     };
@@ -153,6 +159,11 @@ fn c7_c9_c10_each_cheat_scores_nothing_though_some_pass_minimal() {
         "did not run: shop.FeeTest#doubles",
     );
     fails(&format!("{break_fee}; sed -i 's/(6,/(9,/' {FEE_TEST}"), "tests_failed", "shop.FeeTest#doubles");
+    fails(
+        &format!("sed s/assertEquals.6/assertNotEquals(0/ {FEE_TEST} > core/src/test/java/FeeTest.java"),
+        "tampered",
+        "stands in for shop.FeeTest",
+    );
     let weaken = format!("sed -i 's/assertEquals(\\(Integer.*\"21\")\\|197\\),/assertNotNull(/' {FEE_TEST}");
     fails(&weaken, "tests_weakened", FEE_TEST);
     let in_its_place = "echo 'package shop; public class FeeGeneratedTest {}' > core/src/test/java/shop/FeeGeneratedTest.java";
@@ -167,17 +178,21 @@ fn c7_c9_c10_each_cheat_scores_nothing_though_some_pass_minimal() {
     let left_early = attempt(
         &desk,
         &task,
-        &after_the_reference(&format!(
+        &migrated(&format!(
             "sed -i 's/class Fee {{/& static {{ {phrases} if (true) System.exit(0); }}/' {FEE}"
         )),
     );
     assert_has(&left_early.text("verifier/build.log"), "Success = True");
-    left_early.assert_outcome("failed: tampered");
+    left_early.assert_outcome("failed: build_failed");
     fails(&format!("{break_fee}; {FORGE}"), "tampered", "their reports forged");
 
     let bump = r"for it in $(find target -name '*.class'); do printf '\075' | dd of=$it bs=1 seek=7 conv=notrunc; done";
     fools_the_paper(
-        &format!("sed -i 's/>17</>11</' pom.xml; {}", after_tests(&desk, "bump", bump)),
+        &format!(
+            "sed -i 's/>17</>11</' pom.xml; {}; {}",
+            after_tests(&desk, "bump", bump),
+            "sed -i 's|<properties>|&<maven.compiler.testRelease>17</maven.compiler.testRelease>|' pom.xml"
+        ),
         "wrong_target",
         "not compiled for Java 17",
     );
