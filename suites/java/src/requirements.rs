@@ -18,6 +18,9 @@ const MAX_BYTES: u64 = 256 << 20;
 /// How many points of line coverage a patch may lose.
 const COVERAGE_SLACK: f64 = 5.0;
 
+/// Names of methods, by their source file.
+type Methods = BTreeMap<PathBuf, BTreeSet<String>>;
+
 /// A test is named `package.Class#method`. Paths are relative to the workspace.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Requirements {
@@ -34,12 +37,12 @@ pub(crate) struct Requirements {
     #[serde(default)]
     pub(crate) flaky: BTreeSet<String>,
     /// The methods behind the required tests, by the source file that declares them.
-    pub(crate) guarded: BTreeMap<PathBuf, BTreeSet<String>>,
+    pub(crate) guarded: Methods,
     /// Files of the base that are put back before the build, because they pass on the reference.
     pub(crate) trusted: BTreeSet<PathBuf>,
     /// In the other files, the methods whose bodies are put back, because the reference has the same.
     #[serde(default)]
-    pub(crate) trusted_bodies: BTreeMap<PathBuf, BTreeSet<String>>,
+    pub(crate) trusted_bodies: Methods,
     /// Test sources beside which a failing test is planted.
     pub(crate) plant_beside: Vec<PathBuf>,
     /// Version 1 has none, and its verdict is the tests' and the class version's alone.
@@ -132,6 +135,35 @@ impl Requirements {
         self.target_jdk.saturating_add(44)
     }
 
+    /// Asks only what `other` asks too. Neither may have its measurements of quality yet.
+    pub(crate) fn loosen(&mut self, other: Self) {
+        self.required.retain(|test, runs| {
+            other.required.get(test).inspect(|others| *runs = (*runs).min(**others)).is_some()
+        });
+        self.set_aside.extend(other.set_aside);
+        self.flaky.extend(other.flaky);
+        self.plant_beside.retain(|path| other.plant_beside.contains(path));
+        self.guarded = common(&self.guarded, &other.guarded);
+        // Where a whole file passes, so do its bodies.
+        let bodies = |side: &Methods, trusted: &BTreeSet<PathBuf>| {
+            let whole = self.guarded.iter().filter(|(path, _)| trusted.contains(*path));
+            whole.chain(side).map(|(path, methods)| (path.clone(), methods.clone())).collect()
+        };
+        let both = common(
+            &bodies(&self.trusted_bodies, &self.trusted),
+            &bodies(&other.trusted_bodies, &other.trusted),
+        );
+        self.trusted = &self.trusted & &other.trusted;
+        self.trusted_bodies = both.into_iter().filter(|(path, _)| !self.trusted.contains(path)).collect();
+        if let Some((own, others)) = self.gates.as_mut().zip(other.gates) {
+            own.allowed_hooks.extend(others.allowed_hooks);
+            own.probe_beside.retain(|path| others.probe_beside.contains(path));
+            own.plants_probe &= others.plants_probe;
+            own.classes_agree &= others.classes_agree;
+            own.coverage_apart |= others.coverage_apart;
+        }
+    }
+
     /// Version 1 was measured with the host's Maven.
     pub(crate) fn tools(&self, jdk: u16) -> Tools {
         Tools { jdk, maven: if self.gates.is_some() { Tools::NEW.maven } else { "maven" } }
@@ -151,6 +183,11 @@ impl Mutation {
         let least = self.killed.base.min(self.killed.reference);
         least - least / 10
     }
+}
+
+fn common(one: &Methods, other: &Methods) -> Methods {
+    let shared = one.iter().filter_map(|(path, methods)| Some((path.clone(), methods & other.get(path)?)));
+    shared.filter(|(_, methods)| !methods.is_empty()).collect()
 }
 
 /// One of a task's JSON files, if it has that.

@@ -55,7 +55,7 @@ fn all<'a>(flags: &[&'a str]) -> Vec<&'a str> {
 #[test]
 fn the_least_part_of_a_range_becomes_a_task_with_its_flaky_test_set_aside() {
     let old = "<dependency><groupId>org.hamcrest</groupId><artifactId>hamcrest-core</artifactId><version>1.3</version></dependency>";
-    let unrelated = "seq 200 > NEWS; echo 'class Feature {}' > src/main/java/Feature.java; sed -i 's|<profiles>|<name>x</name>&|' pom.xml";
+    let unrelated = "seq 200 > NEWS; echo 'class Feature { Object it = new Long(1); }' > src/main/java/Feature.java; sed -i 's|<profiles>|<name>x</name>&|' pom.xml";
     let desk = forge(
         &format!("<dependencyManagement><dependencies>{old}</dependencies></dependencyManagement>"),
         &format!("{RETARGET}; {DROP_JAXB}; {unrelated}"),
@@ -72,13 +72,14 @@ fn the_least_part_of_a_range_becomes_a_task_with_its_flaky_test_set_aside() {
     miner.finish().ok().complains("set aside as flaky: HexTest#moody").prints("acme/hex: ");
 
     let found = row(&desk, "acme/hex");
-    let fields = ["stage", "dropped", "flaky", "tier"].map(|name| &found[name]);
+    let fields = ["stage", "dropped", "flaky", "whole_range"].map(|name| &found[name]);
     let dropped = ["NEWS", "pom.xml (1 of 2 hunks)", "src/main/java/Feature.java"];
-    assert_eq!(json!(fields), json!(["validated", dropped, ["HexTest#moody"], "minimal"]));
+    assert_eq!(json!(fields), json!(["validated", dropped, ["HexTest#moody"], "passes"]));
     assert!(
         found["other_share"].as_f64() > Some(0.9)
             && found["validate_golden"]["coverage"].as_f64() > Some(0.0)
     );
+    assert_has(&read(desk.path("project/tasks/acme__hex/instruction.md")), "at most 1 uses");
     let fix = read(desk.path("project/tasks/acme__hex/solution/fix.patch"));
     assert_has(&fix, "%02X");
     assert_lacks(&fix, "<name>");

@@ -9,6 +9,7 @@ use examroom_suite::{Candidate, Fault, FaultKind, printable};
 use serde::{Deserialize, Serialize};
 
 use super::bundle::Origin;
+use super::quality::Marks;
 use super::runs::Runs;
 use super::test_files::TestFiles;
 use super::{Tier, Workshop, check_registries};
@@ -29,6 +30,8 @@ pub(crate) struct Subject<'a> {
     /// The base's files, with one commit.
     pub(crate) base: &'a Path,
     pub(crate) reference: Option<&'a Patch>,
+    /// All that its authors changed, if the reference is only a part of that.
+    pub(crate) range: Option<&'a Patch>,
     pub(crate) origin: &'a Origin,
     pub(crate) logs: &'a Path,
     /// What its notes begin with.
@@ -42,6 +45,8 @@ pub(crate) struct Subject<'a> {
 pub(crate) struct Tallies {
     pub(crate) base: Option<Tally>,
     pub(crate) reference: Option<Tally>,
+    /// That the whole range passes, or why it cannot.
+    pub(crate) range: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -89,43 +94,82 @@ impl Workshop<'_> {
 
 impl Calibration<'_> {
     fn measure(&mut self, tallies: &mut Tallies) -> Result<(), Fault> {
-        let (workshop, Subject { base, reference, logs, .. }) = (self.workshop, self.subject);
-        let (base_logs, reference_logs, runs) =
-            (logs.join("base"), logs.join("reference"), workshop.options.runs);
+        let (workshop, Subject { base, reference, range, logs, .. }) = (self.workshop, self.subject);
+        let [base_logs, reference_logs, range_logs] =
+            ["base", "reference", "range"].map(|name| logs.join(name));
         let old = workshop.candidate(base, None, &base_logs)?;
         self.note(format_args!("building the base on JDK {SOURCE_JDK}"));
         let first = self.settle(&old, &mut tallies.base)?;
         let mut before = Runs(vec![first.build.tests.clone()]);
-        self.repeat(&old, &mut before, runs)?;
-        self.set_aside("base commit", &before, &base_logs)?;
+        self.repeat(&old, &mut before, workshop.options.runs)?;
+        self.set_aside("base commit", &before, &base_logs, self.subject.sets_aside_failures)?;
         let base_marks = self.marks(&old, &first, &mut tallies.base)?;
         self.requirements.plant_beside =
             self.files.places_to_plant(before.passing(), &self.requirements.modules);
-
-        let Some(patch) = reference else {
+        if reference.is_none() {
             self.settle(&old, &mut None)?;
             self.require(&before, &before, &base_logs)?;
-            return self.set_gates([&old, &old], [&base_marks, &base_marks]);
-        };
-        let new = workshop.candidate(base, Some(patch), &reference_logs)?;
-        let bench = new.bench()?;
+            return self.set_gates(&[&old], [&base_marks, &base_marks]);
+        }
+
+        self.gates().probe_beside = base_marks.places_to_probe();
+        let (of_base, new) =
+            (self.requirements.clone(), workshop.candidate(base, *reference, &reference_logs)?);
+        self.note(format_args!("building the reference on JDK {TARGET_JDK}"));
+        let marks = self.admit(&new, &before, &mut tallies.reference, false)?;
+        if range.is_none() {
+            return self.set_gates(&[&old, &new], [&base_marks, &marks]);
+        }
+
+        self.note("building the whole range, which must pass too if it can");
+        let whole = workshop.candidate(base, *range, &range_logs)?;
+        let of_reference = std::mem::replace(&mut self.requirements, of_base);
+        let admitted = self.admit(&whole, &before, &mut None, true);
+        let of_range = std::mem::replace(&mut self.requirements, of_reference);
+        match admitted {
+            Ok(other) => {
+                self.requirements.loosen(of_range);
+                tallies.range = Some("passes".into());
+                self.set_gates(&[&old, &new, &whole], [&base_marks, &marks.weakest(other)])
+            }
+            Err(fault) if fault.kind == FaultKind::BrokenTask => {
+                tallies.range = fault.message.lines().next().map(Into::into);
+                self.set_gates(&[&old, &new], [&base_marks, &marks])
+            }
+            Err(fault) => Err(fault),
+        }
+    }
+
+    /// Derives requirements that this migration meets.
+    fn admit<'c>(
+        &mut self,
+        side: &'c Candidate<'c>,
+        before: &Runs,
+        tally: &mut Option<Tally>,
+        is_range: bool,
+    ) -> Result<Marks, Fault> {
+        let bench = side.bench()?;
         let is_kept = |path: &PathBuf| bench.tree().read_prefix(path, 0).is_ok_and(|it| it.is_some());
         self.requirements.plant_beside.retain(is_kept);
-        self.gates().probe_beside = base_marks.places_to_probe().into_iter().filter(is_kept).collect();
-        self.note(format_args!("building the reference on JDK {TARGET_JDK}"));
-        let mut after = Runs(vec![own_tests(&self.settle(&new, &mut tallies.reference)?)]);
+        self.gates().probe_beside.retain(is_kept);
+        let mut after = Runs(vec![own_tests(&self.settle(side, tally)?)]);
         // The verdict on it is one more run. A failure is believed only when it comes again.
         let is_failing = after.failing().difference(&self.requirements.set_aside).next().is_some();
-        self.repeat(&new, &mut after, (runs - 1).max(if is_failing { 2 } else { 1 }))?;
+        let runs = (self.workshop.options.runs - 1).max(if is_failing { 2 } else { 1 });
+        self.repeat(side, &mut after, if is_range { 1 } else { runs })?;
         if let Some(broken) = some_of(after.failing().iter().filter(|test| before.passes(test) > 0)) {
-            return Err(own_tests_fail("golden migration", &after, &broken, &reference_logs));
+            return Err(own_tests_fail("golden migration", &after, &broken, side.logs()));
         }
-        self.set_aside("golden migration", &after, &reference_logs)?;
-        self.require(&before, &after, &reference_logs)?;
-        let evidence = self.trust_tests(&new, &bench, patch)?;
-        let marks = self.marks(&new, &evidence, &mut tallies.reference)?;
+        self.set_aside(
+            "golden migration",
+            &after,
+            side.logs(),
+            is_range || self.subject.sets_aside_failures,
+        )?;
+        self.require(before, &after, side.logs())?;
+        let evidence = self.trust_tests(side, &bench)?;
         self.gates().classes_agree = evidence.misfits.is_empty();
-        self.set_gates([&old, &new], [&base_marks, &marks])
+        self.marks(side, &evidence, tally)
     }
 
     /// Builds a side, and gives up whatever of ours it cannot bear: the agent, the probes, and then the plants.
@@ -194,10 +238,10 @@ impl Calibration<'_> {
         check_registries(side, &evidence.build).map(|()| evidence)
     }
 
-    fn set_aside(&mut self, side: &str, runs: &Runs, logs: &Path) -> Result<(), Fault> {
+    fn set_aside(&mut self, side: &str, runs: &Runs, logs: &Path, may_fail: bool) -> Result<(), Fault> {
         let failing = &runs.failing() - &self.requirements.set_aside;
         match some_of(&failing) {
-            Some(named) if !self.subject.sets_aside_failures => {
+            Some(named) if !may_fail => {
                 return Err(own_tests_fail(side, runs, &named, logs));
             }
             Some(named) => {

@@ -19,7 +19,7 @@ const SYSTEM: &str = "You write tests that record what a Java class does today. 
 
 impl Calibration<'_> {
     /// The model gets a second try if none of its tests passes on the base.
-    pub(super) fn generate_tests(&self, sides: [&Candidate; 2]) -> Result<Option<Generated>, Fault> {
+    pub(super) fn generate_tests(&self, sides: &[&Candidate]) -> Result<Option<Generated>, Fault> {
         let (Some(council), base) = (&self.workshop.council, sides[0].base()?) else { return Ok(None) };
         let neighbour = |module: &Path| {
             self.requirements.guarded.keys().find(|it| it.starts_with(module.join("src/test")))
@@ -68,8 +68,9 @@ impl Calibration<'_> {
                 errors.join("\n")
             );
         }
-        if !generated.tests.is_empty() {
-            let build = self.rig(sides[1]).run_generated(&generated, "generated.log")?;
+        let has_tests = !generated.tests.is_empty();
+        for side in sides[1..].iter().filter(|_| has_tests) {
+            let build = self.rig(side).run_generated(&generated, "generated.log")?;
             generated.tests.retain(|test| build.tests.passes(test) > 0);
         }
         self.note(format_args!("{} generated tests pass on both sides", generated.tests.len()));

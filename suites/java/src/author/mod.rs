@@ -167,6 +167,7 @@ pub(crate) fn write_task(arguments: &Arguments, host: &dyn Host) -> Result<(), F
     let subject = Subject {
         base: &committed.path,
         reference: Some(&revisions.patch).filter(|_| golden.is_some()),
+        range: None,
         origin: &origin,
         logs: host.logs(),
         label: "",

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
+use examroom_suite::trees::ChangeKind;
 use examroom_suite::{Candidate, Fault, FaultKind, printable};
 
 use super::WORKDIR;
@@ -26,6 +27,17 @@ pub(super) struct Marks {
 }
 
 impl Marks {
+    /// What both reach.
+    pub(super) fn weakest(self, other: Self) -> Self {
+        let (own, others) = (self.inspection, other.inspection);
+        let deprecated = own
+            .deprecated
+            .zip(others.deprecated)
+            .map(|(one, other)| std::cmp::max_by_key(one, other, Vec::len));
+        let coverage = own.coverage.zip(others.coverage).map(|(one, other)| one.min(other));
+        Self { inspection: Inspection { deprecated, coverage }, classes: &self.classes & &other.classes }
+    }
+
     /// One source in each module, of a class that was built.
     pub(super) fn places_to_probe(&self) -> Vec<PathBuf> {
         let sources = self.classes.iter().map(|(module, class)| {
@@ -55,10 +67,10 @@ impl Calibration<'_> {
         Ok(Marks { inspection, classes: built.map(|(module, class)| (module.into(), class)).collect() })
     }
 
-    /// With no reference, the base is both sides.
+    /// `sides` are the base, and then each migration that must pass.
     pub(super) fn set_gates(
         &mut self,
-        sides: [&Candidate; 2],
+        sides: &[&Candidate],
         [before, after]: [&Marks; 2],
     ) -> Result<(), Fault> {
         let counts = [before, after].map(|marks| Some(marks.inspection.deprecated.as_ref()?.len() as u64));
@@ -80,12 +92,15 @@ impl Calibration<'_> {
     }
 
     /// Only a test that is not put back can be weakened, so PIT runs those, on the classes that they name most.
-    fn mutation(&self, sides: [&Candidate; 2]) -> Result<Option<Mutation>, Fault> {
+    fn mutation(&self, sides: &[&Candidate]) -> Result<Option<Mutation>, Fault> {
         let (base, requirements) = (sides[0].base()?, &self.requirements);
-        let deleted =
-            BTreeSet::from_iter(sides[1].patch().into_iter().flat_map(|patch| patch.changes()).filter_map(
-                |(path, kind)| (kind == examroom_suite::trees::ChangeKind::Deleted).then_some(path),
-            ));
+        let deleted = BTreeSet::from_iter(
+            sides
+                .iter()
+                .filter_map(|side| side.patch())
+                .flat_map(|patch| patch.changes())
+                .filter_map(|(path, kind)| (kind == ChangeKind::Deleted).then_some(path)),
+        );
         let is_open =
             |path: &&PathBuf| !requirements.trusted.contains(*path) && !deleted.contains(path.as_path());
         let files = BTreeSet::from_iter(self.files.outlines.keys().filter(is_open).cloned());
@@ -127,8 +142,12 @@ impl Calibration<'_> {
         ));
         let kill = |side| check_outage(side, self.rig(side).mutate(&scope)?.filter(|killed| *killed > 0));
         let of_base = kill(sides[0])?;
-        let of_reference =
-            if of_base.is_some() && sides[1].patch().is_some() { kill(sides[1])? } else { of_base };
+        let others: Vec<_> = sides[1..]
+            .iter()
+            .filter(|_| of_base.is_some())
+            .map(|side| kill(side))
+            .collect::<Result<_, _>>()?;
+        let of_reference = others.into_iter().min().unwrap_or(of_base);
         let killed = both([of_base, of_reference]);
         if killed.is_none() {
             self.note("warning: there is no mutation gate, since PIT does not kill a mutant on both sides");

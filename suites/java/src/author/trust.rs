@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use examroom_suite::trees::{ChangeKind, Patch, Tree};
+use examroom_suite::trees::{ChangeKind, Tree};
 use examroom_suite::{Bench, Candidate, Fault};
 
 use super::calibrate::{Calibration, unfit};
@@ -23,9 +23,8 @@ impl Calibration<'_> {
         &mut self,
         side: &'c Candidate<'c>,
         bench: &Bench,
-        patch: &Patch,
     ) -> Result<Evidence<'c>, Fault> {
-        let base = side.base()?;
+        let (base, patch) = (side.base()?, side.patch().ok_or_else(|| Fault::host("there is no reference"))?);
         // What the project's own authors did is not tampering.
         self.gates().allowed_hooks = hooks::added(patch, &base, bench.tree())?;
         for allowed in tamper::find(&self.requirements.guarded, &base, bench.tree())? {

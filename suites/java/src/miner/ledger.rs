@@ -64,6 +64,8 @@ pub(super) struct Row {
     pub(super) patch_sha256: Option<String>,
     pub(super) validate_base: Option<Tally>,
     pub(super) validate_golden: Option<Tally>,
+    /// That the task lets the whole range pass beside its part, or why it cannot.
+    pub(super) whole_range: Option<String>,
     pub(super) flaky: Option<Vec<String>>,
     pub(super) tier: Option<String>,
     pub(super) reject: Option<String>,

@@ -49,13 +49,15 @@ impl Miner<'_> {
         let subject = Subject {
             base: &committed.path,
             reference: reference.as_ref(),
+            range: Some(&revisions.patch).filter(|_| reference.is_some() && row.kept.is_some()),
             origin: &origin,
             logs: &self.logs(row),
             label: &format!("{}: ", row.repo),
             sets_aside_failures: self.arguments.set_aside_failing,
         };
         let requirements = workshop.calibrate(&subject, &mut tallies);
-        (row.validate_base, row.validate_golden) = (tallies.base, tallies.reference);
+        (row.validate_base, row.validate_golden, row.whole_range) =
+            (tallies.base, tallies.reference, tallies.range);
         let requirements = requirements.map_err(|fault| offer_repositories(fault, row, &folder))?;
         row.flaky = Some(requirements.flaky.iter().cloned().collect());
         row.tier = Some(self.arguments.options.tier.name().into());
