@@ -18,6 +18,8 @@ use crate::scenario::Scenario;
 const MAX_TIME: Duration = Duration::from_secs(1800);
 /// What the replies, rows and effects of a pass may take in memory.
 const MAX_BYTES: usize = 256 << 20;
+/// A short limit on requests is for a port that hangs. It must not fail a start, or the source, on a busy host.
+const MIN_PATIENCE: Duration = Duration::from_secs(60);
 /// How long a server has to exit when it is asked to.
 const GRACE: Duration = Duration::from_secs(3);
 const NAP: Duration = Duration::from_millis(3);
@@ -112,6 +114,7 @@ impl Pass {
         };
         let (state, signals, patience) =
             (State::set_out(&bench, seeded)?, Signals::default(), lab.contract.terms.request_time());
+        let patience = if matches!(side, Side::Source) { patience.max(MIN_PATIENCE) } else { patience };
         let (visit, driven) = thread::scope(|scope| {
             let driver = scope.spawn(|| {
                 let driven = self.drive(&bench, state, scenarios, patience, &signals);
@@ -146,7 +149,7 @@ impl Pass {
         patience: Duration,
         signals: &Signals,
     ) -> Result<Result<(), Failure>, Fault> {
-        let door = match await_door(bench, 2 * patience, signals) {
+        let door = match await_door(bench, 2 * patience.max(MIN_PATIENCE), signals) {
             Ok(door) => door,
             Err(failure) => return Ok(Err(failure)),
         };
