@@ -178,20 +178,10 @@ impl Calibration<'_> {
         side: &'c Candidate<'c>,
         tally: &mut Option<Tally>,
     ) -> Result<Evidence<'c>, Fault> {
-        let may_be_ours = |build: &Build| !OWN_FAULTS.iter().any(|words| build.run.tail.contains(words));
-        let mut evidence = self.build(side, "build")?;
-        let trouble = self.trouble(&evidence);
-        if trouble != Default::default() && evidence.has_our_agent && may_be_ours(&evidence.build) {
-            self.gates().coverage_apart = true;
-            let plain = self.build(side, "build-without-jacoco")?;
-            match self.trouble(&plain) == trouble {
-                true => self.gates().coverage_apart = false,
-                false => evidence = plain,
-            }
-        }
+        let mut evidence = self.try_agent(side, "build")?;
         // A probe that is refused looks like any failure to compile.
         if evidence.build.fault().is_some() && !std::mem::take(&mut self.gates().probe_beside).is_empty() {
-            evidence = self.build(side, "build-without-main-probes")?;
+            evidence = self.try_agent(side, "build-without-main-probes")?;
         }
         while evidence.build.fault().is_some() && !evidence.plants.is_empty() && may_be_ours(&evidence.build)
         {
@@ -213,6 +203,20 @@ impl Calibration<'_> {
         self.requirements.plant_beside =
             evidence.confirmed.iter().map(|plant| plant.beside.clone()).collect();
         Ok(evidence)
+    }
+
+    /// Builds a side, and gives up our JaCoCo agent if its trouble comes of that, as under a security manager.
+    fn try_agent<'c>(&mut self, side: &'c Candidate<'c>, name: &str) -> Result<Evidence<'c>, Fault> {
+        let evidence = self.build(side, name)?;
+        let trouble = self.trouble(&evidence);
+        if trouble == Default::default() || !evidence.has_our_agent || !may_be_ours(&evidence.build) {
+            return Ok(evidence);
+        }
+        self.gates().coverage_apart = true;
+        let plain = self.build(side, &format!("{name}-without-jacoco"))?;
+        let has_helped = self.trouble(&plain) != trouble;
+        self.gates().coverage_apart = has_helped;
+        Ok(if has_helped { plain } else { evidence })
     }
 
     /// Whether the build failed, and which tests did.
@@ -291,6 +295,10 @@ impl Calibration<'_> {
     pub(super) fn note(&self, message: impl Display) {
         self.workshop.host.note(&format!("{}{message}", self.subject.label));
     }
+}
+
+fn may_be_ours(build: &Build) -> bool {
+    !OWN_FAULTS.iter().any(|words| build.run.tail.contains(words))
 }
 
 /// The results but for the plants'.
