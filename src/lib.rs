@@ -19,6 +19,7 @@
 
 mod library {
     pub(crate) mod error;
+    pub(crate) mod judge;
     pub(crate) mod policy;
     pub(crate) mod record;
     pub(crate) mod room;
@@ -26,6 +27,7 @@ mod library {
 }
 
 pub use library::error::Error;
+pub use library::judge::{Card, Fix, Judge};
 pub use library::policy::Policy;
 pub use library::record::Record;
 pub use library::room::Room;

@@ -7,6 +7,7 @@
 
 mod bench;
 mod collect;
+mod council;
 mod fault;
 mod isolation;
 mod log;
@@ -19,13 +20,14 @@ mod verdict;
 
 pub use bench::{Bench, Candidate, Judge, Stage, StageRun};
 pub use collect::collect;
+pub use council::{Answer, Council, Manner, NoAnswer, Obstacle, Question, Usage};
 pub use fault::{Fault, FaultKind};
 pub use isolation::Isolation;
 pub use log::Log;
 pub use python::{Python, PythonWish};
 pub use rooms::{Layout, NetworkTrouble, Rooms, Visit};
 pub use script::{ScriptJudge, script_folder};
-pub use services::{Council, Downloader, Extras};
+pub use services::{Downloader, Extras};
 pub use task::{
     Artifact, Collect, Healthcheck, ImageWish, Lookup, McpServer, Phase, Reach, Separate, Step, Strategy,
     Task, Transport, folder_digest, task_command,

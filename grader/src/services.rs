@@ -1,6 +1,6 @@
 //! What trusted grading code can ask of the world, outside any room.
 
-use crate::Fault;
+use crate::{Council, Fault};
 
 /// Downloads through a proxy, under the same policy, store and audit log as a room.
 pub trait Downloader: Sync {
@@ -9,15 +9,9 @@ pub trait Downloader: Sync {
 
     /// A file of at most 64 MiB. The inner error says why it is not to be had; a fault may pass.
     fn get(&self, url: &str) -> Result<Result<Vec<u8>, String>, Fault>;
-}
 
-/// The models that the operator has chosen to give opinions.
-pub trait Council: Sync {
-    /// Their ids.
-    fn members(&self) -> &[String];
-
-    /// One member's reply, which is hostile text. A request is sent again while its failure may pass.
-    fn ask(&self, member: &str, system: &str, prompt: &str) -> Result<String, Fault>;
+    /// Sends JSON once, and waits up to 10 minutes for such a file. The inner error says why none came.
+    fn post(&self, url: &str, json: Vec<u8>) -> Result<Result<Vec<u8>, String>, Fault>;
 }
 
 /// What the operator wants measured beside the reward. None of it may change the reward.

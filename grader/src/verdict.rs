@@ -112,6 +112,13 @@ impl Verdict {
         matches!(&self.checks[..], [only] if only.name == PATCH)
     }
 
+    /// Adds a score beside the reward, unless that is the mean of them all and would change.
+    pub fn add_score(&mut self, name: &str, score: f64) {
+        if self.rewards.contains_key(REWARD) {
+            self.rewards.insert(name.into(), score);
+        }
+    }
+
     /// The reward named `reward`, or else the mean of them all.
     pub fn reward(&self) -> f64 {
         let mean = || self.rewards.values().map(|value| value / self.rewards.len() as f64).sum();

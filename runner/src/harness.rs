@@ -85,6 +85,8 @@ pub struct Harness {
     pub(crate) reference_store: Store,
     /// Who gives an opinion of each patch.
     pub(crate) council: Option<Roster>,
+    /// Who reviews the work of each trial, whatever its suite.
+    pub(crate) reviewers: Option<Roster>,
     /// Whether grading measures a suite's other scores.
     pub(crate) wants_scores: bool,
     /// Whether toolchains are put in the store.
@@ -149,6 +151,7 @@ impl Harness {
             ceiling,
             reference_store: store.with_access(Access::Reference),
             council: None,
+            reviewers: None,
             wants_scores: true,
             gathers_toolchains: false,
             gathers_images: false,

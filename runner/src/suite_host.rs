@@ -10,7 +10,7 @@ use examroom_suite::{Base, Host, ModelChoice};
 use crate::record::Recorder;
 use crate::rooms::{ProxiedRooms, commit_base};
 use crate::trials::validate_verdicts;
-use crate::{Exam, Finding, Harness, ModelWish};
+use crate::{Exam, Finding, Harness};
 
 /// Lends rooms to a suite, and keeps their logs and audit in a run folder.
 pub struct SuiteHost<'a> {
@@ -61,14 +61,7 @@ impl Host for SuiteHost<'_> {
     }
 
     fn council(&self, choice: &ModelChoice) -> Result<Box<dyn Council + '_>, Fault> {
-        let ModelChoice {
-            model_provider: provider,
-            model_id: id,
-            model_base_url: base_url,
-            model_key_env: key_env,
-        } = choice.clone();
-        let wish = ModelWish { provider, base_url, key_env, ..ModelWish::default() };
-        Ok(Box::new(self.harness.roster(&wish, id.as_slice())?.seat(self.harness, &self.recorder.audit)?))
+        Ok(Box::new(self.harness.roster_of(choice)?.seat(self.harness, &self.recorder.audit)?))
     }
 
     fn base(&self, tree: &Path) -> Result<Base, Fault> {

@@ -15,7 +15,10 @@ pub(crate) struct ScoringFlags {
     /// Have the agent's model, or else the policy's, mark the task's rubric
     #[arg(long, group = "judged")]
     judge: bool,
-    /// Have these models mark it, and go by their majority
+    /// Have that model, or the council, give each changed file a card of marks
+    #[arg(long, group = "judged")]
+    judge_fixes: bool,
+    /// Have these models mark the rubric, and go by their majority
     #[arg(long, value_name = "ID", num_args = 1.., value_delimiter = ',', group = "judged")]
     #[arg(value_parser = NonEmptyStringValueParser::new())]
     judge_council: Vec<String>,
@@ -35,16 +38,19 @@ impl ScoringFlags {
         if self.reward_only {
             harness.measure_reward_only();
         }
-        if !self.judge && self.judge_council.is_empty() {
-            return Ok(());
-        }
         let wish = ModelWish {
             provider: self.judge_provider.clone(),
             base_url: self.judge_base_url.clone(),
             key_env: self.judge_key_env.clone(),
             ..ModelWish::default()
         };
-        harness.choose_council(&wish, &self.judge_council).map_err(|fault| {
+        let mut choose = || {
+            if self.judge || !self.judge_council.is_empty() {
+                harness.choose_council(&wish, &self.judge_council)?;
+            }
+            if self.judge_fixes { harness.choose_reviewers(&wish, &self.judge_council) } else { Ok(()) }
+        };
+        choose().map_err(|fault| {
             let message =
                 fault.message.replace("--model-id", "--judge-council").replace("--model-", "--judge-");
             Fault::new(fault.kind, format_args!("the judge: {message}"))

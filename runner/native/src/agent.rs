@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Instant;
 
-use examroom_models::{Stop as ReplyStop, ToolCall};
+use examroom_models::{Reply, Stop as ReplyStop, ToolCall};
 use examroom_sandbox::Limit;
 use examroom_suite::{
-    Command, Ending, Fault, FaultKind, Output, Tool, ToolError, ToolSpec, Workroom, interrupt, tool_arguments,
+    Command, Ending, Fault, FaultKind, Output, Question, Tool, ToolError, ToolSpec, Workroom, interrupt,
+    tool_arguments,
 };
 use serde::Deserialize;
 use serde_json::Value;
@@ -15,7 +16,7 @@ use serde_json::Value;
 use crate::copies::{Copies, ends};
 use crate::prompt::{self, SUBAGENT};
 use crate::report::Halt;
-use crate::request::{Answer, Conversation};
+use crate::request::{Answer, Conversation, add_form};
 use crate::{Assignment, Host, Report, Settings, Stop, tools};
 
 const MAX_CUT_OFFS: usize = 3;
@@ -61,19 +62,16 @@ pub fn work(
     (Report { stop, ..agent.report }, ending)
 }
 
-/// Asks one question, with no tools, and returns the reply's text.
-pub fn consult(
-    settings: &Settings,
-    system: &str,
-    prompt: &str,
-    host: &mut dyn Host,
-) -> Result<String, Fault> {
-    let conversation = Conversation::new(settings, system, &[], "consultation", prompt.into());
+/// Asks one question, with no tools.
+pub fn consult(settings: &Settings, question: &Question, host: &mut dyn Host) -> Result<Reply, Fault> {
+    let mut body =
+        Conversation::new(settings, question.system, &[], "consultation", question.prompt.into()).body();
+    add_form(&mut body, settings.protocol, question);
     let (report, tools, copies) = (Report::default(), Vec::new(), Copies::new(PathBuf::new(), 0));
     let mut agent =
         Agent { settings, host, report, cache_key: String::new(), system: String::new(), tools, copies };
-    match agent.ask(&|| conversation.body()) {
-        Ok(Some(reply)) => Ok(reply.text),
+    match agent.ask(&|| body.clone()) {
+        Ok(Some(reply)) => Ok(reply),
         Err(Halt::Fault(fault)) => Err(fault),
         Err(Halt::Stop(Stop::Interrupted)) => Err(Fault::new(FaultKind::Interrupted, "interrupted")),
         _ => Err(Fault::new(FaultKind::Provider, "the model gave no reply within its limits")),

@@ -2,6 +2,7 @@
 
 mod changes;
 mod compose;
+mod edits;
 mod engine;
 mod handover;
 mod machine;

@@ -10,6 +10,7 @@ mod extra;
 mod grading;
 mod prefetch;
 mod regrade;
+mod review;
 mod steps;
 mod trial;
 mod validate;

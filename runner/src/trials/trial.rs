@@ -170,6 +170,7 @@ impl Exam<'_> {
         if self.harness.wants_scores && verdict.is_refusal() {
             verdict.rewards.extend(self.judge().scores().into_iter().map(|name| (name.into(), 0.0)));
         }
+        self.review(recorder, result, &mut verdict)?;
         let span = *result.verifier.get_or_insert(Span::since(started_at));
         write_verdict(recorder, &verdict, span).map(|()| verdict)
     }

@@ -1,5 +1,6 @@
 //! What the runner does for a suite's subcommand.
 
+use std::fmt;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
@@ -14,7 +15,7 @@ pub trait Host: Trials + Sync {
     /// Downloads for the suite itself, from what the operator's policy plus this one allow.
     fn downloader(&self, policy: &str) -> Result<Box<dyn Downloader + '_>, Fault>;
 
-    /// The model that these flags name, or else the policy's.
+    /// The models that these flags name, or else the policy's.
     fn council(&self, choice: &ModelChoice) -> Result<Box<dyn Council + '_>, Fault>;
 
     /// Copies a tree and gives it one fresh commit, as a task's workspace gets.
@@ -67,4 +68,23 @@ pub struct ModelChoice {
     /// The variable that holds the key [default: the provider's usual one]
     #[arg(long, value_name = "NAME")]
     pub model_key_env: Option<String>,
+    /// A file of prices, or `provider` for those in the provider's list of models
+    #[arg(long, value_name = "FILE")]
+    pub prices: Option<String>,
+    /// Other models of the same provider.
+    #[arg(skip)]
+    pub more_models: Vec<String>,
+    /// A bearer token that is in no variable.
+    #[arg(skip)]
+    pub key: Option<Key>,
+}
+
+/// A secret, which is never shown.
+#[derive(Clone)]
+pub struct Key(pub String);
+
+impl fmt::Debug for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Key")
+    }
 }

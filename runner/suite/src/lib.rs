@@ -8,6 +8,8 @@
 mod author;
 mod format;
 mod host;
+mod opinion;
+mod review;
 mod tool;
 mod trials;
 mod workers;
@@ -15,16 +17,18 @@ mod workers;
 pub use author::{Blobs, Draft, Repository, Revisions, Template, is_executable};
 pub use clap;
 pub use examroom_grader::{
-    Bench, Candidate, Check, Council, Downloader, Extras, Failure, Fault, FaultKind, Isolation, Judge,
-    Layout, Log, Python, PythonWish, Reason, Rooms, Stage, StageRun, Task, Verdict, VerdictKind,
-    folder_digest,
+    Answer, Bench, Candidate, Check, Council, Downloader, Extras, Failure, Fault, FaultKind, Isolation,
+    Judge, Layout, Log, Manner, NoAnswer, Obstacle, Python, PythonWish, Question, Reason, Rooms, Stage,
+    StageRun, Task, Usage, Verdict, VerdictKind, folder_digest,
 };
 pub use examroom_policies::{Limits, printable, toml_error};
 pub use examroom_sandbox::{
     Command, Ending, Event, FileAccess, HOME, Limit, Mount, Output, Site, Stream, interrupt, trees,
 };
 pub use format::{Format, SavedWork};
-pub use host::{Base, Host, ModelChoice};
+pub use host::{Base, Host, Key, ModelChoice};
+pub use opinion::{Fence, Hearing, Inquiry, majority};
+pub use review::{Edit, Review, Reviewer};
 pub use tool::{Persona, Tool, ToolError, ToolSpec, Workroom, tool_arguments};
 pub use trials::{Attempt, Trials};
 pub use workers::{check_all_done, in_parallel};
@@ -50,6 +54,11 @@ pub trait Suite: Sync {
 
     /// Another tool's files, which it can grade.
     fn format(&self) -> Option<&dyn Format> {
+        None
+    }
+
+    /// Its stage for the work of any trial.
+    fn reviewer(&self) -> Option<&dyn Reviewer> {
         None
     }
 }

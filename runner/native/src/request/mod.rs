@@ -5,6 +5,7 @@
 
 mod chat;
 mod converse;
+mod form;
 mod messages;
 mod responses;
 
@@ -13,6 +14,7 @@ use examroom_policies::Protocol;
 use examroom_suite::ToolSpec;
 use serde_json::{Value, json};
 
+pub(crate) use self::form::add_form;
 use crate::{Effort, Settings};
 
 /// For text that no provider has counted yet. Code takes a little more, so this errs toward compacting.

@@ -85,7 +85,7 @@ impl Repository {
     }
 
     /// Writes a commit's files byte for byte. Unlike `git archive`, it obeys no attribute.
-    pub(super) fn export(&self, commit: &str, to: &Path) -> Result<(), Fault> {
+    pub fn export(&self, commit: &str, to: &Path) -> Result<(), Fault> {
         fs::create_dir(to).map_err(Fault::file("create", to))?;
         let listing = output(
             self.git().args(["ls-tree", "-r", "-z", "--full-tree", commit]),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use examroom_suite::{Council, Fault, Task};
+use examroom_suite::{Answer, Council, Fault, Fence, Inquiry, Question, Task, majority};
 use serde::{Deserialize, Serialize};
 
 use crate::requirements::{bad_file, read_json};
@@ -82,9 +82,7 @@ pub(super) fn judge(council: &dyn Council, criteria: &[Criterion], patch: &str) 
         let votes = Vec::from_iter(
             ballots.iter().filter_map(|(member, answers)| Some(((*member).clone(), answers[at]?))),
         );
-        let ayes = votes.iter().filter(|(_, vote)| *vote).count() * 2;
-        let answer =
-            votes.first().map(|(_, first)| if ayes == votes.len() { *first } else { ayes > votes.len() });
+        let answer = majority(votes.iter().map(|(_, vote)| *vote)).or(votes.first().map(|(_, first)| *first));
         let (number, weight, is_earned) =
             (criterion.number.clone(), criterion.score.abs(), answer == Some(criterion.is_positive));
         Judged { number, weight, votes: votes.into_iter().collect(), answer, is_earned }
@@ -108,29 +106,31 @@ fn ask(
     part: &str,
     unreadable: &mut Vec<String>,
 ) -> Result<Vec<Option<bool>>, Fault> {
-    let marker = format!("===== {:032x} =====", fastrand::u128(..));
     let statements =
         String::from_iter(criteria.iter().map(|it| format!("{}: {}\n", it.number, it.criterion)));
-    let prompt = format!(
-        "{marker}\n{part}\n{marker}\n\nIs each of these statements true of that patch?\n\n{statements}"
-    );
+    let patch = Fence::around(&[part]).wrap(part);
+    let prompt = format!("{patch}\n\nIs each of these statements true of that patch?\n\n{statements}");
+    let line = |it: &Criterion| {
+        pattern(&format!(r"(?i)(?:^|\W){}\W+(yes|no|true|false)\b", regex::escape(&it.number)))
+    };
+    let lines = criteria.iter().map(line).collect::<Result<Vec<_>, _>>()?;
     let mut answers = vec![None; criteria.len()];
-    for _ in 0..2 {
-        let reply = council.ask(member, SYSTEM, &prompt)?;
-        for (answer, criterion) in answers.iter_mut().zip(criteria) {
-            let line = pattern(&format!(
-                r"(?i)(?:^|\W){}\W+(yes|no|true|false)\b",
-                regex::escape(&criterion.number)
-            ))?;
-            let word = line.captures_iter(&reply).last().map(|found| found[1].to_lowercase());
+    let read = |Answer { text, .. }: &Answer| {
+        for (answer, line) in answers.iter_mut().zip(&lines) {
+            let word = line.captures_iter(text).last().map(|found| found[1].to_lowercase());
             *answer = answer.or(word.map(|word| word == "yes" || word == "true"));
         }
         if answers.iter().all(Option::is_some) {
-            break;
+            return Ok(());
         }
-        unreadable.push(format!("{member}: {reply:.2000}"));
+        unreadable.push(format!("{member}: {text:.2000}"));
+        Err("it did not say yes or no to each statement".into())
+    };
+    let question = Question { system: SYSTEM, prompt: &prompt, ..Question::default() };
+    match (Inquiry { council, member, question, later_schema: None, tries: 2 }).hear(read).outcome {
+        Ok(_) => Ok(answers),
+        Err(failure) => Err(failure.fault),
     }
-    Ok(answers)
 }
 
 fn parts(mut patch: &str) -> Vec<&str> {
@@ -148,6 +148,8 @@ fn parts(mut patch: &str) -> Vec<&str> {
 
 #[cfg(test)]
 mod tests {
+    use examroom_suite::NoAnswer;
+
     use super::*;
 
     /// Each member's name is its reply, but that it sees a fault in a part with `FAULT`.
@@ -158,8 +160,9 @@ mod tests {
             &self.0
         }
 
-        fn ask(&self, member: &str, _: &str, prompt: &str) -> Result<String, Fault> {
-            Ok(if prompt.contains("FAULT") { "R1: yes R10: yes" } else { member }.into())
+        fn put(&self, member: &str, question: &Question) -> Result<Answer, NoAnswer> {
+            let text = if question.prompt.contains("FAULT") { "R1: yes R10: yes" } else { member };
+            Ok(Answer { text: text.into(), ..Answer::default() })
         }
     }
 

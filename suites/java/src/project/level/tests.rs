@@ -21,6 +21,10 @@ impl Downloader for Given<'_> {
             false => Ok(Given(self.0).read(url)?.ok_or(String::new())),
         }
     }
+
+    fn post(&self, _: &str, _: Vec<u8>) -> Result<Result<Vec<u8>, String>, Fault> {
+        Ok(Err("a registry takes no upload".into()))
+    }
 }
 
 fn read(files: &[(&str, String)]) -> Result<Levels, Fault> {

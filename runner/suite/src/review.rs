@@ -1,0 +1,78 @@
+//! An opinion of any trial's frozen work, which has no say in its verdict.
+
+use std::path::{Path, PathBuf};
+
+use crate::trees::{CopyOptions, Patch, Tree};
+use crate::{Check, Council, Fault, Site, Task};
+
+/// A stage after the verdict, for tasks of every kind.
+pub trait Reviewer: Sync {
+    /// Has the council look at the work, and keeps what it says in the folder `logs`.
+    fn review(
+        &self,
+        task: &Task,
+        edits: Vec<Edit>,
+        council: &dyn Council,
+        logs: &Path,
+    ) -> Result<Review, Fault>;
+
+    /// The name of its check and its score.
+    fn name(&self) -> &'static str;
+}
+
+/// What a reviewer adds to a verdict.
+#[derive(Clone, Debug)]
+pub struct Review {
+    /// From 0 to 1, if it was measured.
+    pub score: Option<f64>,
+    /// What it found.
+    pub check: Check,
+}
+
+/// One changed file. All of it is hostile.
+#[derive(Clone, Debug)]
+pub struct Edit {
+    /// Relative to the workspace.
+    pub path: PathBuf,
+    /// The file before and after, if there is one. An error says why it was not read.
+    pub sides: Result<[Option<Vec<u8>>; 2], String>,
+}
+
+impl Edit {
+    /// A larger file is not read.
+    pub const MAX_BYTES: u64 = 1 << 20;
+    /// Nor is any after so many.
+    pub const MAX_FILES: usize = 500;
+
+    /// What a patch does to the tree at `base`, which is copied into `scratch`.
+    pub fn all_of(patch: &Patch, base: &Path, scratch: &Site) -> Result<Vec<Self>, Fault> {
+        let (copy, _) =
+            scratch.copy(base, "patched", CopyOptions { skip_git: true, ..CopyOptions::default() })?;
+        let [before, after] = [Tree::open_as_is(base)?, Tree::open(&copy)?];
+        patch.apply(&after)?;
+        Ok(Self::between(patch, [&before, &after]))
+    }
+
+    /// The same, where the patched tree is at hand.
+    pub fn between(patch: &Patch, [before, after]: [&Tree; 2]) -> Vec<Self> {
+        use crate::trees::ChangeKind::{Added, Deleted};
+        let edit = |(number, (path, kind))| {
+            let read = |tree: &Tree, absent| match kind == absent {
+                true => Ok(None),
+                false => tree.read(path, Self::MAX_BYTES).map_err(|error| error.to_string()),
+            };
+            Self::numbered(number, path, || Ok([read(before, Added)?, read(after, Deleted)?]))
+        };
+        patch.changes().enumerate().map(edit).collect()
+    }
+
+    /// The edit with this number from 0, whose sides are read unless there are too many.
+    pub fn numbered(
+        number: usize,
+        path: &Path,
+        read: impl FnOnce() -> Result<[Option<Vec<u8>>; 2], String>,
+    ) -> Self {
+        let too_many = || Err(format!("only the first {} changed files are read", Self::MAX_FILES));
+        Self { path: path.into(), sides: if number < Self::MAX_FILES { read() } else { too_many() } }
+    }
+}
