@@ -31,6 +31,7 @@ mod images;
 mod in_place;
 mod init;
 mod java;
+mod judge;
 mod leaks;
 mod library;
 mod limits;

@@ -9,14 +9,14 @@ use crate::kit::{Desk, Invoke, Protocol, Ran, Record, Running, assert_has, tool}
 
 const SPOKEN: [Protocol; 3] = [Protocol::Chat, Protocol::Responses, Protocol::Messages];
 
-struct Llama {
-    desk: Desk,
-    url: String,
+pub(crate) struct Llama {
+    pub(crate) desk: Desk,
+    pub(crate) url: String,
     server: Running,
 }
 
 impl Llama {
-    fn start() -> Self {
+    pub(crate) fn start() -> Self {
         let desk = Desk::new().with_tools(&["curl"]);
         let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port().to_string();
         let mut server = desk.program(tool("llama-server").join("bin/llama-server"));

@@ -4,7 +4,7 @@ mod budgets;
 mod choosing;
 mod context;
 mod failures;
-mod llama;
+pub(crate) mod llama;
 mod protocols;
 mod tools;
 
