@@ -44,7 +44,10 @@ impl Exam<'_> {
         result: &RunResult,
     ) -> Result<Review, Fault> {
         let edits = match recorder.folder.handin(result)? {
-            Handin::Patch(patch) => Edit::all_of(&patch, self.base()?, &self.harness.scratch()?)?,
+            Handin::Patch(patch) => {
+                let scratch = self.harness.scratch()?;
+                Edit::between(&patch, &Edit::trees(&patch, self.base()?, &scratch)?, &|_| false)
+            }
             Handin::Changes { changes, .. } => {
                 let exam = self.ready()?;
                 exam.lay(&changes)?.map_err(Fault::input)?.edits(&exam.task.workdir)?

@@ -41,7 +41,7 @@ impl Fence {
     pub fn around(texts: &[&str]) -> Self {
         let mut digest = texts.iter().fold(Sha256::new(), Sha256::chain_update).finalize();
         loop {
-            let word = hex::encode(&digest[..8]);
+            let word = hex::encode(&digest[..4]);
             if texts.iter().all(|text| !text.contains(&word)) {
                 return Self(format!("===== {word} ====="));
             }

@@ -1,9 +1,15 @@
 //! An opinion of any trial's frozen work, which has no say in its verdict.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
+use sha2::{Digest, Sha256};
+
+use crate::trees::ChangeKind::{Added, Deleted};
 use crate::trees::{CopyOptions, Patch, Tree};
 use crate::{Check, Council, Fault, Site, Task};
+
+const MAX_MOVED_BYTES: u64 = 64 << 20;
 
 /// A stage after the verdict, for tasks of every kind.
 pub trait Reviewer: Sync {
@@ -44,18 +50,34 @@ impl Edit {
     /// Nor is any after so many.
     pub const MAX_FILES: usize = 500;
 
-    /// What a patch does to the tree at `base`, which is copied into `scratch`.
-    pub fn all_of(patch: &Patch, base: &Path, scratch: &Site) -> Result<Vec<Self>, Fault> {
+    /// Applies a patch to a copy of `base` in `scratch`, and returns the trees before and after.
+    pub fn trees(patch: &Patch, base: &Path, scratch: &Site) -> Result<[Tree; 2], Fault> {
         let (copy, _) =
             scratch.copy(base, "patched", CopyOptions { skip_git: true, ..CopyOptions::default() })?;
-        let [before, after] = [Tree::open_as_is(base)?, Tree::open(&copy)?];
+        let after = Tree::open(&copy)?;
         patch.apply(&after)?;
-        Ok(Self::between(patch, [&before, &after]))
+        Ok([Tree::open_as_is(base)?, after])
     }
 
-    /// The same, where the patched tree is at hand.
-    pub fn between(patch: &Patch, [before, after]: [&Tree; 2]) -> Vec<Self> {
-        use crate::trees::ChangeKind::{Added, Deleted};
+    /// What a patch does between two trees. Paths that are `wanted` come first, and of the others, a file that is
+    /// only moved is left out.
+    pub fn between(patch: &Patch, [before, after]: &[Tree; 2], wanted: &dyn Fn(&Path) -> bool) -> Vec<Self> {
+        let (mut changes, others): (Vec<_>, Vec<_>) = patch.changes().partition(|(path, _)| wanted(path));
+        // The paths that each content left and came to.
+        let mut alike = HashMap::<_, [Vec<_>; 2]>::new();
+        for (path, kind) in others {
+            let (side, tree) = if kind == Deleted { (0, before) } else { (1, after) };
+            match [Added, Deleted].contains(&kind).then(|| tree.read(path, MAX_MOVED_BYTES)) {
+                Some(Ok(Some(bytes))) => {
+                    alike.entry(Sha256::digest(bytes)).or_default()[side].push((path, kind))
+                }
+                _ => changes.push((path, kind)),
+            }
+        }
+        for [left, came] in alike.values() {
+            changes.extend(left.iter().skip(came.len()).chain(came.iter().skip(left.len())));
+        }
+        changes.sort_by_key(|(path, _)| (!wanted(path), *path));
         let edit = |(number, (path, kind))| {
             let read = |tree: &Tree, absent| match kind == absent {
                 true => Ok(None),
@@ -63,7 +85,7 @@ impl Edit {
             };
             Self::numbered(number, path, || Ok([read(before, Added)?, read(after, Deleted)?]))
         };
-        patch.changes().enumerate().map(edit).collect()
+        changes.into_iter().enumerate().map(edit).collect()
     }
 
     /// The edit with this number from 0, whose sides are read unless there are too many.

@@ -64,12 +64,11 @@ impl Fix {
         Self { filename, language, source, target, author, task, incidents, rationale, change }
     }
 
-    pub(crate) fn of_edit(Edit { path, sides }: Edit) -> Self {
+    pub(crate) fn of_edit(edit: Edit) -> Self {
+        let (is_binary, Edit { path, sides }) = (is_binary(&edit), edit);
         let change = match sides {
             Err(why) => Change::failed(Cause::NotRead, why),
-            Ok(sides) if sides.iter().flatten().any(|bytes| bytes.contains(&0)) => {
-                Change::failed(Cause::NotRead, "it is not text")
-            }
+            Ok(_) if is_binary => Change::failed(Cause::NotRead, "it is not text"),
             Ok(sides) => Change::Files(sides.map(|side| Some(String::from_utf8_lossy(&side?).into_owned()))),
         };
         Self::new(path.to_string_lossy(), change)
@@ -125,6 +124,10 @@ impl Incident {
             .find_map(|key| incident[key].as_u64());
         Self { message: message.unwrap_or("(no message)").into(), line }
     }
+}
+
+pub(crate) fn is_binary(edit: &Edit) -> bool {
+    edit.sides.iter().flatten().flatten().any(|bytes| bytes.contains(&0))
 }
 
 /// Whether a path leads to a project's own file, and not out of it or into git's folder.

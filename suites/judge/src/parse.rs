@@ -6,7 +6,7 @@ use examroom_suite::clap::{self, Args};
 use examroom_suite::{Fault, Host};
 
 use crate::card::Cause;
-use crate::changes;
+use crate::changes::Changes;
 use crate::kai::analysis::Analysis;
 use crate::kai::trace;
 use crate::text::{check_apart, shortfall, write_yaml};
@@ -40,12 +40,12 @@ pub(crate) fn parse(arguments: &Arguments, host: &dyn Host) -> Result<(), Fault>
             [analysis].into_iter().chain(diff).try_for_each(|input| check_apart(input, output))?;
             let analysis = Analysis::read(analysis)?;
             host.note(&analysis.summary());
-            let edits = match diff {
-                Some(diff) => changes::of_patch(diff, repo, host)?,
-                None => changes::since(base.as_deref().unwrap_or("HEAD"), repo, host)?,
+            let changes = match diff {
+                Some(diff) => Changes::of_patch(diff, repo, host)?,
+                None => Changes::since(base.as_deref().unwrap_or("HEAD"), repo, host)?,
             };
             let own = [paths, diff.as_slice()].concat();
-            (changes::entries(&analysis, changes::without(edits, &own, repo), repo)?, output)
+            (changes.entries(&analysis, &own, host)?, output)
         }
         _ => {
             return Err(Fault::input(

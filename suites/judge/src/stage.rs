@@ -36,8 +36,7 @@ impl Reviewer for FixJudge {
         let outage = rows.iter().filter_map(|row| row.mishap.as_ref()).find(|it| it.error == Cause::Provider);
         let average = |row: &Row| row.card.as_ref().map_or(0.0, |card| card.average());
         let Some(average) = mean(rows.iter().map(average)).filter(|_| outage.is_none()) else {
-            let message =
-                outage.map_or("no file of the workspace was changed".into(), |it| it.detail.clone());
+            let message = outage.map_or("no file of the workspace was edited".into(), |it| it.detail.clone());
             return Ok(Review { score: None, check: Check { message, ..Check::unmeasured(self.name()) } });
         };
         let valid = rows.iter().filter(|row| row.card.as_ref().is_some_and(|card| card.valid_code)).count();

@@ -216,8 +216,7 @@ fn calibration_tells_a_keen_judge_from_a_blind_one_and_a_gullible_one() {
 #[test]
 fn a_program_grades_a_fix() {
     let desk = Desk::new();
-    let model =
-        Model::script([says(&card(9)), says(&card(3)), says(&card(8))].into_iter().chain(vec![
+    let model = Model::script([says(&card(9)), says(&card(3)), says(&card(8))].into_iter().chain(vec![
             Turn::text(
                 "Hm."
             );

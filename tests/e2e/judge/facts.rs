@@ -67,7 +67,7 @@ fn the_compiler_overrules_the_judge_in_a_room() {
         "src/Broken.java:1: error: cannot find symbol",
     );
     assert_eq!(model.requests().len(), 2);
-    desk.host(&format!("! test -e {outside}; ! test -e {app}/src/Sound.class; touch {outside}; grep int {app}/src/Broken.java")).ok();
+    desk.host(&format!("test ! -e {outside}; test ! -e {app}/src/Sound.class; touch {outside}; grep int {app}/src/Broken.java")).ok();
 
     evaluate(&desk, &model, &["--project", &app, "--compile", "false"])
         .exits(2)

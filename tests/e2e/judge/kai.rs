@@ -112,8 +112,7 @@ fn run_kai_stays_inside_the_source_and_overwrites_only_when_asked() {
     }
     desk.host("cd app; ln -s ../Secret.java Link.java; ln -s .. door; ln -s ../Secret.java Cart.java.prompts.md; chmod 600 Cart.java").ok();
     // The control: these paths do lead to the file.
-    desk.host("cd app; grep javax ../Secret.java && grep javax Link.java && grep javax door/Secret.java")
-        .ok();
+    desk.host("cd app; grep javax ../Secret.java; grep javax Link.java; grep javax door/Secret.java").ok();
     let kai = kai(&desk);
     run_kai(&desk, &kai, &["--out", "app"]).exits(2).complains("it is not empty");
     run_kai(&desk, &kai, &["--write"])
@@ -139,7 +138,7 @@ fn run_kai_stays_inside_the_source_and_overwrites_only_when_asked() {
 fn an_analysis_and_a_repositorys_changes_are_graded() {
     let (desk, model) = (Desk::new(), Model::answering(|_| says(&card(6))));
     write_analysis(&desk, &["Cart.java", "Idle.java"]);
-    for name in ["Cart", "Gone", "Idle"] {
+    for name in ["Cart", "Gone", "Idle", "Moved"] {
         desk.write(&format!("project/repo/app/{name}.java"), BEFORE.replace("Cart", name));
     }
     desk.host("cd repo; git init -q; git add .; git commit -qm base; cp -r app ../pristine").ok();
@@ -147,13 +146,14 @@ fn an_analysis_and_a_repositorys_changes_are_graded() {
     parse(&["repo/app", "logs.yaml"]).exits(2).complains("no file is changed");
     desk.host(
         "cd repo/app; sed -i s/javax/jakarta/ Cart.java; rm Gone.java; echo 'enum New {}' > New.java
-         git add .; git diff --cached --relative > ../../fix.patch; echo . > Cart.java.prompts.md
+         mkdir new; mv Moved.java new; head -c 9 /dev/zero > blob
+         git add .; git diff --binary --cached --relative > ../../fix.patch; echo . > Cart.java.prompts.md
          git config filter.trap.clean 'touch ../trapped; cat'; echo '* filter=trap' > ../.git/info/attributes
          touch -d tomorrow Idle.java",
     )
     .ok();
-    parse(&["repo/app", "logs.yaml"]).ok();
-    desk.host("! test -e trapped; git -C repo diff; test -e trapped").ok();
+    parse(&["repo/app", "logs.yaml"]).ok().complains("left out 4 changed paths");
+    desk.host("test ! -e trapped; git -C repo diff; test -e trapped").ok();
     parse(&["pristine", "patched.yaml", "--diff", "fix.patch"]).ok();
     assert_eq!(yaml(&desk, "logs.yaml"), yaml(&desk, "patched.yaml"));
 

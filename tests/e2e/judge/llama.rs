@@ -9,7 +9,7 @@ use crate::native::llama::Llama;
 /// Returns how many of the 50 planted fixes get a card.
 fn cards(llama: &Llama, name: &str, flags: &[&str]) -> usize {
     let mut command =
-        llama.desk.command(&["judge", "calibrate", name, "-n", "1", "--max-output-tokens", "128"]);
+        llama.desk.command(&["judge", "calibrate", name, "-n", "10", "--max-output-tokens", "128"]);
     command.args([
         "--model-provider",
         "llama.cpp",
@@ -35,7 +35,7 @@ fn cards(llama: &Llama, name: &str, flags: &[&str]) -> usize {
 #[test]
 #[ignore = "`tests/run llama` installs the server and the model, and runs this"]
 fn each_of_fifty_fixes_gets_a_card_and_without_a_schema_at_least_a_row() {
-    let llama = Llama::start();
+    let llama = Llama::start(10);
     assert_eq!(cards(&llama, "structured.yaml", &[]), 50);
     cards(&llama, "unstructured.yaml", &["--no-structured-output"]);
 }

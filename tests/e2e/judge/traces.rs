@@ -98,5 +98,5 @@ fn an_empty_or_foreign_folder_is_refused() {
         parse(&desk, folder, &[]).exits(2).complains("it has no trace of a fix");
     }
     parse(&desk, "missing", &[]).exits(2).complains("missing: No such file");
-    desk.host("! test -e logs.yaml").ok();
+    desk.host("test ! -e logs.yaml").ok();
 }

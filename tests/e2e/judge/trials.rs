@@ -58,7 +58,10 @@ fn any_trial_gets_cards_and_no_card_changes_its_verdict() {
 fn work_on_an_image_is_graded_by_its_working_directory() {
     let (desk, model) = (Desk::new(), Model::answering(|_| says(&card(4))));
     let dockerfile = format!("FROM {}\nWORKDIR /srv/work\nCOPY workspace/ .\n", images::busybox(&desk));
-    let task = desk.task("task").file("environment/Dockerfile", &dockerfile).file("environment/workspace/old", "a\n");
+    let task = desk
+        .task("task")
+        .file("environment/Dockerfile", &dockerfile)
+        .file("environment/workspace/old", "a\n");
     let script = format!("{}; rm old; mkdir target; touch target/out /etc/other", Task::SOLVE);
     let trial = attempt(&desk, &model, &task, &script);
     assert_eq!(rewards(&trial), json!({ "reward": 1.0, "fix_judge": 0.4 }));

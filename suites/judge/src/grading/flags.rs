@@ -82,7 +82,14 @@ impl JudgeFlags {
             prices: own.prices,
             more_models: council.clone(),
         };
-        Ok((host.council(&choice)?, method))
+        let council = host.council(&choice).map_err(|fault| match &self.config {
+            Some(config) => Fault::new(fault.kind, format_args!("{}: {fault}", config.display())),
+            None => Fault::new(
+                fault.kind,
+                fault.message.replace("pass --model-provider", "pass --config, --model-provider"),
+            ),
+        });
+        Ok((council?, method))
     }
 }
 

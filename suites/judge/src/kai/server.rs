@@ -80,12 +80,16 @@ pub(crate) fn run(arguments: &Arguments, host: &dyn Host) -> Result<(), Fault> {
 
     let client =
         Client { arguments, analysis: &analysis, url: &url, line: &*line, src, out: Tree::open(&out)? };
-    let entries = in_parallel(Vec::from_iter(analysis.files.keys()), workers, |_, name| {
+    let mut entries = in_parallel(Vec::from_iter(analysis.files.keys()), workers, |_, name| {
         let mut entry = client.fix(name).unwrap_or_else(|why| analysis.entry(name, Change::Failed(why)));
         entry.src_file_path = format!("{}/{name}", arguments.name);
         host.note(&format!("{name:.200}: {}", entry.mishap.as_ref().map_or("fixed", |why| &why.detail)));
         entry
     });
+    let unasked = analysis.files.keys().skip(entries.len());
+    entries.extend(
+        unasked.map(|name| analysis.entry(name, Change::failed(Cause::Pending, "Kai was not asked"))),
+    );
     let log = out.join(LOG);
     write_yaml(&log, &entries)?;
     check_all_done()?;
@@ -101,7 +105,7 @@ pub(crate) fn run(arguments: &Arguments, host: &dyn Host) -> Result<(), Fault> {
 impl Client<'_> {
     fn fix(&self, name: &str) -> Result<Entry, Mishap> {
         let before = self.read(name).map_err(|why| Mishap::new(Cause::NotRead, why))?;
-        let reply = self.ask(name, &before).map_err(|why| Mishap::new(Cause::FailedFix, why))?;
+        let reply = self.ask(name, &before)?;
         let joined = |key: &str, between: &str| {
             Vec::from_iter(list(&reply[key]).iter().filter_map(words)).join(between)
         };
@@ -141,7 +145,7 @@ impl Client<'_> {
         String::from_utf8(bytes.ok_or("it is not in --src")?).map_err(|_| "it is not UTF-8".into())
     }
 
-    fn ask(&self, name: &str, contents: &str) -> Result<Value, String> {
+    fn ask(&self, name: &str, contents: &str) -> Result<Value, Mishap> {
         let request = json!({
             "file_name": name,
             "file_contents": contents,
@@ -151,7 +155,9 @@ impl Client<'_> {
             "include_solved_incidents": true,
             "include_llm_results": true,
         });
-        let body = self.line.post(self.url, request.to_string().into()).map_err(|fault| fault.message)??;
+        let sent = self.line.post(self.url, request.to_string().into());
+        let body = sent.map_err(|fault| Mishap::new(Cause::Pending, fault.message))?;
+        let body = body.map_err(|why| Mishap::new(Cause::FailedFix, why))?;
         // The server encodes its reply twice.
         let reply = match serde_json::from_slice(&body) {
             Ok(Value::String(inner)) => serde_json::from_str(&inner),
@@ -159,7 +165,7 @@ impl Client<'_> {
         };
         let foreign =
             || format!("the reply is not Kai's; check --server: {:.200}", String::from_utf8_lossy(&body));
-        reply.ok().filter(Value::is_object).ok_or_else(foreign)
+        reply.ok().filter(Value::is_object).ok_or_else(|| Mishap::new(Cause::FailedFix, foreign()))
     }
 
     fn overwrite(&self, name: &str, [before, after]: [&str; 2], notes: &[String; 3]) -> Result<(), String> {

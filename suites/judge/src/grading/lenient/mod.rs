@@ -103,8 +103,9 @@ fn scan(reply: &str) -> (Votes, String) {
         return (votes, notes);
     }
     let is_outside = |it: &&Mention| match it.indent {
+        _ if it.is_quoted && head.is_quoted => true,
         Some(indent) => indent <= head.indent.unwrap_or(0),
-        None => it.is_quoted && head.is_quoted || head.indent.is_none(),
+        None => head.indent.is_none(),
     };
     let is_read = |all: &Vec<Reading>| all.iter().any(|reading| *reading != Reading::Other);
     let is_awaited = |it: &&Mention| {
