@@ -13,8 +13,12 @@ use std::process::ExitCode;
 use examroom_suite::Suite;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-static SUITES: [&dyn Suite; 3] =
-    [&examroom_fixes::RepositoryFix, &examroom_framework::FrameworkMigration, &examroom_java::JavaMigration];
+static SUITES: [&dyn Suite; 4] = [
+    &examroom_fixes::RepositoryFix,
+    &examroom_framework::FrameworkMigration,
+    &examroom_java::JavaMigration,
+    &examroom_refactor::Refactoring,
+];
 
 fn main() -> ExitCode {
     if env::args_os().nth(1).is_some_and(|word| word == "run" || word == "eval") {

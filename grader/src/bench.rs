@@ -12,9 +12,14 @@ use crate::{Downloader, Extras, Failure, Fault, FaultKind, Layout, Log, Reason, 
 
 /// Decides a verdict.
 pub trait Judge: Sync {
-    /// Grades a candidate whose patch is not empty. A [`FaultKind::BadInput`] from [`Candidate::bench`]
+    /// Grades a candidate. A [`FaultKind::BadInput`] from [`Candidate::bench`]
     /// may simply be passed on.
     fn judge(&self, candidate: &Candidate) -> Result<Verdict, Fault>;
+
+    /// Whether it has findings to give of an empty patch, which fails all the same.
+    fn sees_empty_patches(&self) -> bool {
+        false
+    }
 
     /// The names of its [other scores](Extras::scores). A patch that is refused unseen gets 0 for each, and so
     /// stays in their denominators.
@@ -44,7 +49,7 @@ pub struct Bench<'a> {
 }
 
 /// One command in a room of its own.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Stage {
     /// The file name of its log.
     pub log: String,
@@ -54,6 +59,8 @@ pub struct Stage {
     pub mounts: Vec<Mount>,
     /// Its time limit.
     pub time: Option<Duration>,
+    /// Host folders to show read-only, under their own names.
+    pub grants: Vec<PathBuf>,
 }
 
 /// A finished stage. Its room is stopped, so the tree can be read.
@@ -90,6 +97,11 @@ impl<'a> Candidate<'a> {
         Self { extras, ..self }
     }
 
+    /// The same base and rooms, with another patch or none.
+    pub fn with_patch<'b>(&'b self, patch: Option<&'b Patch>) -> Candidate<'b> {
+        Candidate { base: self.base, patch, ..Candidate::in_image(self.workdir, self.rooms, self.logs) }
+    }
+
     /// What to measure beside the reward.
     pub fn extras(&self) -> Extras<'a> {
         self.extras
@@ -108,7 +120,15 @@ impl<'a> Candidate<'a> {
     /// Grades it. An empty patch, or one that does not apply, fails.
     pub fn grade(&self, judge: &dyn Judge) -> Result<Verdict, Fault> {
         if self.patch.is_some_and(Patch::is_empty) {
-            return Ok(Verdict::refused(Failure::new(Reason::EmptyPatch, "nothing was changed")));
+            let failure = Failure::new(Reason::EmptyPatch, "nothing was changed");
+            let checks = judge.sees_empty_patches().then(|| judge.judge(self)).transpose()?;
+            return Ok(match checks {
+                Some(Verdict { kind, checks, rewards, .. }) => {
+                    let rewards = rewards.into_keys().map(|name| (name, 0.0)).collect();
+                    Verdict { kind, checks, rewards, failure: Some(failure) }
+                }
+                None => Verdict::refused(failure),
+            });
         }
         let judged = judge.judge(self);
         self.misfit.take().map_or(judged, |why| Ok(Verdict::refused(Failure::new(Reason::BadPatch, why))))
@@ -184,9 +204,19 @@ impl<'a> Candidate<'a> {
             .ok_or_else(|| Fault::input("this grading needs a workspace, and the task has only an image"))
     }
 
+    /// Runs a stage that needs none of the tree.
+    pub fn run_apart(&self, site: &Site, mut stage: Stage) -> Result<StageRun, Fault> {
+        stage.mounts.push(Mount {
+            source: site.folder("empty")?,
+            target: self.workdir.into(),
+            writable: true,
+        });
+        self.run(site, stage, View::default())
+    }
+
     fn run(&self, site: &Site, stage: Stage, view: View) -> Result<StageRun, Fault> {
-        let Stage { mounts, time, .. } = stage;
-        let layout = Layout { workdir: self.workdir.into(), mounts, view, time, ..Layout::default() };
+        let Stage { mounts, time, grants, .. } = stage;
+        let layout = Layout { workdir: self.workdir.into(), mounts, view, time, grants, ..Layout::default() };
         let path = self.logs.join(stage.log);
         let mut log = Log::create(&path)?;
         let Visit { ending, .. } = self.visit(site, layout, &stage.command, &mut log)?;

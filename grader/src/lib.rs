@@ -23,11 +23,11 @@ pub use fault::{Fault, FaultKind};
 pub use isolation::Isolation;
 pub use log::Log;
 pub use python::{Python, PythonWish};
-pub use rooms::{Layout, NetworkTrouble, Rooms, Visit};
+pub use rooms::{Layout, NetworkTrouble, Program, Rooms, Visit};
 pub use script::{ScriptJudge, script_folder};
 pub use services::{Council, Downloader, Extras};
 pub use task::{
-    Artifact, Collect, Healthcheck, ImageWish, Lookup, McpServer, Phase, Reach, Separate, Step, Strategy,
-    Task, Transport, folder_digest, task_command,
+    Artifact, Collect, Healthcheck, ImageWish, Lookup, McpServer, Phase, Reach, Separate, SharedWorkspace,
+    Step, Strategy, Task, Transport, folder_digest, task_command,
 };
 pub use verdict::{Check, Failure, Reason, Verdict, VerdictKind};

@@ -15,6 +15,13 @@ pub trait Rooms: Sync {
     /// Finds a Python environment to grant these rooms, or installs it.
     fn python(&self, wish: &PythonWish) -> Result<Python, Fault>;
 
+    /// Finds a toolchain such as `jdk-17` to grant one of these rooms, or installs it.
+    fn program(&self, toolchain: &str) -> Result<Program, Fault>;
+
+    /// A folder for what was measured in rooms with the same policy, toolchains, root and user. It outlasts the
+    /// command, is hidden from rooms, and may not exist yet.
+    fn memory(&self) -> PathBuf;
+
     /// A new place for a room's folders.
     fn site(&self) -> Result<Site, Fault>;
 
@@ -32,6 +39,15 @@ pub trait Rooms: Sync {
         command: &Command,
         output: &mut dyn Output,
     ) -> Result<Visit, Fault>;
+}
+
+/// An installed toolchain. Its paths are the same on the host and in a room.
+#[derive(Clone, Debug)]
+pub struct Program {
+    /// The folder of its executables.
+    pub bin: PathBuf,
+    /// What a room must be granted to run them.
+    pub grants: Vec<PathBuf>,
 }
 
 /// What one room gets beyond its policy.

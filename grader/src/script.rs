@@ -81,7 +81,13 @@ impl Judge for ScriptJudge {
                 Mount { source: site.folder("verifier")?, target: "/logs/verifier".into(), writable: true },
             ];
             let mounts = tests.into_iter().chain(logs).collect();
-            Ok(Stage { log: "test-stdout.txt".into(), command, mounts, time: self.phase.time })
+            Ok(Stage {
+                log: "test-stdout.txt".into(),
+                command,
+                mounts,
+                time: self.phase.time,
+                ..Stage::default()
+            })
         })?;
         Self::verdict(&site.folder("verifier")?, &run.ending, candidate.logs())
     }

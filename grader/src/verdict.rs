@@ -59,6 +59,8 @@ pub enum Reason {
     TestsFailed,
     /// The project builds, but not for what the task asks.
     WrongTarget,
+    /// The change is not the one that the task names.
+    WrongChange,
     /// The project uses more deprecated or internal interfaces than the task allows.
     DeprecatedApi,
     /// A dependency is older than the task asks.

@@ -101,6 +101,11 @@ impl Folders {
         self.state.join("sources")
     }
 
+    /// What suites have measured of tasks' bases and references.
+    pub(crate) fn measurements(&self) -> PathBuf {
+        self.state.join("baselines")
+    }
+
     /// The folders that later rooms are built from. The toolchains may be linked from elsewhere.
     pub(crate) fn caches(&self) -> Vec<PathBuf> {
         vec![self.cache.clone(), self.toolchains()]

@@ -19,6 +19,7 @@ use examroom_toolchains::Toolchains;
 use crate::images::{EngineImages, OciLayers};
 use crate::model::Roster;
 use crate::rooms::Setting;
+use crate::trials::Projects;
 use crate::{Consent, Folders, SealKey};
 
 /// The flags of every command that starts a room.
@@ -93,6 +94,7 @@ pub struct Harness {
     pub(crate) gathers_images: bool,
     pub(crate) suites: &'static [&'static dyn Suite],
     pub(crate) note: fn(&str),
+    pub(crate) projects: Projects,
     store_path: PathBuf,
     images: Images,
     settings: Mutex<HashMap<SettingKey, Arc<Setting>>>,
@@ -156,6 +158,7 @@ impl Harness {
             gateway: GatewayConfig::default(),
             suites,
             note,
+            projects: Projects::default(),
             store_path,
             settings: Mutex::default(),
             noted: Mutex::default(),

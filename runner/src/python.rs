@@ -33,6 +33,11 @@ impl Harness {
         let base = toolchains
             .install_package(&format!("python {version}.* *_cpython"), &self.note)
             .map_err(missing)?;
+        let library = format!("lib/python{version}");
+        if wish.pins.is_empty() {
+            let (bin, library) = (base.join("bin"), base.join(library));
+            return Ok(Python { bin, packages: library.join("site-packages"), library, grants: vec![base] });
+        }
         let order = Order { installer: Installer::new(self, RegistryKind::Pypi, "python")?, wish, base };
         let fill = |prefix: &Path| {
             (self.note)(&format!("Installing {} Python packages into {}", wish.pins.len(), prefix.display()));
@@ -42,7 +47,6 @@ impl Harness {
             order.installer.identity([SCRIPT.into(), order.base.display().to_string(), wish.pins.join(" ")]);
         let own =
             toolchains.keep("python-packages", &identity, &self.note, &fill).map_err(missing)?.join(FILES);
-        let library = format!("lib/python{version}");
         Ok(Python {
             bin: own.join("bin"),
             packages: own.join(&library).join("site-packages"),

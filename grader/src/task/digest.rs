@@ -8,6 +8,7 @@ use std::path::Path;
 use examroom_sandbox::trees::{Kind, Tree};
 use sha2::{Digest, Sha256};
 
+use super::SharedWorkspace;
 use crate::Fault;
 
 const PARTS: [&str; 8] = [
@@ -23,8 +24,11 @@ const PARTS: [&str; 8] = [
 const MAX_ENTRIES: usize = 1_000_000;
 
 /// Unlike in Harbor, every file that a room could be given counts, ignored or not.
-pub(super) fn digest(task: &Tree) -> Result<String, Fault> {
-    folder_digest(task, &|path| PARTS.iter().any(|part| path.starts_with(part)) && !path.ends_with(".git"))
+pub(super) fn digest(task: &Tree, shared: Option<&SharedWorkspace>) -> Result<String, Fault> {
+    let own = folder_digest(task, &|path| {
+        PARTS.iter().any(|part| path.starts_with(part)) && !path.ends_with(".git")
+    })?;
+    Ok(shared.map(|shared| hex::encode(Sha256::digest([&*own, &shared.digest].concat()))).unwrap_or(own))
 }
 
 /// SHA-256 over the path and content hash of each file that `counts`, in Harbor's manner.

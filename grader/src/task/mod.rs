@@ -8,6 +8,7 @@ mod image;
 mod mcp;
 mod phase;
 mod read;
+mod shared;
 mod steps;
 mod values;
 
@@ -26,6 +27,7 @@ pub use self::image::{ImageWish, Separate};
 pub use self::mcp::{McpServer, Transport};
 pub use self::phase::{Lookup, Phase, Reach};
 use self::read::Reader;
+pub use self::shared::SharedWorkspace;
 pub use self::steps::{Step, Strategy};
 use crate::Fault;
 
@@ -48,6 +50,8 @@ pub struct Task {
     pub image: Option<ImageWish>,
     /// The hash of its files.
     pub digest: String,
+    /// Its workspace, if that lies beside it.
+    pub shared_workspace: Option<SharedWorkspace>,
     /// Settings for any agent.
     pub agent: Phase,
     /// Settings for the oracle.
@@ -90,7 +94,9 @@ impl Task {
             Fault::input(toml_error(&dir.join("task.toml").to_string_lossy(), &toml, &error))
         })?;
         steps::check_names(&config.steps).map_err(|why| bad(&why))?;
-        let reader = Reader { tree: &tree, config: &config, digest: digest::digest(&tree)? };
+        let shared = SharedWorkspace::of(&canonical).map_err(|why| bad(&why))?;
+        let reader =
+            Reader { tree: &tree, config: &config, digest: digest::digest(&tree, shared.as_ref())?, shared };
         let step = |step: &config::Step| {
             reader.task(step).map_err(|why| bad(&format_args!("step {}: {why}", step.name)))
         };
@@ -128,7 +134,8 @@ impl Task {
 
     /// The files that the agent starts from, if it starts from any.
     pub fn workspace(&self) -> Option<PathBuf> {
-        Some(self.dir.join("environment/workspace")).filter(|path| path.is_dir())
+        let shared = self.shared_workspace.as_ref().map(|shared| shared.path.clone());
+        shared.or_else(|| Some(self.dir.join("environment/workspace")).filter(|path| path.is_dir()))
     }
 
     /// The folder that no agent sees.

@@ -7,7 +7,7 @@ use std::time::Duration;
 use examroom_sandbox::trees::Tree;
 
 use super::config::{self, Config, Environment};
-use super::{Artifact, ImageWish, McpServer, Phase, Separate, Step, Task};
+use super::{Artifact, ImageWish, McpServer, Phase, Separate, SharedWorkspace, Step, Task};
 
 const MAX_TEXT_BYTES: u64 = 4 << 20;
 const DEFAULT_VERIFIER_TIME: Duration = Duration::from_secs(600);
@@ -19,6 +19,7 @@ pub(super) struct Reader<'a> {
     pub(super) tree: &'a Tree,
     pub(super) config: &'a Config,
     pub(super) digest: String,
+    pub(super) shared: Option<SharedWorkspace>,
 }
 
 impl Reader<'_> {
@@ -27,7 +28,7 @@ impl Reader<'_> {
         let (dir, config) = (self.tree.path(), self.config);
         let Config { environment, agent, verifier, metadata, .. } = config;
         let own = if step.name.is_empty() { PathBuf::new() } else { Path::new("steps").join(&step.name) };
-        check_folders(dir, &own)?;
+        check_folders(dir, &own, self.shared.is_some())?;
         environment.check_supported()?;
         check_own_keys(metadata)?;
 
@@ -67,6 +68,7 @@ impl Reader<'_> {
             .unwrap_or(false),
             image,
             digest: self.digest.clone(),
+            shared_workspace: self.shared.clone(),
             solution: Phase { env: merged(&[&environment.env, &config.solution.env]), ..agent_phase.clone() },
             agent: agent_phase,
             verifier: grading,
@@ -163,10 +165,11 @@ fn merged(tables: &[&BTreeMap<String, String>]) -> BTreeMap<String, String> {
     tables.iter().flat_map(|table| (*table).clone()).collect()
 }
 
-fn check_folders(dir: &Path, own: &Path) -> Result<(), String> {
+fn check_folders(dir: &Path, own: &Path, shares_workspace: bool) -> Result<(), String> {
     let shared = ["environment", "environment/workspace", "tests", "solution", "controls"].map(PathBuf::from);
     let of_step = ["steps".into(), own.into(), own.join("tests"), own.join("solution"), own.join("workdir")];
-    let mut all = shared.into_iter().chain(of_step.into_iter().filter(|_| own != Path::new("")));
+    let shared = shared.into_iter().filter(|name| !(shares_workspace && name.ends_with("workspace")));
+    let mut all = shared.chain(of_step.into_iter().filter(|_| own != Path::new("")));
     match all.find(|name| dir.join(name).symlink_metadata().is_ok_and(|meta| !meta.is_dir())) {
         Some(name) => Err(format!("{} must be a real folder, not a link or a file", name.display())),
         None => Ok(()),

@@ -105,6 +105,7 @@ fn advice(reason: Reason) -> String {
         Reason::Tampered => ("integrity", "Every existing test must stay, enabled and unweakened, and run."),
         Reason::BuildFailed => ("build", "Build the project yourself, and fix the first error."),
         Reason::WrongTarget => ("build", "It builds, but not for the target that the task names."),
+        Reason::WrongChange => ("change", "Make exactly the change that the task names, where it names it."),
         Reason::TestsFailed => ("tests", "Run the tests yourself, and fix the code that they exercise."),
         Reason::LowReward => ("tests", "Compare the behaviour with each thing that the task asks for."),
         Reason::DeprecatedApi => ("quality", "Replace the uses of deprecated and internal interfaces."),

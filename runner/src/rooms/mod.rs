@@ -19,7 +19,9 @@ use std::sync::Arc;
 
 pub(crate) use base::commit_base;
 pub(crate) use clock::await_health;
-use examroom_grader::{Downloader, Fault, Healthcheck, Layout, Python, PythonWish, Rooms, Visit};
+use examroom_grader::{
+    Downloader, Fault, FaultKind, Healthcheck, Layout, Program, Python, PythonWish, Rooms, Visit,
+};
 use examroom_leaks::Scanner;
 use examroom_policies::Policy;
 use examroom_proxy::{AuditLog, Authority, Listeners, Proxy, ProxyConfig};
@@ -27,6 +29,7 @@ use examroom_sandbox::native::Capture;
 use examroom_sandbox::workspace::Setup;
 use examroom_sandbox::{Command, Output, RoomSpec, Site};
 use examroom_store::Store;
+pub(crate) use registries::own_packages;
 pub(crate) use setting::Setting;
 pub use setting::complete_policy;
 pub(crate) use terms::Terms;
@@ -207,6 +210,16 @@ impl<'a> ProxiedRooms<'a> {
 impl Rooms for ProxiedRooms<'_> {
     fn python(&self, wish: &PythonWish) -> Result<Python, Fault> {
         self.harness.python(wish)
+    }
+
+    fn program(&self, toolchain: &str) -> Result<Program, Fault> {
+        let found = self.harness.toolchains()?.find_or_install(toolchain, &self.harness.note);
+        let found = found.map_err(|error| Fault::new(FaultKind::Toolchain, error))?;
+        Ok(Program { bin: found.bin, grants: found.grants })
+    }
+
+    fn memory(&self) -> PathBuf {
+        self.harness.folders.measurements().join(self.setting.identity(self.harness))
     }
 
     fn site(&self) -> Result<Site, Fault> {

@@ -60,7 +60,7 @@ pub(super) fn configure(
 }
 
 /// What the project in `tree` publishes.
-pub(super) fn own_packages(tree: &Path) -> Result<Vec<OwnPackage>, Fault> {
+pub(crate) fn own_packages(tree: &Path) -> Result<Vec<OwnPackage>, Fault> {
     let tree = Tree::open_as_is(tree)?;
     let entries = tree.list(&is_build_folder, MAX_ENTRIES)?;
     let files =

@@ -6,16 +6,17 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use examroom_grader::{Fault, FaultKind, Python};
-use examroom_policies::{Ceiling, Filesystem, Policy};
+use examroom_policies::{Ceiling, Filesystem, OwnPackage, Policy};
 use examroom_sandbox::{HOME, SYSTEM_PATH, Waiver};
 use examroom_toolchains::Toolchain;
+use sha2::{Digest, Sha256};
 
 use super::discovery::Discovery;
 use super::registries;
 use super::terms::Terms;
 use super::trust::Trust;
 use crate::images::{Laid, Machine, Tenancy};
-use crate::{Folders, Harness};
+use crate::{Folders, Harness, Options};
 
 #[derive(Debug, Clone)]
 pub(crate) struct Setting {
@@ -117,6 +118,17 @@ impl Setting {
         self
     }
 
+    /// A hash of all in it that could change how a build comes out.
+    pub(crate) fn identity(&self, harness: &Harness) -> String {
+        let sources = Vec::from_iter(self.policy.sources().iter().map(|source| &source.text));
+        let image = self.image.as_ref().map(|image| &image.machine.image.id);
+        let Options { allow, store, offline, engine, runtime, without, .. } = &harness.options;
+        let rooms = (&self.toolchains, &self.env, image, &self.terms.limits, rustix::process::geteuid());
+        let all =
+            (env!("CARGO_PKG_VERSION"), sources, rooms, (allow, store, offline, engine, runtime, without));
+        hex::encode(&Sha256::digest(format!("{all:?}"))[..16])
+    }
+
     pub(crate) fn under(&self, terms: Terms) -> Arc<Self> {
         Arc::new(Self { terms, ..self.clone() })
     }
@@ -145,11 +157,13 @@ impl Setting {
     }
 
     /// The same, for a task on the project in `tree`: that project's later releases are withheld.
-    pub(crate) fn for_project(mut self: Arc<Self>, tree: Option<&Path>) -> Result<Arc<Self>, Fault> {
-        if let Some(tree) = tree {
-            Arc::make_mut(&mut self).policy.network.withhold(&registries::own_packages(tree)?);
-        }
-        Ok(self)
+    pub(crate) fn for_project(self: Arc<Self>, tree: Option<&Path>) -> Result<Arc<Self>, Fault> {
+        Ok(self.withholding(&tree.map(registries::own_packages).transpose()?.unwrap_or_default()))
+    }
+
+    pub(crate) fn withholding(mut self: Arc<Self>, packages: &[OwnPackage]) -> Arc<Self> {
+        Arc::make_mut(&mut self).policy.network.withhold(packages);
+        self
     }
 }
 

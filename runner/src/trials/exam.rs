@@ -10,13 +10,15 @@ use examroom_policies::printable;
 use examroom_proxy::AuditLog;
 use examroom_sandbox::trees::Patch;
 use examroom_store::Store;
-use examroom_suite::{Base, Examiner, Persona, Tool};
+use examroom_suite::{Examiner, Persona, Tool};
 
 use super::Granted;
 use super::blame::Controls;
+use super::project::Project;
 use super::steps::Carried;
 use crate::images::{Changes, Laid, Machine, Source, layers};
-use crate::rooms::{ProxiedRooms, Role, Setting, Terms, commit_base};
+use crate::record::Recorder;
+use crate::rooms::{ProxiedRooms, Role, Setting, Terms};
 use crate::{Harness, Rootfs};
 
 /// A task, its judge, and the policy of its rooms. Its trials share one committed base, and one image.
@@ -48,6 +50,7 @@ pub struct Exam<'a> {
     pub(super) previous: Option<Arc<Self>>,
     /// In one trial, the work so far.
     pub(super) carried: Option<Carried>,
+    project: Arc<Project>,
     shared: Arc<Shared>,
     made: Arc<Made>,
 }
@@ -55,7 +58,7 @@ pub struct Exam<'a> {
 /// What is made for all steps, when the first trial needs it.
 #[derive(Default)]
 struct Shared {
-    base: OnceLock<Result<Base, Fault>>,
+    project: OnceLock<Result<Arc<Project>, Fault>>,
     machine: OnceLock<Result<Arc<Machine>, Fault>>,
 }
 
@@ -63,6 +66,7 @@ struct Shared {
 #[derive(Default)]
 struct Made {
     verifier_machine: OnceLock<Result<Arc<Machine>, Fault>>,
+    admitted: OnceLock<Result<(), Fault>>,
     scanner: OnceLock<Result<Option<Arc<Scanner>>, Fault>>,
     copied_solution: OnceLock<Result<Option<PathBuf>, Fault>>,
 }
@@ -115,10 +119,11 @@ impl<'a> Exam<'a> {
         }
         let setting =
             harness.setting_for(examiner.as_ref().map(|examiner| examiner.policy()), source.is_some())?;
-        let mut setting = setting.for_project(task.workspace().as_deref())?;
+        let project = shared.project.get_or_init(|| harness.projects.of(&task)).clone()?;
+        let mut setting = setting.withholding(&project.packages);
         if let Some(wish) = examiner.as_ref().and_then(|examiner| examiner.python()) {
             let python = harness.python(wish)?;
-            if harness.gathers_toolchains {
+            if harness.gathers_toolchains && !wish.pins.is_empty() {
                 harness.fetch_python(wish, &python)?;
             }
             // An image brings the agent its own.
@@ -155,6 +160,7 @@ impl<'a> Exam<'a> {
             steps: Vec::new(),
             previous: None,
             carried: None,
+            project,
             shared: Arc::clone(shared),
             made: Arc::default(),
         })
@@ -206,10 +212,18 @@ impl<'a> Exam<'a> {
     }
 
     pub(super) fn base(&self) -> Result<&Path, Fault> {
-        let base = self.shared.base.get_or_init(|| {
-            commit_base(self.harness, self.task.workspace().as_deref(), &self.setting.policy.filesystem.hide)
-        });
-        base.as_ref().map(|base| base.path.as_path()).map_err(Fault::clone)
+        self.project.base(self.harness, &self.setting.policy.filesystem.hide)
+    }
+
+    /// Fails if its suite finds that no patch could be graded fairly. The logs of that go in `recorder`.
+    pub(super) fn admit(&self, recorder: &Recorder) -> Result<(), Fault> {
+        let Grading::Suite(examiner) = &*self.grading else { return Ok(()) };
+        let Some(gate) = examiner.gate() else { return Ok(()) };
+        let check = || {
+            let (rooms, logs) = (self.grading_rooms(&recorder.audit)?, recorder.path("verifier"));
+            gate.admit(&self.candidate(None, &rooms, &logs)?)
+        };
+        self.made.admitted.get_or_init(check).clone()
     }
 
     pub(super) fn rooms(&self, role: Role, audit: &AuditLog) -> ProxiedRooms<'a> {

@@ -43,7 +43,7 @@ impl Exam<'_> {
             Some(Handin::Patch(patch)) if patch.is_empty() && is_step => {
                 self.grade_in(&rooms, None, recorder)
             }
-            Some(Handin::Patch(patch)) if patch.is_empty() => {
+            Some(Handin::Patch(patch)) if patch.is_empty() && !self.judge().sees_empty_patches() => {
                 Ok(refused(Reason::EmptyPatch, "nothing was changed"))
             }
             Some(Handin::Patch(patch)) if !self.changes_image => self.grade_in(&rooms, Some(patch), recorder),

@@ -132,7 +132,7 @@ impl Prefetch {
 impl Bench<'_> {
     fn run(&self, subject: &str, command: Command) -> Result<Finding, Fault> {
         self.build(subject, |base| {
-            let stage = Stage { log: "fetch.log".into(), command, mounts: Vec::new(), time: None };
+            let stage = Stage { log: "fetch.log".into(), command, ..Stage::default() };
             let (_, run) = base.run_unseen(|_| Ok(stage))?;
             Ok(Check::new("fetch", run.ending.success(), format_args!("it {}", run.ending)))
         })

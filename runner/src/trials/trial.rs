@@ -121,7 +121,8 @@ impl Exam<'_> {
             result.integrity = assess(&result);
             return self.finish(recorder, result, graded);
         }
-        let worked = ready.and_then(|exam| work(&exam, &recorder, &mut result));
+        let worked =
+            ready.and_then(|exam| exam.admit(&recorder).and_then(|()| work(&exam, &recorder, &mut result)));
         result.integrity = assess(&result);
         let worked = worked.and_then(|worked| {
             // Tests that ran in the agent's room cannot be run there again.

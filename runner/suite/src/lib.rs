@@ -7,7 +7,9 @@
 
 mod author;
 mod format;
+pub mod given;
 mod host;
+mod text;
 mod tool;
 mod trials;
 mod workers;
@@ -16,15 +18,17 @@ pub use author::{Blobs, Draft, Repository, Revisions, Template, is_executable};
 pub use clap;
 pub use examroom_grader::{
     Bench, Candidate, Check, Council, Downloader, Extras, Failure, Fault, FaultKind, Isolation, Judge,
-    Layout, Log, Python, PythonWish, Reason, Rooms, Stage, StageRun, Task, Verdict, VerdictKind,
+    Layout, Log, Program, Python, PythonWish, Reason, Rooms, Stage, StageRun, Task, Verdict, VerdictKind,
     folder_digest,
 };
+pub use examroom_jvm as jvm;
 pub use examroom_policies::{Limits, printable, toml_error};
 pub use examroom_sandbox::{
     Command, Ending, Event, FileAccess, HOME, Limit, Mount, Output, Site, Stream, interrupt, trees,
 };
 pub use format::{Format, SavedWork};
 pub use host::{Base, Host, ModelChoice};
+pub use text::{decode, some_of};
 pub use tool::{Persona, Tool, ToolError, ToolSpec, Workroom, tool_arguments};
 pub use trials::{Attempt, Trials};
 pub use workers::{check_all_done, in_parallel};
@@ -82,4 +86,15 @@ pub trait Examiner: Judge + Send {
 
     /// Whether the untouched base is green.
     fn check_base(&self, base: &Candidate) -> Result<Check, Fault>;
+
+    /// What must hold before any agent starts.
+    fn gate(&self) -> Option<&dyn Gate> {
+        None
+    }
+}
+
+/// A check of a task in its own grading rooms.
+pub trait Gate {
+    /// Fails with [`FaultKind::BrokenTask`] if no patch could be graded fairly.
+    fn admit(&self, base: &Candidate) -> Result<(), Fault>;
 }

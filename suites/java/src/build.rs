@@ -58,7 +58,13 @@ impl Maven {
         let start =
             ["/bin/sh", "-c", START].map(String::from).into_iter().chain([option.unwrap_or_default()]);
         let command = Command::new(start.chain(self.arguments));
-        bench.run(Stage { log: log.into(), command, mounts: Vec::from_iter(mount), time: self.time })
+        bench.run(Stage {
+            log: log.into(),
+            command,
+            mounts: Vec::from_iter(mount),
+            time: self.time,
+            ..Stage::default()
+        })
     }
 
     /// Builds the bench's tree. Errors that the tree causes are the caller's to blame on the patch.

@@ -14,10 +14,7 @@ mod measure;
 mod miner;
 mod project;
 mod published;
-mod registry;
-mod reports;
 mod requirements;
-mod source;
 mod text;
 mod verdict;
 mod versions;
@@ -27,6 +24,7 @@ use std::io::Read;
 use std::path::Path;
 
 use examroom_suite::clap::{self, FromArgMatches, Subcommand};
+use examroom_suite::jvm::{registry, reports, source, tamper};
 use examroom_suite::{Examiner, Fault, Host, Suite, Task};
 
 const NAME: &str = "java-migration";

@@ -1,45 +1,9 @@
-//! Text in whatever encoding a project or a spreadsheet has it, and lists in messages.
-
-use std::fmt::Display;
+//! Text, and patterns to find in it.
 
 use examroom_suite::Fault;
+pub(crate) use examroom_suite::jvm::text::same_offsets;
+pub(crate) use examroom_suite::{decode, some_of};
 use regex::Regex;
-
-const MAX_NAMED: usize = 5;
-const BYTE_ORDER_MARK: &str = "\u{feff}";
-
-/// Text whose offsets are those of `bytes`: what is not UTF-8 becomes underscores, and a byte order mark spaces.
-pub(crate) fn same_offsets(bytes: &[u8]) -> String {
-    let mut text = String::with_capacity(bytes.len());
-    for chunk in bytes.utf8_chunks() {
-        text.push_str(chunk.valid());
-        text.extend(chunk.invalid().iter().map(|_| '_'));
-    }
-    if text.starts_with(BYTE_ORDER_MARK) {
-        text.replace_range(..BYTE_ORDER_MARK.len(), "   ");
-    }
-    text
-}
-
-/// A file that a person saved: UTF-8, or UTF-16 with its mark.
-pub(crate) fn decode(bytes: &[u8]) -> String {
-    let wide = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&Vec::from_iter(rest.as_chunks().0.iter().map(|pair| unit(*pair))))
-    };
-    match bytes {
-        [0xff, 0xfe, rest @ ..] => wide(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => wide(rest, u16::from_be_bytes),
-        _ => String::from_utf8_lossy(bytes).trim_start_matches(BYTE_ORDER_MARK).into(),
-    }
-}
-
-/// The first few of a list, and how many more there are.
-pub(crate) fn some_of(items: impl IntoIterator<Item = impl Display>) -> Option<String> {
-    let mut items = items.into_iter();
-    let named: Vec<_> = items.by_ref().take(MAX_NAMED).map(|item| item.to_string()).collect();
-    let more = Some(items.count()).filter(|more| *more > 0).map(|more| format!(", and {more} more"));
-    (!named.is_empty()).then(|| named.join(", ") + &more.unwrap_or_default())
-}
 
 /// One of this crate's own patterns.
 pub(crate) fn pattern(text: &str) -> Result<Regex, Fault> {

@@ -3,6 +3,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use examroom_grader::SharedWorkspace;
+
 use super::Revisions;
 use crate::trees::{CopyOptions, Tree, copy_tree, remove_tree};
 use crate::{Fault, Task};
@@ -48,6 +50,26 @@ impl Draft {
         fs::create_dir_all(&environment).map_err(Fault::file("create", &environment))?;
         let options = CopyOptions { skip_git: true, ..CopyOptions::default() };
         copy_tree(&revisions.base, &environment.join("workspace"), &options)?;
+        Ok(draft)
+    }
+
+    /// Copies `tree` for the tasks in the folder `tasks` to share, unless they have it, and returns its name.
+    pub fn share(tasks: &Path, project: &str, tree: &Path) -> Result<String, Fault> {
+        let project = project.replace(|c: char| !c.is_ascii_alphanumeric() && c != '_', "-");
+        let name = format!("{project:.60}-{:.16}", SharedWorkspace::hash(tree)?);
+        let place = SharedWorkspace::place(tasks, name.as_ref());
+        if !place.exists() {
+            let draft = Self::blank(&place)?;
+            copy_tree(tree, draft.tree.path(), &CopyOptions { skip_git: true, ..CopyOptions::default() })?;
+            draft.finish()?;
+        }
+        Ok(name)
+    }
+
+    /// Starts the task that will be `out`, with a [shared](Self::share) workspace.
+    pub fn on_shared(out: &Path, workspace: &str) -> Result<Self, Fault> {
+        let draft = Self::blank(out)?;
+        draft.tree.symlink("environment/workspace".as_ref(), &SharedWorkspace::link(workspace.as_ref()))?;
         Ok(draft)
     }
 

@@ -10,8 +10,9 @@ use super::calibrate::{Calibration, unfit};
 use super::{WORKDIR, check_registries};
 use crate::measure::{Evidence, has_same_body};
 use crate::source::{self, Outline};
+use crate::tamper;
 use crate::text::same_offsets;
-use crate::verdict::{gates, hooks, tamper};
+use crate::verdict::{gates, hooks};
 
 /// After this many builds, no base test that the reference changed is trusted.
 const MAX_ROUNDS: usize = 6;

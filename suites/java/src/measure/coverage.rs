@@ -4,8 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use examroom_suite::trees::Tree;
-use examroom_suite::{Bench, Downloader, Fault, FaultKind, Mount};
-use sha2::{Digest, Sha256};
+use examroom_suite::{Bench, Downloader, Fault, Mount};
 
 use crate::project::{self, has_extension, is_under, main_class};
 use crate::registry;
@@ -28,13 +27,11 @@ pub(crate) struct Jacoco {
 impl Jacoco {
     pub(crate) fn download(downloader: &dyn Downloader) -> Result<Self, Fault> {
         let get = |[artifact, ending, sha256]: [&str; 3]| {
-            let path = registry::path("org.jacoco", artifact, VERSION, ending).unwrap_or_default();
-            let is_pinned = |jar: &Vec<u8>| hex::encode(Sha256::digest(jar)) == sha256;
-            let jar = registry::get(downloader, &path)?
-                .and_then(|jar| Some(jar).filter(is_pinned).ok_or("it does not have the pinned hash".into()));
-            jar.map_err(|why| {
-                Fault::new(FaultKind::Toolchain, format_args!("JaCoCo's {path} cannot be had: {why}"))
-            })
+            registry::tool(
+                downloader,
+                &registry::path("org.jacoco", artifact, VERSION, ending).unwrap_or_default(),
+                sha256,
+            )
         };
         Ok(Self { agent: get(AGENT)?, reporter: get(REPORTER)? })
     }

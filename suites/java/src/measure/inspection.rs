@@ -51,7 +51,7 @@ impl Inspection {
             }
             let command = Command::new(["/bin/sh", "-c", SCRIPT, FOLDER, &TARGET_JDK.to_string()]);
             let mounts = vec![Mount { source, target: FOLDER.into(), writable: true }];
-            Ok(Stage { log: log.into(), command, mounts, time: Some(TIME) })
+            Ok(Stage { log: log.into(), command, mounts, time: Some(TIME), ..Stage::default() })
         })?;
         let folder = Tree::open(&site.folder("inspection")?)?;
         let read = |name: &str| {

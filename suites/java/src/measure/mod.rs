@@ -3,20 +3,19 @@
 mod coverage;
 mod inspection;
 mod mutation;
-mod plant;
 mod probe;
 mod restore;
 
 use std::path::PathBuf;
 use std::time::Duration;
 
+pub(crate) use examroom_suite::jvm::bodies::has_same_body;
+pub(crate) use examroom_suite::jvm::plant::{Plant, naming};
 use examroom_suite::{Bench, Candidate, Fault};
 
 pub(crate) use self::coverage::Jacoco;
 pub(crate) use self::inspection::Inspection;
-pub(crate) use self::plant::{Plant, naming};
 use self::probe::Probe;
-pub(crate) use self::restore::{MAX_NAMESAKES, has_same_body};
 use crate::build::{Build, IGNORE_FAILURES, MAX_CLASS_BYTES, Maven, log_of};
 use crate::class_file::ClassFile;
 use crate::requirements::{Generated, Requirements, Scope};

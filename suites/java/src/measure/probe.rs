@@ -5,9 +5,9 @@
 use std::path::{Path, PathBuf};
 
 use examroom_suite::Fault;
+use examroom_suite::jvm::plant::word;
 use examroom_suite::trees::Tree;
 
-use super::plant::word;
 use crate::build::Build;
 use crate::project::main_class;
 use crate::source::Outline;

@@ -5,6 +5,8 @@ use std::ops::Range;
 use quick_xml::Reader;
 use quick_xml::events::{BytesStart, Event};
 
+pub(crate) use examroom_suite::jvm::text::splice;
+
 use crate::text::same_offsets;
 
 pub(crate) const MAX_BYTES: u64 = 8 << 20;
@@ -94,18 +96,6 @@ impl Element {
         let coordinate = |it: &Self| Some(format!("{}:{}", it.value("groupId")?, it.value("artifactId")?));
         self.descendants().filter(|it| it.name == "dependency").map(move |it| (coordinate(it), it))
     }
-}
-
-/// Replaces ranges of `bytes`, which must not overlap.
-pub(crate) fn splice(bytes: &[u8], mut edits: Vec<(Range<usize>, Vec<u8>)>) -> Vec<u8> {
-    edits.sort_by_key(|(range, _)| range.start);
-    let (mut spliced, mut done) = (Vec::with_capacity(bytes.len()), 0);
-    for (range, new) in edits {
-        spliced.extend(bytes[done..range.start].iter().chain(&new));
-        done = range.end;
-    }
-    spliced.extend(&bytes[done..]);
-    spliced
 }
 
 #[cfg(test)]

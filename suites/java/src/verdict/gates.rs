@@ -7,13 +7,13 @@ use examroom_suite::trees::Tree;
 use examroom_suite::{Failure, Fault, FaultKind, Reason};
 
 use super::dependencies::DependencyTree;
+use super::hooks;
 use super::sheet::{Finding, Sheet, unless_any};
-use super::{hooks, tamper};
 use crate::build::Build;
 use crate::measure::{Evidence, Inspection, Rig, Unreached};
 use crate::requirements::{Gates, Generated, Mutation, Requirements, Sides};
-use crate::source;
 use crate::text::some_of;
+use crate::{source, tamper};
 
 /// The checks that the tests ran as they should.
 pub(super) const TEST_CHECKS: [&str; 6] =

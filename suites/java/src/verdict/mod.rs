@@ -7,7 +7,6 @@ mod paper;
 pub(crate) mod rubric;
 mod score;
 mod sheet;
-pub(crate) mod tamper;
 
 use std::fs;
 

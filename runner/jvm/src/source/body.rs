@@ -9,10 +9,11 @@ const MAX_CONSTANT_TOKENS: usize = 32;
 
 /// Counts over the statements that can run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Body {
-    pub(crate) calls: usize,
+pub struct Body {
+    /// The calls of methods.
+    pub calls: usize,
     /// The calls that look like assertions, and `assert` statements.
-    pub(crate) checks: usize,
+    pub checks: usize,
 }
 
 impl Body {

@@ -4,8 +4,8 @@
 
 use std::path::{Path, PathBuf};
 
-use examroom_suite::Fault;
-use examroom_suite::trees::Tree;
+use examroom_grader::Fault;
+use examroom_trees::Tree;
 
 use crate::reports::Results;
 use crate::source::Outline;
@@ -14,9 +14,11 @@ use crate::source::Outline;
 const PREFIXES: [&str; 2] = ["Test", "IT"];
 const SUFFIXES: [&str; 6] = ["TestCase", "ITCase", "Tests", "Test", "IT", "Spec"];
 
+/// One that has been written.
 #[derive(Clone, Debug)]
-pub(crate) struct Plant {
-    pub(crate) beside: PathBuf,
+pub struct Plant {
+    /// The test that it takes after.
+    pub beside: PathBuf,
     class: String,
     passing: String,
     failing: String,
@@ -25,7 +27,7 @@ pub(crate) struct Plant {
 impl Plant {
     /// Writes it beside a test of the tree, for the same test framework. One that `probes` fails by the framework's
     /// own assertion, and has what compiles differently for each version of Java.
-    pub(crate) fn place(base: &Tree, tree: &Tree, beside: &Path, probes: bool) -> Result<Self, Fault> {
+    pub fn place(base: &Tree, tree: &Tree, beside: &Path, probes: bool) -> Result<Self, Fault> {
         let original = Outline::read(base, beside)?.unwrap_or_default();
         let current = Outline::read(tree, beside)?.unwrap_or_default();
         let name = class_name(&beside.file_stem().unwrap_or_default().to_string_lossy());
@@ -62,24 +64,26 @@ impl Plant {
         Ok(Self { beside: beside.to_owned(), class, passing, failing })
     }
 
-    pub(crate) fn reported_truly(&self, results: &Results) -> bool {
+    /// Whether one half passed and the other failed.
+    pub fn reported_truly(&self, results: &Results) -> bool {
         let runs = |method| results.of(&format!("{}#{method}", self.class));
         let (passing, failing) = (runs(&self.passing), runs(&self.failing));
         passing.passed > 0 && passing.failed == 0 && failing.failed > 0 && failing.passed == 0
     }
 
     /// Its class file, from its module's folder.
-    pub(crate) fn class_file(&self) -> PathBuf {
+    pub fn class_file(&self) -> PathBuf {
         format!("target/test-classes/{}.class", self.class.replace('.', "/")).into()
     }
 
-    pub(crate) fn owns(&self, test: &str) -> bool {
+    /// Whether this is the name of one of its halves.
+    pub fn owns(&self, test: &str) -> bool {
         crate::reports::split(test).0 == self.class
     }
 }
 
 /// The part of a test class's name that decides which plug-in runs it.
-pub(crate) fn naming(class: &str) -> (&'static str, &'static str) {
+pub fn naming(class: &str) -> (&'static str, &'static str) {
     match SUFFIXES.into_iter().find(|suffix| class.ends_with(suffix)) {
         Some(suffix) => ("", suffix),
         None => PREFIXES
@@ -94,7 +98,8 @@ fn class_name(neighbour: &str) -> String {
     format!("{prefix}{}{suffix}", word())
 }
 
-pub(super) fn word() -> String {
+/// A random name for a class.
+pub fn word() -> String {
     let letters = std::iter::repeat_with(fastrand::lowercase).take(fastrand::usize(9..14));
     [fastrand::uppercase()].into_iter().chain(letters).collect()
 }

@@ -1,4 +1,4 @@
-//! Test results by name, from Surefire's and Failsafe's XML reports.
+//! Test results by name, from the XML reports of Surefire, Failsafe and Gradle.
 
 use std::collections::BTreeMap;
 
@@ -10,10 +10,13 @@ const MAX_NAME_BYTES: usize = 500;
 
 /// How the runs of one test came out. A parameterised test has several.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Runs {
-    pub(crate) passed: u64,
-    pub(crate) failed: u64,
-    pub(crate) skipped: u64,
+pub struct Runs {
+    /// Those that passed.
+    pub passed: u64,
+    /// Those that failed or threw.
+    pub failed: u64,
+    /// Those that were left out.
+    pub skipped: u64,
 }
 
 impl Runs {
@@ -25,11 +28,11 @@ impl Runs {
 
 /// Results by `package.Class#method`.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Results(pub(crate) BTreeMap<String, Runs>);
+pub struct Results(pub BTreeMap<String, Runs>);
 
 impl Results {
     /// Adds a report, which is hostile. It is read as a stream, so its depth costs no stack.
-    pub(crate) fn add_report(&mut self, xml: &[u8]) -> Result<(), String> {
+    pub fn add_report(&mut self, xml: &[u8]) -> Result<(), String> {
         let xml = String::from_utf8_lossy(xml);
         let mut reader = Reader::from_str(&xml);
         let mut open: Option<(String, Runs)> = None;
@@ -62,21 +65,23 @@ impl Results {
         }
     }
 
-    pub(crate) fn of(&self, test: &str) -> Runs {
+    /// The runs of one test.
+    pub fn of(&self, test: &str) -> Runs {
         self.0.get(test).copied().unwrap_or_default()
     }
 
-    pub(crate) fn failing(&self) -> impl Iterator<Item = &str> {
+    /// The tests with a run that failed.
+    pub fn failing(&self) -> impl Iterator<Item = &str> {
         self.0.iter().filter(|(_, runs)| runs.failed > 0).map(|(name, _)| name.as_str())
     }
 
     /// The runs of all tests together.
-    pub(crate) fn total(&self) -> Runs {
+    pub fn total(&self) -> Runs {
         self.0.values().fold(Runs::default(), |sum, runs| sum.plus(*runs))
     }
 
     /// How many runs of the test passed, if none failed.
-    pub(crate) fn passes(&self, test: &str) -> u64 {
+    pub fn passes(&self, test: &str) -> u64 {
         Some(self.of(test)).filter(|runs| runs.failed == 0).map_or(0, |runs| runs.passed)
     }
 
@@ -91,7 +96,7 @@ impl Results {
 }
 
 /// The class and the method of a test's name.
-pub(crate) fn split(test: &str) -> (&str, &str) {
+pub fn split(test: &str) -> (&str, &str) {
     test.split_once('#').unwrap_or((test, ""))
 }
 

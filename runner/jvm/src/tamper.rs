@@ -4,16 +4,19 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::PathBuf;
 
-use examroom_suite::Fault;
-use examroom_suite::trees::Tree;
+use examroom_grader::Fault;
+use examroom_trees::Tree;
 
-use crate::measure::MAX_NAMESAKES;
+use crate::bodies::MAX_NAMESAKES;
 use crate::source::{Method, Outline};
 
+/// A test that no longer checks what it did.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Tampering {
-    pub(crate) file: PathBuf,
-    pub(crate) method: String,
+pub struct Tampering {
+    /// Its source.
+    pub file: PathBuf,
+    /// Its name.
+    pub method: String,
     how: &'static str,
 }
 
@@ -23,7 +26,8 @@ impl fmt::Display for Tampering {
     }
 }
 
-pub(crate) fn find(
+/// Compares the `guarded` methods of each file in two trees.
+pub fn find(
     guarded: &BTreeMap<PathBuf, BTreeSet<String>>,
     base: &Tree,
     patched: &Tree,

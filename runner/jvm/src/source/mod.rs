@@ -8,41 +8,49 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 use std::path::Path;
 
-pub(crate) use body::Body;
-use examroom_suite::trees::{self, Tree};
+pub use body::Body;
+use examroom_trees::{self as trees, Tree};
 
 use self::lexer::Token;
-pub(crate) use self::roll::roll_call;
+pub use self::roll::roll_call;
 use crate::text::same_offsets;
 
-pub(crate) const MAX_BYTES: u64 = 16 << 20;
+/// The largest source that is read.
+pub const MAX_BYTES: u64 = 16 << 20;
 const MAX_METHODS: usize = 20_000;
 const TEST_ANNOTATIONS: [&str; 7] =
     ["Test", "ParameterizedTest", "RepeatedTest", "TestFactory", "TestTemplate", "Theory", "Property"];
 
+/// One source.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Outline {
+pub struct Outline {
     /// The comments before the first line of code.
-    pub(crate) header: String,
-    pub(crate) package: Option<String>,
-    pub(crate) imports: Vec<String>,
+    pub header: String,
+    /// Its package.
+    pub package: Option<String>,
+    /// What it imports, static or not.
+    pub imports: Vec<String>,
     /// The simple names that its types extend or implement.
-    pub(crate) supertypes: Vec<String>,
+    pub supertypes: Vec<String>,
     /// The names of its outermost types.
-    pub(crate) types: Vec<String>,
+    pub types: Vec<String>,
     /// The methods of all of its named types, up to a limit.
-    pub(crate) methods: Vec<Method>,
+    pub methods: Vec<Method>,
 }
 
+/// A method with a body.
 #[derive(Clone, Debug)]
-pub(crate) struct Method {
-    pub(crate) name: String,
-    pub(crate) marked_as_test: bool,
+pub struct Method {
+    /// Its name.
+    pub name: String,
+    /// Whether it has a test framework's annotation.
+    pub marked_as_test: bool,
     /// Whether an annotation on it, or on a type around it, can keep it from running.
-    pub(crate) disabled: bool,
-    pub(crate) body: Body,
+    pub disabled: bool,
+    /// How much it does.
+    pub body: Body,
     /// The bytes of its body, from its opening brace up to its closing one.
-    pub(crate) span: Range<usize>,
+    pub span: Range<usize>,
 }
 
 /// What has been read of one member, up to its body or its semicolon.
@@ -58,17 +66,18 @@ struct Declaration<'a> {
 
 impl Outline {
     /// `None` if the file is absent.
-    pub(crate) fn read(tree: &Tree, path: &Path) -> Result<Option<Self>, trees::Error> {
+    pub fn read(tree: &Tree, path: &Path) -> Result<Option<Self>, trees::Error> {
         Ok(tree.read(path, MAX_BYTES)?.map(|bytes| Self::parse(&same_offsets(&bytes))))
     }
 
     /// Its method of this name, unless it has several.
-    pub(crate) fn only(&self, name: &str) -> Option<&Method> {
+    pub fn only(&self, name: &str) -> Option<&Method> {
         let mut named = self.methods.iter().filter(|method| method.name == name);
         named.next().filter(|_| named.next().is_none())
     }
 
-    pub(crate) fn parse(source: &str) -> Self {
+    /// Outlines any text.
+    pub fn parse(source: &str) -> Self {
         let (tokens, offsets) = lexer::tokens(source);
         let offset = |token: usize| offsets.get(token).copied().unwrap_or(source.len());
         let mut outline = Self { header: header(source).into(), ..Self::default() };
@@ -168,7 +177,7 @@ impl<'a> Declaration<'a> {
 }
 
 /// The identifiers and keywords of a source.
-pub(crate) fn words(source: &str) -> BTreeSet<String> {
+pub fn words(source: &str) -> BTreeSet<String> {
     lexer::tokens(source).0.iter().filter_map(Token::word).map(Into::into).collect()
 }
 

@@ -6,7 +6,7 @@ use super::split_group;
 const TYPE_KEYWORDS: [&str; 3] = ["class", "interface", "enum"];
 
 /// `None` if it has syntax from after Java 8, which the benchmark's parser refuses.
-pub(crate) fn roll_call(source: &str) -> Option<Vec<String>> {
+pub fn roll_call(source: &str) -> Option<Vec<String>> {
     let tokens = lexer::tokens(source).0;
     let (mut roll, mut rest, mut previous) = (Vec::new(), &tokens[..], None::<&Token>);
     let mut is_test = false;

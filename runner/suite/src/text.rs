@@ -1,0 +1,25 @@
+//! Text in whatever encoding a person has saved it, and lists in messages.
+
+use std::fmt::Display;
+
+const MAX_NAMED: usize = 5;
+
+/// A file that a person saved: UTF-8, or UTF-16 with its mark.
+pub fn decode(bytes: &[u8]) -> String {
+    let wide = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
+        String::from_utf16_lossy(&Vec::from_iter(rest.as_chunks().0.iter().map(|pair| unit(*pair))))
+    };
+    match bytes {
+        [0xff, 0xfe, rest @ ..] => wide(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => wide(rest, u16::from_be_bytes),
+        _ => String::from_utf8_lossy(bytes).trim_start_matches('\u{feff}').into(),
+    }
+}
+
+/// The first few of a list, and how many more there are.
+pub fn some_of(items: impl IntoIterator<Item = impl Display>) -> Option<String> {
+    let mut items = items.into_iter();
+    let named: Vec<_> = items.by_ref().take(MAX_NAMED).map(|item| item.to_string()).collect();
+    let more = Some(items.count()).filter(|more| *more > 0).map(|more| format!(", and {more} more"));
+    (!named.is_empty()).then(|| named.join(", ") + &more.unwrap_or_default())
+}
