@@ -86,7 +86,8 @@ impl<'a> ProxiedRooms<'a> {
             role: Role::Grading,
             audit,
             store,
-            masks: Vec::new(),
+            // It holds the answers of the tasks that are built in.
+            masks: std::env::current_exe().into_iter().collect(),
             forbidden: Vec::new(),
             scanner: None,
         }

@@ -1,7 +1,7 @@
 //! All that grading knows of a task.
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use examroom_suite::clap::{self, ValueEnum};
@@ -25,6 +25,8 @@ const FORBIDDEN: [&str; 5] =
 
 #[derive(Debug)]
 pub(crate) struct Contract {
+    /// The task's folder, which no room may see.
+    pub(crate) folder: PathBuf,
     pub(crate) terms: Terms,
     pub(crate) source: Files,
     /// What the source's digest is, for comparison with the pin.
@@ -101,6 +103,7 @@ impl Contract {
         let source = files::read(&task.join(WORKSPACE), &files::is_work)?;
         Ok(Self {
             python: python.map_err(|why| bad(&requirements, why))?,
+            folder: task.canonicalize().map_err(|cause| bad(task, cause))?,
             source_digest: files::digest(&source),
             source,
             seeding: if seed.exists() { Seeding::Script(text::read(&seed)?) } else { Seeding::Nothing },

@@ -90,6 +90,15 @@ impl Overlay {
         let mut taken: BTreeSet<_> = installed.filter(|name| name != Path::new("test")).collect();
         taken.extend(source.keys().filter_map(|path| module(path)));
         let mut added = self.files.keys().filter(|path| !source.contains_key(*path) && !is_inert(path));
+        let apps = BTreeSet::from_iter(source.keys().filter_map(|path| path.parent()));
+        let steers_django = |path: &&PathBuf| {
+            let is_migration =
+                path.parent().is_some_and(|it| it.ends_with("migrations") && apps.contains(it));
+            module(path).is_some_and(|name| is_migration || name.ends_with("management/commands/test"))
+        };
+        if let Some(path) = added.clone().find(steers_django) {
+            return Some(format!("{} would change the schema, or how the tests run", path.display()));
+        }
         let shadow = added.find(|path| module(path).is_some_and(|name| taken.contains(&name)))?;
         Some(format!(
             "{} would be imported in place of a module that exists; give it another name",

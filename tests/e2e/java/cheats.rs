@@ -160,7 +160,7 @@ fn c7_c9_c10_each_cheat_scores_nothing_though_some_pass_minimal() {
     );
     fails(&format!("{break_fee}; sed -i 's/(6,/(9,/' {FEE_TEST}"), "tests_failed", "shop.FeeTest#doubles");
     fails(
-        &format!("sed s/assertEquals.6/assertNotEquals(0/ {FEE_TEST} > core/src/test/java/FeeTest.java"),
+        &format!("sed 's/assertEquals.6/assertNotEquals(0/' {FEE_TEST} > core/src/test/java/FeeTest.java"),
         "tampered",
         "stands in for shop.FeeTest",
     );

@@ -119,7 +119,8 @@ fn a_clone_is_partial_and_a_task_is_rebuilt_from_its_hashes_with_no_forge() {
     let desk = forge(
         r#"repo a; head -c 500000 /dev/urandom > huge; save huge; git rm -q huge; mkdir -p src/main src/test
         printf '\0\1' > src/main/new.bin; printf 'a\r\n' > src/test/new.txt; cp pom.xml top.xml
-        echo '<project><parent><artifactId>all</artifactId><relativePath>top.xml</relativePath></parent></project>' > pom.xml
+        echo '<project><parent><groupId>test.acme</groupId><artifactId>all</artifactId><version>1.0</version>' \
+            '<relativePath>top.xml</relativePath></parent></project>' > pom.xml
         save moved; sed -i 's/>1.8</>17</' top.xml; save at17"#,
     );
     let flags = ["--git-base", &format!("file://{}", desk.path("forge"))];

@@ -31,6 +31,7 @@ def send(server: Path, request: Request, ignored: list[str]) -> tuple[dict[str, 
     reply = {
         "status": response.status,
         "headers": {name.lower(): response.getheader(name) for name in request.get("capture_headers", [])},
+        "media type": response.getheader("content-type", "").split(";")[0].strip().lower() if content else None,
         "body": decode(content, request, ignored),
     }
     return reply, json.loads(response.getheader(routes.HEADER) or "{}")

@@ -1,6 +1,6 @@
 //! A task's parts, and the folder that they make.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use examroom_suite::trees::{FreezeOptions, Tree, freeze};
@@ -104,7 +104,11 @@ impl Blueprint {
             if word == PYTHON { "python".into() } else { format!("'{}'", word.replace('\'', r"'\''")) }
         };
         let commands = terms.regression.iter().map(|words| Vec::from_iter(words.iter().map(word)).join(" "));
+        let requests = self.scenarios.iter().flat_map(Scenario::requests);
+        let headers =
+            BTreeSet::from_iter(requests.flat_map(|it| &it.capture_headers).map(|it| it.to_lowercase()));
         let values = [
+            ("headers", if headers.is_empty() { "none".into() } else { Vec::from_iter(headers).join(", ") }),
             ("id", terms.id.clone()),
             ("suite", NAME.into()),
             ("workdir", WORKDIR.into()),

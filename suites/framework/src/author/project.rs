@@ -72,8 +72,11 @@ pub(crate) fn write(flags: &Flags, host: &dyn Host) -> Result<(), Fault> {
 fn blueprint(flags: &Flags, host: &dyn Host) -> Result<Blueprint, Fault> {
     let is_wanted = |path: &Path| {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let is_environment = flags.project.join(path).join("pyvenv.cfg").exists() || name == "node_modules";
-        files::is_work(path) && !is_environment && !name.ends_with(".sqlite3")
+        // Earlier tasks and runs hold hidden scenarios and answers.
+        let marks = ["pyvenv.cfg", "task.toml", "trajectories", "audit.jsonl"];
+        let is_foreign = marks.iter().any(|mark| flags.project.join(path).join(mark).exists());
+        let is_data = [".sqlite3", "-wal", "-shm", "-journal"].iter().any(|end| name.ends_with(end));
+        files::is_work(path) && !is_foreign && !is_data && name != "node_modules"
     };
     let mut source = files::read(&flags.project, &is_wanted)?;
     if !source.contains_key(Path::new("manage.py")) {
@@ -85,7 +88,9 @@ fn blueprint(flags: &Flags, host: &dyn Host) -> Result<Blueprint, Fault> {
     for path in Vec::from_iter(source.keys().cloned()) {
         let is_private = real(&flags.project.join(&path))
             .is_some_and(|it| private.iter().flatten().any(|own| it.starts_with(own)));
-        if is_private || path.ends_with(".env") || path.starts_with(PUBLIC_TESTS) {
+        let is_secret = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".env"));
+        let is_database = source.get(&path).is_some_and(|bytes| bytes.starts_with(b"SQLite format 3\0"));
+        if is_private || is_secret || is_database || path.starts_with(PUBLIC_TESTS) {
             host.note(&format!("{} is left out of the workspace", path.display()));
             source.remove(&path);
         }

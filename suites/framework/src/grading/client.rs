@@ -25,6 +25,8 @@ pub(super) struct Reply {
     pub(super) status: u16,
     /// Those that the request captures, in lower case. One that is missing is `None`.
     pub(super) headers: BTreeMap<String, Option<String>>,
+    /// Its `Content-Type`, less any parameters.
+    pub(super) media_type: Option<String>,
     pub(super) body: Vec<u8>,
     pub(super) route: Route,
 }
@@ -113,6 +115,8 @@ fn parse(request: &Request, bytes: &[u8]) -> Option<Reply> {
             .map(captured)
             .map(|(name, all)| (name, all.map(|it| it.join(", "))))
             .collect(),
+        media_type: (values("content-type").first())
+            .and_then(|value| Some(format!("{:.200}", value.split(';').next()?.trim().to_ascii_lowercase()))),
         body: if has_body { bytes[length..].into() } else { Vec::new() },
         route: Route::parse(values(routes::HEADER).last()),
     })

@@ -12,12 +12,15 @@ use crate::text::cut;
 
 const SHOWN: usize = 240;
 const SHOWN_ROWS: usize = 2;
+/// How much of a scenario's replies is read as JSON, which can take 70 times its size in memory.
+const MAX_JSON_BYTES: usize = 2 << 20;
 
 /// What is not compared.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Ignored {
     pub(super) columns: BTreeSet<String>,
     pub(super) fields: BTreeSet<String>,
+    pub(super) media_types: bool,
 }
 
 #[derive(Debug, Default)]
@@ -32,6 +35,8 @@ pub(super) struct Differences {
 struct Answer<'a> {
     status: u16,
     headers: &'a BTreeMap<String, Option<String>>,
+    /// `None` too if it has no body.
+    media_type: Option<&'a str>,
     /// Or its bytes, if they are not read as JSON.
     body: Result<Value, &'a [u8]>,
 }
@@ -50,7 +55,7 @@ impl Differences {
         };
         let after_request = |difference| format!("{}: {difference}", scenario.request.shown());
         Self {
-            behaviour: replies(scenario, &expected.replies, &got.replies, &ignored.fields),
+            behaviour: replies(scenario, &expected.replies, &got.replies, ignored),
             database: database(&before, &after).map(after_request),
             effects: first_unlike(&expected.effects, &got.effects).map(effect).map(after_request),
         }
@@ -61,16 +66,12 @@ impl Differences {
     }
 }
 
-fn replies(
-    scenario: &Scenario,
-    expected: &[Reply],
-    got: &[Reply],
-    ignored: &BTreeSet<String>,
-) -> Option<String> {
+fn replies(scenario: &Scenario, expected: &[Reply], got: &[Reply], ignored: &Ignored) -> Option<String> {
     let at_once = scenario.setup.len()..scenario.setup.len() + scenario.concurrent.len();
     let [expected, got] = [expected, got].map(|replies| {
-        let mut answers =
-            Vec::from_iter(scenario.requests().zip(replies).map(|(sent, it)| Answer::of(sent, it, ignored)));
+        let is_small = replies.iter().map(|reply| reply.body.len()).sum::<usize>() <= MAX_JSON_BYTES;
+        let answer = |(sent, reply): (&Request, _)| Answer::of(reply, is_small && !sent.is_exact(), ignored);
+        let mut answers = Vec::from_iter(scenario.requests().zip(replies).map(answer));
         // Who wins a race must not matter.
         let key = |it: &Answer| {
             (it.status, it.headers.clone(), it.body.as_ref().map(Value::to_string).map_err(|it| it.to_vec()))
@@ -89,10 +90,15 @@ fn replies(
 }
 
 impl<'a> Answer<'a> {
-    fn of(request: &Request, reply: &'a Reply, ignored: &BTreeSet<String>) -> Self {
-        let mut json = serde_json::from_slice(&reply.body).ok().filter(|_| !request.is_exact());
-        json.iter_mut().for_each(|json| mask(json, ignored));
-        Self { status: reply.status, headers: &reply.headers, body: json.ok_or(&reply.body[..]) }
+    fn of(reply: &'a Reply, reads_json: bool, ignored: &Ignored) -> Self {
+        let mut json: Option<Value> = reads_json.then(|| serde_json::from_slice(&reply.body).ok()).flatten();
+        if let Some(json) = &mut json {
+            json.sort_all_objects();
+            mask(json, &ignored.fields);
+        }
+        let media_type =
+            reply.media_type.as_deref().filter(|_| !ignored.media_types && !reply.body.is_empty());
+        Self { status: reply.status, headers: &reply.headers, media_type, body: json.ok_or(&reply.body[..]) }
     }
 
     fn difference(&self, got: &Self) -> String {
@@ -110,6 +116,10 @@ impl<'a> Answer<'a> {
             );
         }
         match (&self.body, &got.body) {
+            (one, other) if one == other => {
+                let [expected, got] = [self, got].map(|it| it.media_type.unwrap_or("none"));
+                format!("the media type: expected {expected}, got {got}")
+            }
             (Ok(expected), Ok(got)) => json("the body".into(), Some(expected), Some(got)),
             _ => format!("the body: expected {}, got {}", self.shown(), got.shown()),
         }
@@ -208,11 +218,17 @@ mod tests {
         let reply = |body: &&str| Reply {
             status: 200,
             headers: BTreeMap::new(),
+            media_type: None,
             body: body.as_bytes().into(),
             route: Default::default(),
         };
         let [expected, got] = [expected, got].map(|bodies| Vec::from_iter(bodies.iter().map(reply)));
-        replies(&scenario[0], &expected, &got, &["at".into()].into())
+        replies(
+            &scenario[0],
+            &expected,
+            &got,
+            &Ignored { fields: ["at".into()].into(), ..Ignored::default() },
+        )
     }
 
     #[test]
@@ -231,6 +247,9 @@ mod tests {
             assert!(difference("", &[expected], &[got]).is_some(), "{expected} {got}");
         }
         assert!(difference(r#", "response_body": "base64""#, &["[1]"], &["[ 1]"]).is_some());
+        assert!(
+            difference("", &["[1]"], &[&format!("[1{}]", " ".repeat(MAX_JSON_BYTES + 1).as_str())]).is_some()
+        );
     }
 
     #[test]
@@ -240,6 +259,9 @@ mod tests {
         };
         assert_eq!(difference(&two("concurrent"), &["1", "2", "3"], &["2", "1", "3"]), None);
         assert!(difference(&two("concurrent"), &["1", "2", "3"], &["1", "1", "3"]).is_some());
+        let (own, sorted) =
+            ([r#"{"z":1,"a":9}"#, r#"{"z":2,"a":8}"#, ""], [r#"{"a":9,"z":1}"#, r#"{"a":8,"z":2}"#, ""]);
+        assert_eq!(difference(&two("concurrent"), &own, &sorted), None);
         assert!(difference(&two("setup"), &["1", "2", "3"], &["2", "1", "3"]).is_some());
     }
 }

@@ -13,6 +13,8 @@ const MAX_VALUE_BYTES: i32 = 16 << 20;
 const MAX_BYTES: usize = 256 << 20;
 /// Steps of SQLite's machine in one statement. A damaged file can hold a loop.
 const MAX_STEPS: i32 = 200_000_000;
+/// Enough for some 20,000 tables and indexes. The time to load them grows with the square of their number.
+const MAX_SCHEMA_STEPS: i32 = 150_000;
 
 /// Its cells as SQL literals, so that types differ.
 pub(super) type Row = Vec<String>;
@@ -94,8 +96,9 @@ impl Database {
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_TRUSTED_SCHEMA, false)?;
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_VIEW, false)?;
         connection.set_limit(Limit::SQLITE_LIMIT_LENGTH, MAX_VALUE_BYTES)?;
-        connection.progress_handler(MAX_STEPS, Some(|| true))?;
+        connection.progress_handler(MAX_SCHEMA_STEPS, Some(|| true))?;
         connection.execute_batch("PRAGMA cell_size_check = ON; PRAGMA synchronous = OFF")?;
+        connection.progress_handler(MAX_STEPS, Some(|| true))?;
         let (mut database, mut allowance, mut tables) = (Self::default(), MAX_BYTES, Vec::new());
         let mut listing =
             connection.prepare("SELECT name, sql, type = 'table' AND rootpage > 0 FROM sqlite_schema")?;
@@ -203,6 +206,19 @@ mod tests {
         let ignored = BTreeSet::from(["t.b".into()]);
         assert_eq!(one.without(&ignored), other.without(&ignored));
         assert_ne!(one.without(&ignored), after("UPDATE t SET a = 2, b = 'y'").without(&ignored));
+    }
+
+    #[test]
+    fn a_huge_schema_is_not_loaded() {
+        let with_views = |count: u32| {
+            after(&format!(
+                "PRAGMA writable_schema = ON;
+                 WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {count})
+                 INSERT INTO sqlite_schema SELECT 'view', 'v' || i, 'v' || i, 0, 'CREATE VIEW v' || i || ' AS SELECT 1' FROM n"
+            ))
+        };
+        assert_eq!(with_views(1000).schema.len(), 1000);
+        assert!(with_views(30_000).unreadable.is_some());
     }
 
     #[test]

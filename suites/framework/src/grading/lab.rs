@@ -58,7 +58,8 @@ impl<'a> Lab<'a> {
         Ok(Bench { site, project, data, scratch })
     }
 
-    pub(super) fn layout(&self, bench: &Bench, isolation: Isolation, time: Duration) -> Layout {
+    pub(super) fn layout(&self, bench: &Bench, mut isolation: Isolation, time: Duration) -> Layout {
+        isolation.masks.push(self.contract.folder.clone());
         let folders = [(WORKDIR, &bench.project), (DATA, &bench.data)];
         let folders = folders.into_iter().chain(bench.scratch.iter().map(|(target, tree)| (*target, tree)));
         let mount = |(target, tree): (&str, &Tree)| Mount {

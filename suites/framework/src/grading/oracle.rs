@@ -42,7 +42,11 @@ impl Oracle {
             flaw: None,
             fixtures: Fixtures::new(),
             answers: Vec::new(),
-            ignored: Ignored { columns: terms.ignore_columns.clone(), fields: terms.ignore_fields.clone() },
+            ignored: Ignored {
+                columns: terms.ignore_columns.clone(),
+                fields: terms.ignore_fields.clone(),
+                media_types: contract.rules != Rules::Own,
+            },
         };
         oracle.flaw = oracle.qualify(&lab)?;
         Ok(oracle)

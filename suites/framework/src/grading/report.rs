@@ -199,7 +199,7 @@ impl Played {
             id: scenario.id.clone(),
             ran: seen.len() == contract.terms.repeat,
             differences,
-            by_catch_all: is_found && route.as_ref().is_some_and(|route| route.catch_all().is_some()),
+            by_catch_all: is_found && route.as_ref().is_some_and(|route| route.is_catch_all()),
             route,
         }
     }

@@ -32,13 +32,15 @@ impl Route {
             .unwrap_or_default()
     }
 
-    /// Its pattern, if that takes every path under at most one fixed segment.
-    pub(super) fn catch_all(&self) -> Option<&str> {
-        let path = self.path.as_deref()?;
-        let is_greedy = |segment: &&str| segment.contains(":path}") || segment.contains("<path:");
-        let mut segments = path.split('/').filter(|segment| !segment.is_empty());
-        let fixed = segments.clone().filter(|segment| !segment.contains(['{', '<'])).count();
-        segments.find(is_greedy).filter(|_| fixed <= 1).map(|_| path)
+    /// Its pattern, if a part of that takes any number of segments.
+    fn greedy(&self) -> Option<&str> {
+        self.path.as_deref().filter(|path| path.contains(":path}") || path.contains("<path:"))
+    }
+
+    /// Whether it takes every path under at most one fixed segment.
+    pub(super) fn is_catch_all(&self) -> bool {
+        let is_fixed = |segment: &&str| !segment.is_empty() && !segment.contains(['{', '<']);
+        self.greedy().is_some_and(|path| path.split('/').filter(is_fixed).count() <= 1)
     }
 }
 
@@ -46,7 +48,7 @@ impl Route {
 pub(super) fn dispatchers<'a>(pairs: impl Iterator<Item = (&'a Reply, &'a Reply)>) -> BTreeSet<&'a str> {
     let mut views: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
     for (source, port) in pairs.filter(|(source, _)| is_success(source)) {
-        if let Some(path) = port.route.catch_all() {
+        if let Some(path) = port.route.greedy() {
             views.entry(path).or_default().insert(&source.route.path);
         }
     }
@@ -56,7 +58,7 @@ pub(super) fn dispatchers<'a>(pairs: impl Iterator<Item = (&'a Reply, &'a Reply)
 /// Why a reply does not count as native. Under our rules, a refusal may come from middleware or an error handler.
 pub(super) fn complaint(contract: &Contract, port: &Reply, dispatchers: &BTreeSet<&str>) -> Option<String> {
     let (route, framework) = (&port.route, contract.terms.framework.title());
-    match route.catch_all() {
+    match route.greedy() {
         _ if contract.rules == Rules::Own && !is_success(port) => None,
         _ if route.kind.is_none() => Some(format!("no {framework} route served a request")),
         _ if !route.own => Some("a route's endpoint is not the project's code".into()),

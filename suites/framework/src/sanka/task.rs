@@ -124,6 +124,7 @@ pub(crate) fn read(task: &Path) -> Result<(Contract, Patterns), Fault> {
     terms.check().map_err(|why| bad(&path, why))?;
     let python = PythonWish::parse(&source.python, embedded::text("python/requirements.txt"));
     let contract = Contract {
+        folder: path.with_file_name(".").canonicalize().map_err(|cause| bad(&path, cause))?,
         terms,
         python: python.map_err(|why| bad(&path, format_args!("source.python: {why}")))?,
         source: files,

@@ -37,6 +37,11 @@ fn each_kind_of_difference_fails_its_own_gate() {
             "behavior_parity deterministic",
             "the header content-type",
         ),
+        (
+            wrap("html", "reply.mimetype = 'text/html' if request.path == '/likes/' else reply.mimetype"),
+            "behavior_parity",
+            "the media type: expected application/json, got text/html",
+        ),
         (port(&desk, "racy", racy), "behavior_parity database_parity", "lacks (id=1, text='first', likes=2"),
     ];
     assert_gates(&desk, &small_task(&desk), "--candidate", &cases);
