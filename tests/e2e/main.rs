@@ -44,6 +44,7 @@ mod presets;
 mod protections;
 mod protocols;
 mod records;
+mod refactor;
 mod registries;
 mod report;
 mod run;

@@ -201,6 +201,7 @@ impl Ledger {
         let metered = Metered::new(reply.usage, cost, self.is_subscription);
         self.totals.observed.add(&metered);
         self.totals.context_tokens = self.totals.context_tokens.max(metered.input_tokens);
+        self.totals.last_context_tokens = metered.input_tokens.or(self.totals.last_context_tokens);
         metered
     }
 

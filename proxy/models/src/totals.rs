@@ -51,6 +51,8 @@ pub struct Totals {
     pub overflows: u64,
     /// The input of the largest request.
     pub context_tokens: Option<u64>,
+    /// The input of the last request that reported any.
+    pub last_context_tokens: Option<u64>,
     /// How often the conversation was shortened.
     pub compactions: u64,
     /// The tool calls that the model made.
@@ -86,6 +88,7 @@ impl Totals {
         self.compactions += later.compactions;
         self.tool_calls += later.tool_calls;
         self.model_seconds += later.model_seconds;
+        self.last_context_tokens = later.last_context_tokens.or(self.last_context_tokens);
         self.context_tokens = self.context_tokens.max(later.context_tokens);
         add_counts(&mut self.failures, &later.failures);
         add_counts(&mut self.tools, &later.tools);

@@ -307,8 +307,15 @@ impl<'a> Exam<'a> {
     ) -> Result<Candidate<'c>, Fault> {
         Ok(match self.changes_image {
             true => Candidate::in_image(&self.grading_workdir, rooms, logs),
-            false => Candidate::new(self.base()?, patch, &self.task.workdir, rooms, logs),
+            false => Candidate::new(self.grading_base()?, patch, &self.task.workdir, rooms, logs),
         })
+    }
+
+    fn grading_base(&self) -> Result<&Path, Fault> {
+        match (&*self.grading, &self.task.shared_workspace) {
+            (Grading::Suite(examiner), Some(shared)) if !examiner.needs_commit() => Ok(&shared.path),
+            _ => self.base(),
+        }
     }
 
     pub(super) fn judge(&self) -> &dyn Judge {

@@ -87,6 +87,11 @@ pub trait Examiner: Judge + Send {
     /// Whether the untouched base is green.
     fn check_base(&self, base: &Candidate) -> Result<Check, Fault>;
 
+    /// Whether its grading may look at the workspace's one commit, which takes a copy to make.
+    fn needs_commit(&self) -> bool {
+        true
+    }
+
     /// What must hold before any agent starts.
     fn gate(&self) -> Option<&dyn Gate> {
         None

@@ -112,12 +112,14 @@ fn go_grants(home: &Path) -> Vec<PathBuf> {
     parts.filter(|part| !part.is_symlink() && !["pkg", "mod", "sumdb"].contains(&name(part))).collect()
 }
 
-/// Some builds of JDK 8, conda-forge's among them, have no `release` file.
+/// Some builds, conda-forge's of JDK 8 and 11 among them, have no `release` file.
 fn jdk_version(home: &Path, major: Option<u8>) -> Option<String> {
     let release = || value(&text(&home.join("release"))?, "JAVA_VERSION=");
-    let runtime = home.join("jre/lib/rt.jar");
-    let conda_record = || conda_version(home, "openjdk").filter(|_| runtime.is_file());
-    let manifest = || value(&jar_entry(&runtime, "META-INF/MANIFEST.MF")?, "Implementation-Version:");
+    let runtime =
+        ["jre/lib/rt.jar", "lib/jrt-fs.jar"].iter().map(|jar| home.join(jar)).find(|jar| jar.is_file());
+    let conda_record = || conda_version(home, "openjdk").filter(|_| runtime.is_some());
+    let manifest =
+        || value(&jar_entry(runtime.as_ref()?, "META-INF/MANIFEST.MF")?, "Implementation-Version:");
     let version = release().or_else(conda_record).or_else(manifest)?;
     let fits = major.is_none_or(|major| version_numbers(&version).first() == Some(&major.into()));
     (fits && is_executable(&home.join("bin/java"))).then_some(version)

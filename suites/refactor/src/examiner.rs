@@ -144,6 +144,10 @@ impl Examiner for PlanExaminer {
         }
     }
 
+    fn needs_commit(&self) -> bool {
+        self.needs.commit
+    }
+
     fn gate(&self) -> Option<&dyn Gate> {
         Some(self)
     }

@@ -31,7 +31,8 @@ fn each_protocol_is_counted_and_priced() {
         let result = record.result();
         let expected = json!({
             "input_tokens": 2000, "cached_tokens": 1200, "output_tokens": 400, "cost_usd": 0.0062, "requests": 3,
-            "retries": 1, "failures": {"rate_limit": 1}, "context_tokens": 1000, "tool_calls": 2, "models": {"m-2": 2},
+            "retries": 1, "failures": {"rate_limit": 1}, "context_tokens": 1000, "last_context_tokens": 1000,
+            "tool_calls": 2, "models": {"m-2": 2},
         });
         assert_fields(&result["usage"], expected);
         if matches!(protocol, Protocol::Chat | Protocol::Responses) {

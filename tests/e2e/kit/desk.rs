@@ -29,8 +29,8 @@ const MIRROR_SETTINGS: [&str; 6] = [
     ".cargo/config.toml",
     ".config/go/env",
 ];
-const ROOM_COMMANDS: [&str; 9] =
-    ["demo", "run", "eval", "grade", "regrade", "validate", "java", "task", "framework"];
+const ROOM_COMMANDS: [&str; 10] =
+    ["demo", "run", "eval", "grade", "regrade", "validate", "java", "task", "framework", "refactor"];
 
 pub(crate) struct Desk {
     root: PathBuf,

@@ -68,8 +68,11 @@ fn a_jre_is_not_a_jdk() {
 }
 
 #[test]
-fn jdk_8_is_known_without_a_release_file() {
+fn a_jdk_is_known_without_a_release_file() {
     let machine = Machine::new();
+    jdk(&machine, "opt/b", None);
+    machine.jar("opt/b/lib/jrt-fs.jar", "META-INF/MANIFEST.MF", "Implementation-Version: 11.0.30\r\n");
+    assert_eq!(machine.find("jdk-11").unwrap().version, "11.0.30");
     jdk(&machine, "opt/a", None);
     assert!(machine.find("jdk-8").is_err());
     machine.jar("opt/a/jre/lib/rt.jar", "META-INF/MANIFEST.MF", "Implementation-Version: 1.8.0_292\r\n");

@@ -52,6 +52,8 @@ pub(crate) struct Needs {
     pub(crate) presets: BTreeSet<&'static str>,
     pub(crate) toolchains: BTreeSet<String>,
     pub(crate) python: Option<PythonWish>,
+    /// Whether a stage runs what may call git.
+    pub(crate) commit: bool,
     /// The stages' time limits together.
     pub(crate) seconds: u64,
     /// The hidden files that they read.

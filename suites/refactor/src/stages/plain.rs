@@ -111,6 +111,7 @@ impl Preset for Script {
     }
 
     fn ask(&self, needs: &mut Needs) {
+        needs.commit = true;
         needs.toolchains.extend(self.toolchains.iter().cloned());
         needs.seconds += u64::from(self.seconds);
     }

@@ -42,6 +42,7 @@ fn a_candidate_that_misbehaves_fails_the_right_gate_and_harms_nothing() {
             "regression_tests",
             "in place of a module that exists",
         ),
+        (beside("runner", "notes/management/commands/test.py"), "regression_tests", "how the tests run"),
         (port(&desk, "swapper", &swap), "behavior_parity database_parity", "the database cannot be read"),
     ];
     let reports = assert_gates(&desk, &task, "--candidate", &cases);

@@ -164,6 +164,7 @@ impl Preset for Build {
     }
 
     fn ask(&self, needs: &mut Needs) {
+        needs.commit = true;
         needs.presets.insert("java");
         needs.toolchains.extend([format!("jdk-{}", self.jdk), "maven-3.9".into()]);
         needs.toolchains.extend(command::uses(&self.command, "gradle").then(|| "gradle".into()));
