@@ -123,7 +123,7 @@ fn a_clone_is_partial_and_a_task_is_rebuilt_from_its_hashes_with_no_forge() {
             '<relativePath>top.xml</relativePath></parent></project>' > pom.xml
         save moved; sed -i 's/>1.8</>17</' top.xml; save at17"#,
     );
-    let flags = ["--git-base", &format!("file://{}", desk.path("forge"))];
+    let flags = ["--git-base", &format!("file://{}", desk.path("forge")), "--max-other", "1"];
     mine(&desk, "candidate filter locate isolate generate emit", &flags).ok();
     assert_golden(&desk, "a", "at17");
     let clones = "du -sb ../home/.local/state/examroom/sources";

@@ -56,7 +56,7 @@ fn once_only_the_named_refactoring_with_its_behaviour_kept_passes() {
         assert_fails(&desk, TASK, &format!("{EXTRACT}; {more}"), [outcome, "compile_test_failed", detail])
     };
     let broken = fails(
-        &format!("sed -i 's/int net(int/int net(Absent/' {CART}"),
+        &format!("sed -i 's/b -= 3/b -= absent/' {CART}"),
         "build_failed",
         "cannot find symbol",
     );
@@ -131,7 +131,7 @@ fn once_the_detector_finds_all_six_kinds_and_its_absence_is_an_error() {
     let empty = Desk::new().with_toolchains();
     let task = desk.path("tasks/shop__total");
     empty.examroom(&["eval", &task, "--offline", "--agent", "command", "--agent-command", EXTRACT]).exits(1);
-    assert_has(&empty.latest().assert_outcome("error: toolchain"), ".jar cannot be had");
+    assert_has(&empty.latest().assert_outcome("error: registry_unavailable"), ".jar");
 }
 
 #[test]

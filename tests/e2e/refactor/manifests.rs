@@ -51,7 +51,7 @@ fn a_broken_manifest_is_refused_with_its_cause() {
     for (part, wrong, complaint) in [
         ("version = 1", "version = 2", "it has version 2"),
         ("name = \"renames\"", "name = \"a/b\"", "must be a name"),
-        ("prompt =", "promt =", "unknown field `promt`"),
+        ("prompt =", "promt =", "unknown key `promt`"),
         ("{{ params.old }}", "{{ params.old", "`prompt`: syntax error"),
         ("{{ params.old }}", "{{ params.older }}", "`prompt`: undefined value"),
         ("preset = \"file_artifact\"", "preset = \"git_diff\"", "no verify preset \"git_diff\"; choose from"),

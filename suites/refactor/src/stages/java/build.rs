@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use examroom_suite::jvm::plant::Plant;
 use examroom_suite::jvm::reports::{Results, split};
-use examroom_suite::trees::Tree;
+use examroom_suite::trees::ChangeKind;
 use examroom_suite::{Bench, Candidate, Command, Failure, Fault, Reason, Stage, StageRun, some_of};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -209,21 +209,22 @@ impl Preset for Build {
     }
 }
 
-/// In each module, the source of one passing test that the reference leaves alone.
+/// In each module, the source of one passing test that the reference keeps.
 fn places_to_plant<'a>(
     side: &Candidate,
     passing: impl Iterator<Item = &'a String>,
 ) -> Result<Vec<PathBuf>, Fault> {
     let classes = BTreeSet::from_iter(passing.filter_map(|test| split(test).0.rsplit('.').next()));
-    let changed = BTreeSet::from_iter(changes(side).map(|(path, _)| path));
+    let deleted = changes(side).filter(|(_, kind)| *kind == ChangeKind::Deleted);
+    let deleted = BTreeSet::from_iter(deleted.map(|(path, _)| path));
     let is_place = |path: &PathBuf| {
         let is_run =
             path.file_stem().and_then(|stem| stem.to_str()).is_some_and(|stem| classes.contains(stem));
-        is_run && has_extension(path, "java") && is_test(path) && !changed.contains(path.as_path())
+        is_run && has_extension(path, "java") && is_test(path) && !deleted.contains(path.as_path())
     };
     let module =
         |path: &Path| PathBuf::from_iter(path.iter().take_while(|part| *part != "src" && *part != "test"));
-    let entries = Tree::list(&side.base()?, &|folder| !folder.ends_with(".git"), MAX_ENTRIES)?;
+    let entries = side.base()?.list(&|folder| !folder.ends_with(".git"), MAX_ENTRIES)?;
     let places = entries.into_iter().rev().map(|entry| entry.path).filter(is_place);
     Ok(BTreeMap::from_iter(places.map(|path| (module(&path), path))).into_values().collect())
 }
