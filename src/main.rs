@@ -13,11 +13,12 @@ use std::process::ExitCode;
 use examroom_suite::Suite;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-static SUITES: [&dyn Suite; 4] = [
+static SUITES: [&dyn Suite; 5] = [
     &examroom_fixes::RepositoryFix,
     &examroom_framework::FrameworkMigration,
     &examroom_java::JavaMigration,
     &examroom_judge::FixJudge,
+    &examroom_refactor::Refactoring,
 ];
 
 fn main() -> ExitCode {

@@ -7,9 +7,11 @@
 
 mod author;
 mod format;
+pub mod given;
 mod host;
 mod opinion;
 mod review;
+mod text;
 mod tool;
 mod trials;
 mod workers;
@@ -18,9 +20,10 @@ pub use author::{Blobs, Draft, Repository, Revisions, Template, is_executable};
 pub use clap;
 pub use examroom_grader::{
     Answer, Bench, Candidate, Check, Council, Downloader, Extras, Failure, Fault, FaultKind, Isolation,
-    Judge, Layout, Log, Manner, NoAnswer, Obstacle, Python, PythonWish, Question, Reason, Rooms, Stage,
-    StageRun, Task, Usage, Verdict, VerdictKind, folder_digest,
+    Judge, Layout, Log, Manner, NoAnswer, Obstacle, Program, Python, PythonWish, Question, Reason, Rooms,
+    Stage, StageRun, Task, Usage, Verdict, VerdictKind, folder_digest,
 };
+pub use examroom_jvm as jvm;
 pub use examroom_policies::{Limits, printable, toml_error};
 pub use examroom_sandbox::{
     Command, Ending, Event, FileAccess, HOME, Limit, Mount, Output, Site, Stream, interrupt, trees,
@@ -29,6 +32,7 @@ pub use format::{Format, SavedWork};
 pub use host::{Base, Host, Key, ModelChoice};
 pub use opinion::{Fence, Hearing, Inquiry, majority};
 pub use review::{Edit, Review, Reviewer};
+pub use text::{decode, some_of};
 pub use tool::{Persona, Tool, ToolError, ToolSpec, Workroom, tool_arguments};
 pub use trials::{Attempt, Trials};
 pub use workers::{check_all_done, in_parallel};
@@ -91,4 +95,20 @@ pub trait Examiner: Judge + Send {
 
     /// Whether the untouched base is green.
     fn check_base(&self, base: &Candidate) -> Result<Check, Fault>;
+
+    /// Whether its grading may look at the workspace's one commit, which takes a copy to make.
+    fn needs_commit(&self) -> bool {
+        true
+    }
+
+    /// What must hold before any agent starts.
+    fn gate(&self) -> Option<&dyn Gate> {
+        None
+    }
+}
+
+/// A check of a task in its own grading rooms.
+pub trait Gate {
+    /// Fails with [`FaultKind::BrokenTask`] if no patch could be graded fairly.
+    fn admit(&self, base: &Candidate) -> Result<(), Fault>;
 }

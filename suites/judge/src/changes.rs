@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use examroom_suite::given::bad;
 use examroom_suite::trees::{FreezeOptions, Patch, Tree, freeze};
 use examroom_suite::{Edit, Fault, Host, Repository, Site};
 
@@ -11,7 +12,6 @@ use crate::fix::{Change, Fix, is_binary};
 use crate::kai::analysis::Analysis;
 use crate::kai::log::Entry;
 use crate::kai::server::NOTES;
-use crate::text::bad;
 
 pub(crate) struct Changes<'a> {
     repo: &'a Path,

@@ -1,11 +1,12 @@
 //! Reading and writing the pipeline's files.
 
 use std::fmt::Display;
-use std::fs::{self, File, Permissions};
-use std::io::{self, Read, Write};
+use std::fs::{self, Permissions};
+use std::io::{self, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 
+use examroom_suite::given::{bad, read_up_to};
 use examroom_suite::{Fault, FaultKind, printable};
 use regex::Regex;
 use serde::Serialize;
@@ -16,22 +17,11 @@ use serde_json::Value;
 pub(crate) const FORMAT_VERSION: u64 = 1;
 const MAX_BYTES: u64 = 256 << 20;
 
-/// A file that the operator named, which may be a pipe.
-pub(crate) fn read(path: &Path) -> Result<String, Fault> {
-    let mut bytes = Vec::new();
-    let read = File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
-    if read.map_err(|cause| bad(path, cause))? as u64 > MAX_BYTES {
-        return Err(bad(path, format_args!("it is over the limit of {} MiB", MAX_BYTES >> 20)));
-    }
-    let text = String::from_utf8(bytes).map_err(|_| bad(path, "it is not UTF-8; save it as UTF-8"))?;
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
-}
-
 /// `what` is what the file should be.
 pub(crate) fn read_yaml<T: DeserializeOwned>(path: &Path, what: &str) -> Result<T, Fault> {
     let wrong =
         |error: serde_yaml::Error| bad(path, format_args!("it is not {what}: {:.300}", error.to_string()));
-    serde_yaml::from_str(&read(path)?).map_err(wrong)
+    serde_yaml::from_str(&read_up_to(path, MAX_BYTES)?).map_err(wrong)
 }
 
 /// Refuses an entry that a later examroom wrote.
@@ -82,11 +72,6 @@ pub(crate) fn check_apart(input: &Path, output: &Path) -> Result<(), Fault> {
         true => Err(bad(output, "it is also an input; name another file to write")),
         false => Ok(()),
     }
-}
-
-/// What is wrong with a file that the operator gave.
-pub(crate) fn bad(path: &Path, why: impl Display) -> Fault {
-    Fault::input(printable(&format!("{}: {why}", path.display())))
 }
 
 /// A job that was done but for some rows, which makes the status 1.

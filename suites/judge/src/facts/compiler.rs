@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use examroom_suite::clap::{self, Args};
+use examroom_suite::given::bad;
 use examroom_suite::trees::{Kind, Tree};
 use examroom_suite::{Candidate, Command, Fault, FaultKind, Host, Stage};
 
 use super::Facts;
 use crate::fix::{Change, Fix, is_inside};
-use crate::text::bad;
 
 const WORKDIR: &str = "/app";
 const MAVEN: &str = "mvn --batch-mode --no-transfer-progress clean test-compile";

@@ -4,12 +4,13 @@ use std::collections::HashMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use examroom_suite::given::bad;
 use examroom_suite::{Fault, Host};
 use serde_json::Value;
 
 use super::{Sitting, lenient};
 use crate::card::{Opinion, Row};
-use crate::text::{bad, check_version, list, read_yaml, write_yaml};
+use crate::text::{check_version, list, read_yaml, write_yaml};
 
 /// By the question's digest, the judge and the sample. The same fix may be in a log twice.
 type Earlier = HashMap<(String, String, usize), Vec<Opinion>>;

@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use examroom_suite::Fault;
+use examroom_suite::given::bad;
 use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::log::Entry;
 use crate::fix::Change;
-use crate::text::{bad, read_yaml};
+use crate::text::read_yaml;
 
 /// Where the analyser may have had the project. The first that fits is taken off.
 const ROOTS: [&str; 4] = ["/opt/input/source/", "/tmp/source-code/", "/addon/source/", "/"];

@@ -4,11 +4,12 @@ use std::env;
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use examroom_suite::{Answer, Council, Fault, Key, Manner, ModelChoice, NoAnswer, Question, toml_error};
+use examroom_suite::given::{bad, read_toml};
+use examroom_suite::{Answer, Council, Fault, Key, Manner, ModelChoice, NoAnswer, Question};
 use serde_json::{Value, json};
 use url::{Host, Url};
 
-use crate::text::{bad, list, read, read_yaml, words};
+use crate::text::{list, read_yaml, words};
 
 const CANNED: &str = "FakeListChatModel";
 const PROVIDERS: &str =
@@ -42,9 +43,7 @@ impl Config {
         let file: Value = if path.extension().is_some_and(|it| it == "yaml" || it == "yml") {
             read_yaml(path, "Kai's config")?
         } else {
-            let text = read(path)?;
-            toml::from_str(&text)
-                .map_err(|error| Fault::input(toml_error(&path.to_string_lossy(), &text, &error)))?
+            read_toml(path)?
         };
         let variable = |name: &str| env::var(name).ok().filter(|value| !value.is_empty());
         Settings { models: &file["models"], variable: &variable }.config().map_err(|why| bad(path, why))

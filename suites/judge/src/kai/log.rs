@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use examroom_suite::Fault;
+use examroom_suite::given::bad;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -11,7 +12,7 @@ use super::analysis::project_path;
 use super::reply::{self, FILE, REASONING};
 use crate::card::{Cause, Mishap};
 use crate::fix::{Change, Fix, Incident};
-use crate::text::{FORMAT_VERSION, bad, check_version, list, read_yaml, words};
+use crate::text::{FORMAT_VERSION, check_version, list, read_yaml, words};
 
 const WHAT: &str = "a log of fixes, as `examroom judge parse` writes";
 const CONTENTS: &str = "src_file_contents";

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use examroom_suite::clap::{self, Args};
+use examroom_suite::given::bad;
 use examroom_suite::trees::Tree;
 use examroom_suite::{Downloader, Edit, Fault, Host, check_all_done, in_parallel};
 use serde_json::{Value, json};
@@ -16,7 +17,7 @@ use super::log::{Entry, no_file};
 use super::reply::{MORE, REASONING};
 use crate::card::{Cause, Mishap};
 use crate::fix::{Change, is_inside};
-use crate::text::{bad, list, shortfall, words, write_yaml};
+use crate::text::{list, shortfall, words, write_yaml};
 
 const ROUTE: &str = "get_incident_solutions_for_file";
 const LOG: &str = "logs.yaml";

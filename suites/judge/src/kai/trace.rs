@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use examroom_suite::given::bad;
 use examroom_suite::trees::{Kind, Tree};
 use examroom_suite::{Fault, Host};
 use serde_json::Value;
 
 use super::log::Entry;
 use super::{exchanges, requests};
-use crate::text::bad;
 
 const MAX_ENTRIES: usize = 1_000_000;
 const MAX_FILE_BYTES: u64 = 16 << 20;

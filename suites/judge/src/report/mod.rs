@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use examroom_suite::clap::{self, Args, ValueEnum};
+use examroom_suite::given::bad;
 use examroom_suite::{Fault, Host, Usage};
 use serde::Deserialize;
 use serde_json::Value;
@@ -14,7 +15,7 @@ use serde_json::Value;
 use crate::card::{Card, Cause, Finding, MARKS, Mishap, mean};
 use crate::facts::contradictions;
 use crate::grading::lenient;
-use crate::text::{bad, check_apart, check_version, read_yaml, shortfall, words, write};
+use crate::text::{check_apart, check_version, read_yaml, shortfall, words, write};
 
 const WHAT: &str = "a list of cards, as `examroom judge evaluate` writes";
 const HEADINGS: [&str; 8] = [
