@@ -74,6 +74,13 @@ impl Fix {
         Self::new(path.to_string_lossy(), change)
     }
 
+    /// Whether its file, its explanation or its incidents are over the limit.
+    pub(crate) fn is_too_large(&self) -> bool {
+        let incidents = self.incidents.iter().map(|incident| incident.message.len()).sum();
+        let parts = [self.change.bytes(), self.rationale.as_ref().map_or(0, String::len), incidents];
+        parts.into_iter().any(|bytes| bytes as u64 > Edit::MAX_BYTES)
+    }
+
     pub(crate) fn extension(&self) -> String {
         Path::new(&self.filename).extension().unwrap_or_default().to_string_lossy().to_lowercase()
     }
@@ -89,7 +96,7 @@ impl Change {
         matches!(self, Self::Files([Some(before), Some(after)]) if plain(before) == plain(after))
     }
 
-    pub(crate) fn bytes(&self) -> usize {
+    fn bytes(&self) -> usize {
         match self {
             Self::Files(sides) => sides.iter().flatten().map(String::len).max().unwrap_or(0),
             Self::Diff(diff) => diff.len(),
@@ -119,9 +126,10 @@ impl Incident {
     pub(crate) fn read(incident: &Value) -> Self {
         let keys = ["message", "analysis_message", "violation_description", "violation_name"];
         let message = words(incident).or_else(|| keys.iter().find_map(|key| words(&incident[key])));
+        let number = |value: &Value| value.as_u64().or_else(|| value.as_str()?.parse().ok());
         let line = ["line_number", "analysis_line_number", "lineNumber"]
             .iter()
-            .find_map(|key| incident[key].as_u64());
+            .find_map(|key| number(&incident[key]));
         Self { message: message.unwrap_or("(no message)").into(), line }
     }
 }

@@ -21,7 +21,20 @@ const MAX_BYTES: u64 = 256 << 20;
 pub(crate) fn read_yaml<T: DeserializeOwned>(path: &Path, what: &str) -> Result<T, Fault> {
     let wrong =
         |error: serde_yaml::Error| bad(path, format_args!("it is not {what}: {:.300}", error.to_string()));
-    serde_yaml::from_str(&read_up_to(path, MAX_BYTES)?).map_err(wrong)
+    let text = read_up_to(path, MAX_BYTES)?;
+    check_nesting(&text).and_then(|()| serde_yaml::from_str(&text)).map_err(wrong)
+}
+
+/// The parser sees that brackets nest too deep only after a scan that takes quadratic time. They may as well be in
+/// a string, so it is shown the text up to the first place that has many open.
+fn check_nesting(text: &str) -> Result<(), serde_yaml::Error> {
+    let mut depth = 0_usize;
+    let deep = text.bytes().position(|byte| {
+        depth = (depth + usize::from(b"[{".contains(&byte))).saturating_sub(b"]}".contains(&byte).into());
+        depth > 2000
+    });
+    let error = deep.and_then(|end| serde_yaml::from_str::<Value>(&text[..end]).err());
+    error.filter(|error| error.to_string().starts_with("recursion limit")).map_or(Ok(()), Err)
 }
 
 /// Refuses an entry that a later examroom wrote.
@@ -98,6 +111,14 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+
+    #[test]
+    fn deep_nesting_is_refused_early_unless_it_is_text() {
+        let deep = "[a, ".repeat(3000);
+        assert!(
+            check_nesting(&format!("- {deep}")).is_err() && check_nesting(&format!("- '{deep}'")).is_ok()
+        );
+    }
 
     proptest! {
         #[test]

@@ -6,20 +6,17 @@ use super::yaml;
 use crate::kit::Invoke;
 use crate::native::llama::Llama;
 
-/// Returns how many of the 50 planted fixes get a card.
-fn cards(llama: &Llama, name: &str, flags: &[&str]) -> usize {
+/// Returns how many of the 50 planted fixes get a card. Each of the others must keep its reply.
+fn cards(flags: &[&str]) -> usize {
+    let llama = Llama::start();
     let mut command =
-        llama.desk.command(&["judge", "calibrate", name, "-n", "10", "--max-output-tokens", "128"]);
-    command.args([
-        "--model-provider",
-        "llama.cpp",
-        "--model-id",
-        "small",
-        "--model-base-url",
-        &format!("{}/v1", llama.url),
-    ]);
-    let (ran, rows) = (command.args(flags).run(), yaml(&llama.desk, name));
-    println!("{name}\n{}", ran.stdout);
+        llama.desk.command(&["judge", "calibrate", "cards.yaml", "-n", "1", "--model-id", "small"]);
+    command.args(["--model-provider", "llama.cpp", "--model-base-url", &format!("{}/v1", llama.url)]);
+    // The whole may take longer than one wait may.
+    let mut running = command.args(flags).start();
+    (1..=50).for_each(|done| running.until_it_complains(&format!(" {done}/50 ")));
+    let (ran, rows) = (running.finish(), yaml(&llama.desk, "cards.yaml"));
+    println!("{flags:?}\n{}", ran.stdout);
     let has_card = |row: &&Value| {
         let marks = ["effectiveness", "specificity", "reasoning", "competency"].map(|key| row[key].as_u64());
         let is_valid = marks.iter().all(|mark| matches!(mark, Some(..=10)))
@@ -34,8 +31,12 @@ fn cards(llama: &Llama, name: &str, flags: &[&str]) -> usize {
 
 #[test]
 #[ignore = "`tests/run llama` installs the server and the model, and runs this"]
-fn each_of_fifty_fixes_gets_a_card_and_without_a_schema_at_least_a_row() {
-    let llama = Llama::start(10);
-    assert_eq!(cards(&llama, "structured.yaml", &[]), 50);
-    cards(&llama, "unstructured.yaml", &["--no-structured-output"]);
+fn with_a_schema_each_of_fifty_fixes_gets_a_card() {
+    assert_eq!(cards(&["--max-output-tokens", "128"]), 50);
+}
+
+#[test]
+#[ignore = "`tests/run llama` installs the server and the model, and runs this"]
+fn with_no_schema_each_gets_a_card_or_keeps_its_reply() {
+    cards(&["--max-output-tokens", "80", "--no-structured-output"]);
 }

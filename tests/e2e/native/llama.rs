@@ -16,8 +16,7 @@ pub(crate) struct Llama {
 }
 
 impl Llama {
-    /// It serves so many requests at a time.
-    pub(crate) fn start(slots: usize) -> Self {
+    pub(crate) fn start() -> Self {
         let desk = Desk::new().with_tools(&["curl"]);
         let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port().to_string();
         let mut server = desk.program(tool("llama-server").join("bin/llama-server"));
@@ -33,14 +32,7 @@ impl Llama {
             "--temp",
             "0",
         ]);
-        server.args([
-            "--ctx-size",
-            &(2048 * slots).to_string(),
-            "--parallel",
-            &slots.to_string(),
-            "--threads",
-            "1",
-        ]);
+        server.args(["--ctx-size", "2048", "--parallel", "1", "--threads", "1"]);
         let mut this = Self { server: server.start(), desk, url: format!("http://127.0.0.1:{port}") };
         let health = format!("curl -sf {}/health", this.url);
         this.server.until("the model is loaded", || this.desk.host(&health).status == 0);
@@ -71,7 +63,7 @@ impl Llama {
 #[test]
 #[ignore = "`tests/run llama` installs the server and the model, and runs this"]
 fn token_counts_equal_the_servers_own() {
-    let llama = Llama::start(1);
+    let llama = Llama::start();
     for protocol in SPOKEN {
         let before = llama.counters();
         let record = llama.attempt(protocol, "Say hello, then describe the sea.");
@@ -93,7 +85,7 @@ fn token_counts_equal_the_servers_own() {
 #[test]
 #[ignore = "`tests/run llama` installs the server and the model, and runs this"]
 fn the_server_takes_replayed_calls_and_its_overflow_is_understood() {
-    let llama = Llama::start(1);
+    let llama = Llama::start();
     for protocol in SPOKEN {
         let asked = solved(protocol, "high").model.requests().pop().unwrap();
         let mut body = asked.body.clone();

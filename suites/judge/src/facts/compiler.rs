@@ -64,7 +64,13 @@ impl CompilerFlags {
                 }
             }
             let (log, command) = (format!("{name}.log"), Command::shell(&script));
-            let run = bench.run(Stage { log, command, mounts: Vec::new(), time: Some(TIME) })?;
+            let run = bench.run(Stage {
+                log,
+                command,
+                mounts: Vec::new(),
+                grants: Vec::new(),
+                time: Some(TIME),
+            })?;
             if let Some(why) = candidate.outage().filter(|_| !run.ending.success()) {
                 return Err(Fault::new(
                     FaultKind::RegistryUnavailable,

@@ -4,8 +4,6 @@ mod compiler;
 mod phrases;
 mod syntax;
 
-use examroom_suite::Edit;
-
 pub(crate) use self::compiler::CompilerFlags;
 pub(crate) use self::phrases::contradictions;
 use self::syntax::Grammar;
@@ -24,7 +22,7 @@ pub(crate) struct Facts {
 impl Facts {
     pub(crate) fn of(fix: &Fix) -> Self {
         let mut facts = Self::default();
-        if fix.change.bytes() as u64 > Edit::MAX_BYTES {
+        if fix.is_too_large() {
             return facts;
         }
         if let (Some(grammar), Change::Files([before, Some(after)])) = (Grammar::of(fix), &fix.change) {

@@ -69,7 +69,7 @@ impl<'a> Sitting<'a> {
         let open = |(fix, facts): (&'a Fix, Facts)| {
             let obstacle = match &fix.change {
                 Change::Failed(mishap) => Some(mishap.clone()),
-                change if change.bytes() as u64 > Edit::MAX_BYTES => {
+                _ if fix.is_too_large() => {
                     Some(Mishap::new(Cause::TooLarge, format!("it is over {} MiB", Edit::MAX_BYTES >> 20)))
                 }
                 _ => None,

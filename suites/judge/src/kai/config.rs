@@ -40,7 +40,10 @@ struct Settings<'a> {
 
 impl Config {
     pub(crate) fn read(path: &Path) -> Result<Self, Fault> {
-        let file: Value = if path.extension().is_some_and(|it| it == "yaml" || it == "yml") {
+        let file: Value = if path
+            .extension()
+            .is_some_and(|it| it.eq_ignore_ascii_case("yaml") || it.eq_ignore_ascii_case("yml"))
+        {
             read_yaml(path, "Kai's config")?
         } else {
             read_toml(path)?
