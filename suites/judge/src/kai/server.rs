@@ -97,9 +97,13 @@ pub(crate) fn run(arguments: &Arguments, host: &dyn Host) -> Result<(), Fault> {
     let failed = entries.iter().filter(|entry| entry.mishap.is_some()).count();
     let kept = if arguments.write { "" } else { ", and --src is untouched" };
     host.note(&format!("{} files are fixed{kept}. The log is {}", entries.len() - failed, log.display()));
-    match failed {
-        0 => Ok(()),
-        _ => Err(shortfall(format_args!("{failed} of {} files got no fix", entries.len()))),
+    match entries.iter().find_map(|entry| entry.mishap.as_ref()) {
+        None => Ok(()),
+        Some(why) => Err(shortfall(format_args!(
+            "{failed} of {} files got no fix. The first: {}",
+            entries.len(),
+            why.detail
+        ))),
     }
 }
 
