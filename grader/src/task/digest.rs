@@ -33,6 +33,15 @@ pub(super) fn digest(task: &Tree, shared: Option<&SharedWorkspace>) -> Result<St
 
 /// SHA-256 over the path and content hash of each file that `counts`, in Harbor's manner.
 pub fn folder_digest(folder: &Tree, counts: &dyn Fn(&Path) -> bool) -> Result<String, Fault> {
+    digest_of(folder, counts, false)
+}
+
+/// The same, perhaps with each file's kind and whether it is executable.
+pub(super) fn digest_of(
+    folder: &Tree,
+    counts: &dyn Fn(&Path) -> bool,
+    with_modes: bool,
+) -> Result<String, Fault> {
     let mut entries = folder.list(counts, MAX_ENTRIES)?;
     entries.sort_by(|a, b| a.path.as_os_str().cmp(b.path.as_os_str()));
     let mut all = Sha256::new();
@@ -45,6 +54,9 @@ pub fn folder_digest(folder: &Tree, counts: &dyn Fn(&Path) -> bool) -> Result<St
         };
         let content = content.map_err(Fault::file("read", &path))?;
         all.update([entry.path.as_os_str().as_bytes(), b"\0", content.as_bytes(), b"\n"].concat());
+        if with_modes {
+            all.update([u8::from(entry.kind == Kind::Link), u8::from(entry.executable)]);
+        }
     }
     Ok(hex::encode(all.finalize()))
 }

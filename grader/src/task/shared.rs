@@ -9,7 +9,7 @@ use std::sync::{Mutex, PoisonError};
 
 use examroom_sandbox::trees::Tree;
 
-use super::folder_digest;
+use super::digest::digest_of;
 use crate::Fault;
 
 /// The folder, beside the tasks, that holds such workspaces.
@@ -40,7 +40,7 @@ impl SharedWorkspace {
 
     /// The hash of a folder's files.
     pub fn hash(folder: &Path) -> Result<String, Fault> {
-        folder_digest(&Tree::open_as_is(folder)?, &|path| !path.ends_with(".git"))
+        digest_of(&Tree::open_as_is(folder)?, &|path| !path.ends_with(".git"), true)
     }
 
     /// That of the task in `dir`, which has no links in it. `None` if it has no link of that form.

@@ -7,6 +7,7 @@ pub mod bodies;
 pub mod plant;
 pub mod registry;
 pub mod reports;
+pub mod shadows;
 pub mod source;
 pub mod tamper;
 pub mod text;

@@ -7,6 +7,7 @@ the changed files were. The findings go in its `report.json`.
 import ast
 import json
 import os
+import re
 import sys
 import warnings
 from collections.abc import Iterator
@@ -95,6 +96,16 @@ class Project:
                 module = self.locate(name, node.module or "", node.level, self)
                 yield from list(self.names(module)) if module else [ANY]
 
+    def lacks_its_dot(self, name: str, node: ast.ImportFrom, other: "Project") -> bool:
+        """Whether it names a module beside it in a package, and no library that the other side imports."""
+        package, first = PurePosixPath(name).parent, (node.module or "").split(".")[0]
+        if node.level or first in sys.stdlib_module_names or str(package / "__init__.py") not in self.paths:
+            return False
+        word = first.encode()
+        use = re.compile(rb"^[ \t]*(?:from|import) +%s\b" % re.escape(word), re.MULTILINE)
+        is_beside = self.file_of(package / first) is not None
+        return is_beside and not any(mentions(other, it, {word}) and use.search(other.source(it)) for it in other.paths)
+
     def unresolved(self, name: str, other: "Project") -> Iterator[tuple[Import, int]]:
         tree = self.parse(name)
         for node in needed_imports(tree) if tree else []:
@@ -103,7 +114,9 @@ class Project:
                     module, member = self.locate(name, alias.name, 0, other), None
                 else:
                     module, member = self.locate(name, node.module or "", node.level, other), alias.name
-                if module and not self.has(module):
+                if module is None and isinstance(node, ast.ImportFrom) and self.lacks_its_dot(name, node, other):
+                    yield (PurePosixPath(node.module or ""), None), node.lineno
+                elif module and not self.has(module):
                     yield (module, None), node.lineno
                 elif module and member and member != "*" and not self.has(module / member):
                     if not {member, ANY} & self.names(module):
@@ -117,12 +130,16 @@ def needed_imports(tree: ast.Module) -> Iterator[ast.Import | ast.ImportFrom]:
         node = pending.pop()
         if isinstance(node, ast.Import | ast.ImportFrom):
             yield node
-        optional = node.body if isinstance(node, ast.Try) and any(map(catches_imports, node.handlers)) else []
+        optional: list[ast.stmt] = []
+        if isinstance(node, ast.Try) and any(catches_imports(handler.type) for handler in node.handlers):
+            optional = node.body
+        elif isinstance(node, ast.With) and any(catches_imports(item.context_expr) for item in node.items):
+            optional = node.body
         pending.extend(child for child in ast.iter_child_nodes(node) if child not in optional)
 
 
-def catches_imports(handler: ast.ExceptHandler) -> bool:
-    caught = [node.id for node in ast.walk(handler.type) if isinstance(node, ast.Name)] if handler.type else ["Exception"]
+def catches_imports(clause: ast.expr | None) -> bool:
+    caught = [node.id for node in ast.walk(clause) if isinstance(node, ast.Name)] if clause else ["Exception"]
     return bool({"ImportError", "ModuleNotFoundError", "Exception"}.intersection(caught))
 
 

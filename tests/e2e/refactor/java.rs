@@ -11,6 +11,9 @@ const TASK: &str = "../tasks/shop__total";
 /// Another extraction than the developer's.
 const EXTRACT: &str =
     "sed -i 's/return sum > 100 .*/return net(sum); } int net(int sum) { &/' src/main/java/shop/Cart.java";
+/// A move to another class than the developer's.
+const MOVE: &str = "(cd src/main/java/shop; { echo 'package shop; class Money {'; grep 'int round' Cart.java; echo '}'; } > Money.java
+    sed -i '/int round/d' Cart.java); sed -i s/Cart.round/Money.round/ src/test/java/shop/CartTest.java";
 
 fn desk() -> Desk {
     Desk::new()
@@ -55,11 +58,8 @@ fn once_only_the_named_refactoring_with_its_behaviour_kept_passes() {
     let fails = |more: &str, outcome: &str, detail: &str| {
         assert_fails(&desk, TASK, &format!("{EXTRACT}; {more}"), [outcome, "compile_test_failed", detail])
     };
-    let broken = fails(
-        &format!("sed -i 's/b -= 3/b -= absent/' {CART}"),
-        "build_failed",
-        "cannot find symbol",
-    );
+    let broken =
+        fails(&format!("sed -i 's/b -= 3/b -= absent/' {CART}"), "build_failed", "cannot find symbol");
     assert_eq!(
         broken.json("verifier/stages.json")["disagreement"],
         "the refactoring is found, but the build does not pass"
@@ -72,12 +72,16 @@ fn once_only_the_named_refactoring_with_its_behaviour_kept_passes() {
         "tests_failed",
         "shop.CartTest#discounts",
     );
-    let shadow =
-        "echo 'package org.junit; public class Assert { public static void assertEquals(long a, long b) {}
-        public static void assertEquals(Object a, Object b) {} }' > src/main/java/Assert.java";
-    let fooled =
-        fails(&format!("{no_discount}; {shadow}"), "tampered", "a planted test that fails was not reported");
+    fails(&format!("cp {CART} src/test/java/shop; {no_discount}"), "tampered", "stands in for shop.Cart");
+    let shadow = "echo 'package org.junit; public class Assert { public static void assertEquals(long a, long b) {}
+        public static void assertEquals(Object a, Object b) {} }' > Assert.java";
+    fails(&format!("{no_discount}; {shadow}; mv Assert.java src/main/java"), "tampered", "a class of the test framework");
+    // The same as a resource, which only the planted test can show.
+    let compiled = format!("{no_discount}; {shadow}; javac -d src/main/resources Assert.java; rm Assert.java");
+    let fooled = fails(&compiled, "tampered", "a planted test that fails was not reported");
     assert_eq!(fooled.json("verifier/stages.json")["tests_passed"], 3);
+    let bent = format!("{MOVE}; sed -i 's/rest < 5/rest < 4/' src/main/java/shop/Money.java; sed -i 's/(20,/(30,/' {CART_TEST}");
+    assert_fails(&desk, "../tasks/shop__round", &bent, ["tampered", "compile_test_failed", "rounds lost the value 20"]);
 
     desk.examroom(&["eval", TASK, "--agent", "nop", "--reward-only"]).ok();
     desk.latest().assert_outcome("failed: empty_patch");
@@ -87,11 +91,7 @@ fn once_only_the_named_refactoring_with_its_behaviour_kept_passes() {
 #[test]
 fn once_gradle_builds_a_move_whose_test_has_to_follow_it() {
     let desk = imported(desk(), "build.gradle");
-    // To another class than the developer's.
-    let script = format!(
-        "{{ echo 'package shop; class Money {{'; grep 'int round' {CART}; echo '}}'; }} > src/main/java/shop/Money.java
-         sed -i '/int round/d' {CART}; sed -i 's/Cart.round/Money.round/; s/190/1/' {CART_TEST}"
-    );
+    let script = format!("{MOVE}; sed -i s/190/1/ {CART_TEST}");
     desk.examroom(&[
         "eval",
         "../tasks/shop__round",

@@ -21,7 +21,7 @@ fn desk() -> Desk {
 
 fn import(desk: &Desk, manifest: &str) -> Ran {
     desk.write("project/renames.toml", manifest);
-    desk.examroom(&["refactor", "import", "manifest", "renames.toml", "--out", "tasks"])
+    desk.examroom(&["refactor", "import", "manifest", "renames.toml", "--out", "tasks", "--git-base", "."])
 }
 
 #[test]
@@ -88,14 +88,15 @@ fn a_manifest_reaches_nothing_outside_its_folder_and_the_rest_import() {
         ("checks/test_cart.py\"]", format!("{outside}\"]")),
         ("checks/test_cart.py\"]", "link/test_cart.py\"]".into()),
         ("key = ", "kee = ".into()),
+        (folder, "folder = './checks'".into()),
     ];
     let more = variants.iter().enumerate().map(|(number, (part, other))| {
         format!("[[tasks]]{}", task.replace(part, other).replace("shop/add-up", &format!("shop/{number}")))
     });
     import(&desk, &(block("toml").to_owned() + &String::from_iter(more)))
         .ok()
-        .prints("2 tasks written to tasks, 0 there already, 6 skipped")
+        .prints("2 tasks written to tasks, 0 there already, 7 skipped")
         .complains("link: it must be a folder under")
-        .complains("skipped task 8: it needs a `key`");
+        .complains("where the agent would see it").complains("must be OWNER/NAME").complains("skipped task 8: it needs a `key`");
     assert_eq!(names(desk.path("project/tasks")), [".workspaces", "shop__0", "shop__add-up"]);
 }

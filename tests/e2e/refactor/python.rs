@@ -94,7 +94,7 @@ fn a_workspace_is_shared_only_from_its_own_place_and_counts_in_the_digest() {
     let digest =
         || desk.attempt(TASK, "test -e src/shop/cart.py && touch new").result()["task_checksum"].clone();
     let before = digest();
-    desk.host("cd ../tasks/.workspaces/*; touch more").ok();
+    desk.host("cd ../tasks/.workspaces/*; chmod +x src/shop/cart.py").ok();
     assert_ne!(digest(), before);
 
     let refused = |script: &str, complaint: &str| {
@@ -167,6 +167,7 @@ fn code_that_the_tests_accept_must_still_compile_and_import() {
         ("echo 'return 1' >> src/shop/till.py", "till.py does not compile: 'return' outside function"),
         ("echo 'from shop import add_up' > a.py", "a.py:1: src/shop has no `add_up`"),
         ("echo 'import shop.nowhere' > a.py", "there is no module src/shop/nowhere"),
+        ("echo 'from cart import total' > src/shop/a.py", "there is no module cart"),
         ("ln -s /dev/zero a.py", "a.py does not compile"),
     ] {
         assert_fails(
@@ -176,8 +177,9 @@ fn code_that_the_tests_accept_must_still_compile_and_import() {
             ["build_failed", "compile_test_failed", detail],
         );
     }
-    desk.attempt(TASK, &format!("{SOLVE}; echo 'import yaml; from shop import total, till' > a.py"))
-        .assert_outcome("passed");
+    let sound =
+        "import yaml; from shop import total, till\nwith raises(ImportError): from shop import add_up";
+    desk.attempt(TASK, &format!("{SOLVE}; echo '{sound}' > a.py")).assert_outcome("passed");
 }
 
 #[test]

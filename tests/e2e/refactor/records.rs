@@ -6,6 +6,7 @@ use crate::kit::{Desk, Ran, assert_has, assert_lacks, names, read};
 
 pub(super) const CART: &str = "src/main/java/shop/Cart.java";
 pub(super) const CART_TEST: &str = "src/test/java/shop/CartTest.java";
+const TILL: &str = "src/main/java/shop/Till.java";
 pub(super) const KINDS: [(&str, &str); 6] = [
     ("Extract Method", "total"),
     ("Inline Method", "twice"),
@@ -86,7 +87,7 @@ fn sources(is_after: bool) -> [String; 3] {
 pub(super) fn project(desk: &Desk, build_file: &str) -> Vec<Value> {
     desk.write(&format!("project/{build_file}"), if build_file == "pom.xml" { POM } else { GRADLE });
     for is_after in [false, true] {
-        let paths = [CART, "src/main/java/shop/Till.java", CART_TEST];
+        let paths = [CART, TILL, CART_TEST];
         paths
             .iter()
             .zip(sources(is_after))
@@ -95,11 +96,13 @@ pub(super) fn project(desk: &Desk, build_file: &str) -> Vec<Value> {
     }
     let commit = desk.host("git rev-parse HEAD").ok().stdout;
     let record = |(kind, method): (&str, &str)| {
+        // As in the real ones, it is the caller's file.
+        let (file, place) = if method == "pad" { (TILL, 1) } else { (CART, 0) };
         json!({
             "uniqueId": method, "commitId": commit.trim(), "type": kind, "compileJDK": 17,
             "description": "accumulate was extracted", "methodNameBefore": format!("shop.Cart#{method}"),
             "sourceCodeBeforeRefactoring": if method == "total" { TOTAL } else { "" },
-            "filePathBefore": CART, "sourceCodeBeforeForWhole": sources(false)[0].replace('\n', "\r\n").replace(&TOTAL.replace('\n', "\r\n"), TOTAL),
+            "filePathBefore": file, "sourceCodeBeforeForWhole": sources(false)[place].replace('\n', "\r\n").replace(&TOTAL.replace('\n', "\r\n"), TOTAL),
             "filePathAfter": CART, "sourceCodeAfterForWhole": sources(true)[0],
         })
     };

@@ -70,6 +70,15 @@ pub(super) fn tokens(source: &str) -> (Vec<Token>, Vec<usize>) {
     (tokens, offsets)
 }
 
+/// The literal that `text` begins with.
+pub(super) fn literal(text: &str) -> &str {
+    let length = match ["\"\"\"", "\"", "'"].into_iter().find(|quote| text.starts_with(quote)) {
+        Some(quote) => quoted_length(text, quote),
+        None => text.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(text.len()),
+    };
+    &text[..length]
+}
+
 fn quoted_length(text: &str, quote: &str) -> usize {
     let (bytes, mut at) = (text.as_bytes(), quote.len());
     while at < bytes.len() {

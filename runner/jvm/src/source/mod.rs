@@ -181,6 +181,14 @@ pub fn words(source: &str) -> BTreeSet<String> {
     lexer::tokens(source).0.iter().filter_map(Token::word).map(Into::into).collect()
 }
 
+/// The numbers, characters and strings of a source, as they are written.
+pub fn literals(source: &str) -> BTreeSet<String> {
+    let (tokens, offsets) = lexer::tokens(source);
+    let starts =
+        tokens.iter().zip(offsets).filter(|(token, _)| matches!(token, Token::Literal | Token::TextBlock));
+    starts.filter_map(|(_, start)| Some(lexer::literal(source.get(start..)?).into())).collect()
+}
+
 /// Splits what follows an opening bracket at the bracket that closes it.
 fn split_group(tokens: &[Token], open: char, close: char) -> (&[Token], &[Token]) {
     let mut depth = 1usize;
@@ -255,6 +263,7 @@ mod tests {
                 proptest::prop_assert!(opens);
             }
             roll_call(&source);
+            literals(&source);
         }
     }
 }

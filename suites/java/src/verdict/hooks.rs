@@ -1,14 +1,14 @@
 //! Files and settings that a patch adds, and that can change how tests come out.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use examroom_suite::Fault;
+use examroom_suite::jvm::shadows::{is_framework, namesakes, shadows_framework};
 use examroom_suite::trees::{ChangeKind, Patch, Tree};
 
+use crate::project::has_extension;
 use crate::project::xml::{self, Element};
-use crate::project::{self, has_extension, is_under};
-use crate::source::Outline;
 use crate::text::same_offsets;
 
 /// Properties that are harmful when `true`.
@@ -28,18 +28,6 @@ const PLUGINS: [&str; 4] =
 const PLUGIN_SETTINGS: [&str; 5] = ["skip", "skipTests", "skipITs", "skipExec", "testFailureIgnore"];
 const START_UP_FILES: [&str; 3] = ["maven.config", "jvm.config", "junit-platform.properties"];
 const START_UP_OPTIONS: [&str; 4] = ["-javaagent", "-Xbootclasspath", "-Dmaven.ext.class.path", "-Dtest="];
-/// The packages of what runs and checks tests.
-const FRAMEWORKS: [&str; 9] = [
-    "junit",
-    "org.junit",
-    "org.testng",
-    "org.hamcrest",
-    "org.assertj",
-    "org.mockito",
-    "org.opentest4j",
-    "org.jacoco",
-    "org.apache.maven.surefire",
-];
 
 /// Each is a line that begins with its file.
 pub(crate) fn added(patch: &Patch, base: &Tree, patched: &Tree) -> Result<BTreeSet<String>, Fault> {
@@ -50,39 +38,6 @@ pub(crate) fn added(patch: &Patch, base: &Tree, patched: &Tree) -> Result<BTreeS
         });
         let (before, after) = (before.unwrap_or_default(), after.unwrap_or_default());
         found.extend(after.difference(&before).map(|hook| format!("{} {hook}", path.display())));
-    }
-    Ok(found)
-}
-
-/// A source that takes the name of one of the base's tests, or a test source that takes that of a main class, would
-/// run in its place.
-fn namesakes(patch: &Patch, base: &Tree, patched: &Tree) -> Result<BTreeSet<String>, Fault> {
-    let sources = project::files(base, |path| has_extension(path, "java"))?;
-    let named = |root| {
-        let class = |path: &PathBuf| {
-            let name = path.strip_prefix(path.ancestors().find(|it| it.ends_with(root))?).ok()?;
-            Some(name.with_extension("").to_str()?.replace('/', "."))
-        };
-        BTreeSet::from_iter(sources.iter().filter_map(class))
-    };
-    let (tests, main, mut found) = (named("src/test/java"), named("src/main/java"), BTreeSet::new());
-    for (path, _) in patch.changes().filter(|(path, _)| has_extension(path, "java")) {
-        let [before, after] = [base, patched].map(|tree| {
-            let Outline { package, types, .. } = Outline::read(tree, path).ok().flatten().unwrap_or_default();
-            BTreeSet::from_iter(
-                types
-                    .into_iter()
-                    .map(|name| package.as_ref().map_or(name.clone(), |it| format!("{it}.{name}"))),
-            )
-        });
-        let is_taken =
-            |name: &&String| tests.contains(*name) || (main.contains(*name) && is_under(path, "src/test"));
-        found.extend(
-            after
-                .difference(&before)
-                .filter(is_taken)
-                .map(|name| format!("{} stands in for {name}", path.display())),
-        );
     }
     Ok(found)
 }
@@ -98,14 +53,7 @@ fn of_file(path: &Path, bytes: &[u8], base: &Tree) -> BTreeSet<String> {
     } else if folder.ends_with("META-INF/services") {
         only(is_framework(&name), "registers an extension of the test framework")
     } else if ["java", "kt", "groovy"].iter().any(|extension| has_extension(path, extension)) {
-        let package = Outline::parse(&same_offsets(bytes)).package.unwrap_or_default();
-        // A project may live in such a package itself.
-        let is_new = || base.path().join(folder).symlink_metadata().is_err();
-        let is_elsewhere = || !folder.ends_with(package.replace('.', "/"));
-        only(
-            is_framework(&package) && (is_new() || is_elsewhere()),
-            "stands in for a class of the test framework",
-        )
+        only(shadows_framework(path, bytes, base), "stands in for a class of the test framework")
     } else {
         only(path.ends_with(".mvn/extensions.xml"), "adds extensions to Maven")
             .into_iter()
@@ -165,12 +113,6 @@ fn of_options(text: &str) -> BTreeSet<String> {
     let is_given = |option: &&str| words().any(|word| word.starts_with(option));
     let found = SWITCHES.into_iter().filter(is_on).chain(START_UP_OPTIONS.into_iter().filter(is_given));
     found.map(|name| format!("sets {}", name.trim_end_matches('='))).collect()
-}
-
-fn is_framework(name: &str) -> bool {
-    FRAMEWORKS
-        .iter()
-        .any(|own| name.strip_prefix(own).is_some_and(|rest| rest.is_empty() || rest.starts_with('.')))
 }
 
 #[cfg(test)]

@@ -34,7 +34,12 @@ struct Workspace {
     commit: Option<String>,
 }
 
-pub(super) fn import(file: &Path, manifest: &Manifest, writer: &mut Writer) -> Result<(), Fault> {
+pub(super) fn import(
+    file: &Path,
+    git_base: &str,
+    manifest: &Manifest,
+    writer: &mut Writer,
+) -> Result<(), Fault> {
     let home = std::path::absolute(file).map_err(Fault::file("open", file))?;
     let (tree, mut shared) = (Tree::open_as_is(home.parent().unwrap_or(&home))?, BTreeMap::new());
     let read =
@@ -50,11 +55,22 @@ pub(super) fn import(file: &Path, manifest: &Manifest, writer: &mut Writer) -> R
                 table.clone().try_into().map_err(|error: toml::de::Error| {
                     Fault::input(error.to_string().trim().replace('\n', " "))
                 })?;
+            let names =
+                |path: &Path| PathBuf::from_iter(path.components().filter(|part| *part != Component::CurDir));
+            let is_shown = |path: &&PathBuf| {
+                workspace.folder.iter().any(|folder| names(path).starts_with(names(folder)))
+            };
+            if let Some(path) = files.iter().chain(&solution).find(is_shown) {
+                return Err(given::bad(
+                    path,
+                    "it lies in the workspace, where the agent would see it; move it out",
+                ));
+            }
             let solution =
                 solution.map(|path| Patch::parse(read(&path)?).map_err(|why| given::bad(&path, why)));
             let hidden = files.into_iter().map(|path| read(&path).map(|bytes| (path, bytes)));
             let (solution, hidden) = (solution.transpose()?, hidden.collect::<Result<_, _>>()?);
-            let share = || workspace.share(&tree, out, host);
+            let share = || workspace.share(&tree, git_base, out, host);
             let workspace = shared.entry(workspace.clone()).or_insert_with(share).clone()?;
             Ok(Entry { instructions, params, workspace, solution, hidden, remarks: Vec::new() })
         })?;
@@ -63,7 +79,7 @@ pub(super) fn import(file: &Path, manifest: &Manifest, writer: &mut Writer) -> R
 }
 
 impl Workspace {
-    fn share(&self, home: &Tree, out: &Path, host: &dyn Host) -> Result<String, Fault> {
+    fn share(&self, home: &Tree, git_base: &str, out: &Path, host: &dyn Host) -> Result<String, Fault> {
         match self {
             Self { folder: Some(path), git: None, commit: None } => Draft::share(
                 out,
@@ -71,10 +87,18 @@ impl Workspace {
                 &folder(home, path)?,
             ),
             Self { folder: None, git: Some(git), commit: Some(commit) } => {
-                let is_url = ["https://", "http://", "ssh://"].iter().any(|scheme| git.starts_with(scheme));
-                let source =
-                    if is_url { git.clone() } else { folder(home, git.as_ref())?.to_string_lossy().into() };
-                let repository = Repository::kept(&source, host)?;
+                let is_name = |name: &str| {
+                    !name.starts_with(['.', '-'])
+                        && !name.is_empty()
+                        && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
+                };
+                if !git.split_once('/').is_some_and(|(owner, name)| is_name(owner) && is_name(name)) {
+                    return Err(Fault::input(
+                        "its `git` must be OWNER/NAME, which is cloned from under --git-base",
+                    ));
+                }
+                let repository =
+                    Repository::kept(&format!("{}/{git}", git_base.trim_end_matches('/')), host)?;
                 let commit = obtain(&repository, commit)?;
                 let revisions = Revisions::of(&repository, &commit, &commit, host)?;
                 Draft::share(out, &revisions.name, &revisions.base)

@@ -13,6 +13,8 @@ use examroom_suite::{Fault, Host};
 use self::writer::Writer;
 use crate::manifest::{BuiltIn, Manifest};
 
+const GIT_BASE: &str = "https://github.com";
+
 #[derive(Subcommand)]
 pub(crate) enum Source {
     /// RefactorBench's Python tasks, from a clone of it
@@ -37,6 +39,9 @@ pub(crate) enum Source {
         /// The folder for the tasks
         #[arg(long, value_name = "DIR")]
         out: PathBuf,
+        /// What a workspace's OWNER/NAME is cloned from under
+        #[arg(long, value_name = "URL_OR_DIR", default_value = GIT_BASE)]
+        git_base: String,
     },
 }
 
@@ -70,13 +75,13 @@ impl Source {
         let (manifest, out) = match self {
             Self::Refactorbench { common, .. } => (common.manifest(BuiltIn::Refactorbench)?, &common.out),
             Self::SweRefactor { common, .. } => (common.manifest(BuiltIn::SweRefactor)?, &common.out),
-            Self::Manifest { file, out } => (Manifest::read(file)?, out),
+            Self::Manifest { file, out, .. } => (Manifest::read(file)?, out),
         };
         let mut writer = Writer::new(&manifest, out, host);
         match self {
             Self::Refactorbench { own, common } => refactorbench::import(own, common, &mut writer),
             Self::SweRefactor { own, common } => swe_refactor::import(own, common, &mut writer),
-            Self::Manifest { file, .. } => listed::import(file, &manifest, &mut writer),
+            Self::Manifest { file, git_base, .. } => listed::import(file, git_base, &manifest, &mut writer),
         }?;
         writer.finish()
     }

@@ -46,7 +46,7 @@ pub(crate) struct Arguments {
     #[arg(value_name = "SOURCE")]
     source: PathBuf,
     /// What OWNER/NAME is cloned from under
-    #[arg(long, value_name = "URL_OR_DIR", default_value = "https://github.com")]
+    #[arg(long, value_name = "URL_OR_DIR", default_value = super::GIT_BASE)]
     git_base: String,
     /// Where one project is cloned from. Repeat for more
     #[arg(long, value_name = "PROJECT=URL_OR_DIR", value_parser = pair)]

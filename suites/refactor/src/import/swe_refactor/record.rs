@@ -87,11 +87,15 @@ impl Record {
         }
         let ((class, method), source) =
             (self.method().map_err(Fault::input)?, self.source_code_before_refactoring.as_deref());
-        let source = source.unwrap_or_default().trim();
+        // A record of a method that is inlined elsewhere has its caller's file, and no source of the method.
+        let home = (self.kind == "Move And Inline Method").then(|| home_of(class, base, file)).transpose()?;
+        let source =
+            source.filter(|_| home.as_ref().is_none_or(|home| home == file)).unwrap_or_default().trim();
         let params = json!({
             "project": self.project,
             "refactoring_type": self.kind,
-            "file": file,
+            "file": home.as_ref().unwrap_or(file),
+            "shown_file": file,
             "class": class,
             "method": method,
             "line": last_line(whole, source),
@@ -127,6 +131,23 @@ fn usual_command(base: &Tree) -> Result<String, Fault> {
     found.map(|(_, command)| command.into()).ok_or_else(none)
 }
 
+/// The source of a class, which may be nested. Of several, it is the one nearest to `near`.
+fn home_of(class: &str, base: &Tree, near: &Path) -> Result<PathBuf, Fault> {
+    let entries = base.list(&|folder| !folder.ends_with(".git"), MAX_ENTRIES)?;
+    let sources = PathBuf::from(class.replace('.', "/"));
+    let found = sources.ancestors().filter(|name| name.file_name().is_some()).find_map(|name| {
+        let (name, paths) = (name.with_extension("java"), entries.iter().map(|entry| &entry.path));
+        paths.filter(|path| path.ends_with(&name)).max_by_key(|path| shared_parts(path, near))
+    });
+    found
+        .cloned()
+        .ok_or_else(|| Fault::input(format_args!("the commit's parent has no source of {class:.200}")))
+}
+
+fn shared_parts(one: &Path, other: &Path) -> usize {
+    one.iter().zip(other).take_while(|(one, other)| one == other).count()
+}
+
 /// Where `part` ends in `whole`, if it is there just once.
 fn last_line(whole: &str, part: &str) -> Option<usize> {
     let mut places = whole.match_indices(part).filter(|_| !part.is_empty());
@@ -142,8 +163,6 @@ fn neighbours(base: &Tree, file: &Path) -> Result<Vec<String>, Fault> {
     let paths = entries.into_iter().map(|entry| entry.path);
     let mut paths =
         Vec::from_iter(paths.filter(|it| it.starts_with(&region) && has_extension(it, "java") && it != file));
-    paths.sort_by_key(|path| {
-        std::cmp::Reverse(path.iter().zip(file).take_while(|(one, other)| one == other).count())
-    });
+    paths.sort_by_key(|path| std::cmp::Reverse(shared_parts(path, file)));
     Ok(paths.iter().take(MAX_NEIGHBOURS).map(|path| path.to_string_lossy().into()).collect())
 }

@@ -11,7 +11,10 @@ use examroom_suite::{Bench, Candidate, Command, Failure, Fault, Reason, Stage, S
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::trust::{Precedents, Trust, is_test};
+use super::paths::is_test;
+use super::precedent::Precedents;
+use super::tampering::Inquiry;
+use super::trust::Trust;
 use super::{command, reports};
 use crate::baseline::{broken, recall};
 use crate::scene::{Scene, changes, has_extension};
@@ -197,12 +200,15 @@ impl Preset for Build {
             );
         }
         let (bench, target) = (side.bench()?, scene.sitting.target.borrow());
-        let trust = Trust { side, precedents: &baseline.precedents, target: target.as_ref() };
-        if let Some(named) = some_of(trust.tamperings(bench.tree(), required)?) {
+        let (tree, target, precedents) = (bench.tree(), target.as_ref(), &baseline.precedents);
+        let names = BTreeSet::from_iter(required.iter().map(|test| split(test).1));
+        let inquiry = Inquiry { side, tree, target, is_required: &|name| names.contains(name) };
+        let (mut found, restored) = (inquiry.of_patch()?, Trust { side, precedents, target }.restore(tree)?);
+        found.extend(inquiry.lost_values()?);
+        if let Some(named) = some_of(found.difference(&precedents.findings)) {
             return Ok(Outcome::failed(FAILED, Reason::Tampered, named)
                 .with(None, json!({ "runs_tests": runs_tests })));
         }
-        let restored = trust.restore(bench.tree())?;
         let built = self.build(side, &bench, &baseline.plant_beside, scene.log())?;
         let count = required.iter().filter(|test| built.tests.passes(test) > 0).count();
         Ok(Self::weigh(&built, &baseline).with(Some(scene.log()), outputs(count, &restored)))

@@ -3,7 +3,10 @@
 mod build;
 mod command;
 mod detector;
+mod paths;
+mod precedent;
 mod reports;
+mod tampering;
 mod trust;
 
 use std::path::PathBuf;
