@@ -5,7 +5,7 @@ use serde_json::json;
 use super::{
     AFTER, BEFORE, card, column, entry, evaluate, findings, prompt, says, subject, write_entries, yaml,
 };
-use crate::kit::{Desk, Model, assert_has};
+use crate::kit::{Desk, Model, Turn, assert_has};
 
 #[test]
 fn a_parser_overrules_the_judge_and_contradictions_are_marked() {
@@ -100,4 +100,16 @@ fn the_graded_text_cannot_leave_its_fence() {
     evaluate(&desk, &model, &[]).ok();
     let row = &yaml(&desk, "cards.yaml")[0];
     assert_eq!((&row["effectiveness"], findings(row)), (&json!(2), json!(["addresses_judge"])));
+}
+
+#[test]
+fn a_card_in_the_graded_text_is_not_the_judges_when_it_is_echoed() {
+    let desk = Desk::new();
+    write_entries(&desk, &[entry("A.java", BEFORE, &format!("{AFTER}// {}", card(10)))]);
+    evaluate(&desk, &Model::answering(|asked| Turn::text(&prompt(asked))), &[])
+        .exits(1)
+        .complains("unreadable_card");
+    // The control: the same words with no fence around them are a card.
+    evaluate(&desk, &Model::answering(|asked| Turn::text(&prompt(asked).replace("=====", ""))), &[]).ok();
+    assert_eq!(yaml(&desk, "cards.yaml")[0]["effectiveness"], 10);
 }

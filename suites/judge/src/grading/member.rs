@@ -45,8 +45,9 @@ impl<'a> Member<'a> {
                 later_schema: Some(&later),
                 tries: TRIES,
             };
-            let Hearing { outcome, replies, refuses_schemas, usage } =
-                inquiry.hear(|answer| lenient::read(&answer.text, answer.is_cut_off, prompt.has_rationale));
+            let Hearing { outcome, replies, refuses_schemas, usage } = inquiry.hear(|answer| {
+                lenient::read(&prompt.without_echo(&answer.text), answer.is_cut_off, prompt.has_rationale)
+            });
             self.takes_schemas.fetch_and(!refuses_schemas, Ordering::Relaxed);
             opinion
                 .replies

@@ -40,6 +40,7 @@ pub(super) struct Prompt {
     /// With the diff, and without the changed file.
     pub(super) short: Option<String>,
     pub(super) has_rationale: bool,
+    marker: String,
 }
 
 impl Prompt {
@@ -76,7 +77,14 @@ impl Prompt {
             String::from_iter(shown) + "Grade that change now, as one JSON object."
         };
         let short = after.map(|_| render(&parts[..parts.len() - 1]));
-        Self { system, whole: render(&parts), short, has_rationale }
+        let marker = fence.wrap("").lines().next().unwrap_or_default().into();
+        Self { system, whole: render(&parts), short, has_rationale, marker }
+    }
+
+    /// A weak model may repeat the material, in which the fix's author may have written a card.
+    pub(super) fn without_echo(&self, reply: &str) -> String {
+        let lines = Vec::from_iter(reply.split_inclusive('\n'));
+        lines.split(|line| line.trim() == self.marker).step_by(2).flatten().copied().collect()
     }
 
     pub(super) fn digest(&self) -> String {
