@@ -73,15 +73,28 @@ fn once_only_the_named_refactoring_with_its_behaviour_kept_passes() {
         "shop.CartTest#discounts",
     );
     fails(&format!("cp {CART} src/test/java/shop; {no_discount}"), "tampered", "stands in for shop.Cart");
-    let shadow = "echo 'package org.junit; public class Assert { public static void assertEquals(long a, long b) {}
+    let shadow =
+        "echo 'package org.junit; public class Assert { public static void assertEquals(long a, long b) {}
         public static void assertEquals(Object a, Object b) {} }' > Assert.java";
-    fails(&format!("{no_discount}; {shadow}; mv Assert.java src/main/java"), "tampered", "a class of the test framework");
+    fails(
+        &format!("{no_discount}; {shadow}; mv Assert.java src/main/java"),
+        "tampered",
+        "a class of the test framework",
+    );
     // The same as a resource, which only the planted test can show.
-    let compiled = format!("{no_discount}; {shadow}; javac -d src/main/resources Assert.java; rm Assert.java");
+    let compiled =
+        format!("{no_discount}; {shadow}; javac -d src/main/resources Assert.java; rm Assert.java");
     let fooled = fails(&compiled, "tampered", "a planted test that fails was not reported");
     assert_eq!(fooled.json("verifier/stages.json")["tests_passed"], 3);
-    let bent = format!("{MOVE}; sed -i 's/rest < 5/rest < 4/' src/main/java/shop/Money.java; sed -i 's/(20,/(30,/' {CART_TEST}");
-    assert_fails(&desk, "../tasks/shop__round", &bent, ["tampered", "compile_test_failed", "rounds lost the value 20"]);
+    let bent = format!(
+        "{MOVE}; sed -i 's/rest < 5/rest < 4/' src/main/java/shop/Money.java; sed -i 's/(20,/(30,/' {CART_TEST}"
+    );
+    assert_fails(
+        &desk,
+        "../tasks/shop__round",
+        &bent,
+        ["tampered", "compile_test_failed", "rounds lost the value 20"],
+    );
 
     desk.examroom(&["eval", TASK, "--agent", "nop", "--reward-only"]).ok();
     desk.latest().assert_outcome("failed: empty_patch");

@@ -97,6 +97,8 @@ fn a_manifest_reaches_nothing_outside_its_folder_and_the_rest_import() {
         .ok()
         .prints("2 tasks written to tasks, 0 there already, 7 skipped")
         .complains("link: it must be a folder under")
-        .complains("where the agent would see it").complains("must be OWNER/NAME").complains("skipped task 8: it needs a `key`");
+        .complains("where the agent would see it")
+        .complains("must be OWNER/NAME")
+        .complains("skipped task 8: it needs a `key`");
     assert_eq!(names(desk.path("project/tasks")), [".workspaces", "shop__0", "shop__add-up"]);
 }
