@@ -163,7 +163,8 @@ def mentions(project: Project, name: str, words: set[bytes]) -> bool:
 
 def findings(folder: Path) -> Iterator[str]:
     request = json.loads((folder / "request.json").read_text())
-    changed, roots = request["changed"], request["roots"]
+    changed: list[str] = request["changed"]
+    roots: list[str] = request["roots"]
     walked = (os.path.normpath(os.path.join(top, name)) for top, _, names in os.walk(".") for name in names)
     files = {name for name in walked if name.endswith(".py")}
     originals = {name: folder / "before" / name for name in changed}

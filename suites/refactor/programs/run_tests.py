@@ -10,6 +10,7 @@ import sys
 import tempfile
 import unittest
 from collections.abc import Iterator
+from typing import Any, cast
 
 MODULE = "benchmark_tests"
 
@@ -43,7 +44,9 @@ def main(test_file: str, report: str, *folders: str) -> None:
 
     suite = unittest.defaultTestLoader.loadTestsFromModule(module)
     outcomes = dict.fromkeys(names(suite), "failed")
-    result = unittest.TextTestRunner(verbosity=2, resultclass=Recorder).run(suite)
+    # The stubs' stream is a protocol that no subclass can name.
+    runner = unittest.TextTestRunner(verbosity=2, resultclass=cast("Any", Recorder))
+    result = runner.run(suite)
     outcomes.update((test.id(), "skipped") for test, _ in result.skipped if test.id() in outcomes)
     outcomes.update(dict.fromkeys(Recorder.passed, "passed"))
     with open(report, "w") as file:
