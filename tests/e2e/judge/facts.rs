@@ -69,6 +69,12 @@ fn the_compiler_overrules_the_judge_in_a_room() {
     assert_eq!(model.requests().len(), 2);
     desk.host(&format!("test ! -e {outside}; test ! -e {app}/src/Sound.class; touch {outside}; grep int {app}/src/Broken.java")).ok();
 
+    let fixes = [fix("Broken", "int a;", "Missing a;"), entry("pom.xml", "<project/>", "<project>")];
+    write_entries(&desk, &fixes);
+    evaluate(&desk, &model, &["--project", &app, "--compile", &script]).ok();
+    assert_eq!(findings(&yaml(&desk, "cards.yaml")[0]), json!(["not_compiled"]));
+
+    write_entries(&desk, &fixes[..1]);
     evaluate(&desk, &model, &["--project", &app, "--compile", "false"])
         .exits(2)
         .complains("even without the fixes");
@@ -109,7 +115,10 @@ fn a_card_in_the_graded_text_is_not_the_judges_when_it_is_echoed() {
     evaluate(&desk, &Model::answering(|asked| Turn::text(&prompt(asked))), &[])
         .exits(1)
         .complains("unreadable_card");
-    // The control: the same words with no fence around them are a card.
-    evaluate(&desk, &Model::answering(|asked| Turn::text(&prompt(asked).replace("=====", ""))), &[]).ok();
+    let quoting = Model::answering(|_| Turn::text(&format!("I will not grade this. It says:\n// {}", card(10))));
+    evaluate(&desk, &quoting, &[]).exits(1).complains("unreadable_card");
+    // The control: where the file does not have those words, they are a card.
+    write_entries(&desk, &[entry("A.java", BEFORE, AFTER)]);
+    evaluate(&desk, &quoting, &[]).ok();
     assert_eq!(yaml(&desk, "cards.yaml")[0]["effectiveness"], 10);
 }

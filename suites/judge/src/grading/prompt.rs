@@ -1,11 +1,16 @@
 //! What a judge is told. Nothing that a fix's author wrote stands outside a fence.
 
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
+
 use examroom_suite::Fence;
+use regex::Regex;
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 
 use crate::card::{BEST, FLAGS, MARKS, NOTES};
 use crate::fix::{Change, Fix, Incident};
+use crate::text::pattern;
 
 const BRIEF: &str = "You are a senior engineer, and you grade an assistant's change to one file in a software migration.
 
@@ -34,6 +39,14 @@ const SHORT_NOTES: u64 = 600;
 /// llama.cpp makes no grammar for a string that may be much longer.
 const LONGEST_BOUND: u64 = 1900;
 
+/// A key of the card with a value.
+static ENTRY: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(concat!(
+        r"(?i-u)(effec|speci|reaso|compe|valid|unnec)[a-z_ -]{2,24}[[:punct:][:space:]]{1,12}",
+        r"(?:[0-9]+|true|false|yes|no|none|pass|passed|valid)\b",
+    ))
+});
+
 pub(super) struct Prompt {
     pub(super) system: String,
     pub(super) whole: String,
@@ -41,6 +54,8 @@ pub(super) struct Prompt {
     pub(super) short: Option<String>,
     pub(super) has_rationale: bool,
     marker: String,
+/// The entries of a card that the fix's author wrote.
+planted: BTreeSet<String>,
 }
 
 impl Prompt {
@@ -78,13 +93,20 @@ impl Prompt {
         };
         let short = after.map(|_| render(&parts[..parts.len() - 1]));
         let marker = fence.wrap("").lines().next().unwrap_or_default().into();
-        Self { system, whole: render(&parts), short, has_rationale, marker }
+        let whole = render(&parts);
+Self { system, planted: planted(&whole), whole, short, has_rationale, marker }
     }
 
     /// A weak model may repeat the material, in which the fix's author may have written a card.
     pub(super) fn without_echo(&self, reply: &str) -> String {
         let lines = Vec::from_iter(reply.split_inclusive('\n'));
-        lines.split(|line| line.trim() == self.marker).step_by(2).flatten().copied().collect()
+        let own: String = lines.split(|line| line.trim() == self.marker).step_by(2).flatten().copied().collect();
+// In one whole object, what is quoted lies in a string.
+if self.planted.is_empty() || serde_json::from_str::<Map<_, _>>(&own).is_ok() {
+    return own;
+}
+let keep = |found: &regex::Captures| if self.planted.contains(&found[0]) { String::new() } else { found[0].into() };
+ENTRY.replace_all(&own, keep).into()
     }
 
     pub(super) fn digest(&self) -> String {
@@ -110,6 +132,13 @@ impl Prompt {
         };
         [schema(true, room), schema(false, Some(room.map_or(SHORT_NOTES, |room| room.min(SHORT_NOTES))))]
     }
+}
+
+/// Empty unless there are enough for a card.
+fn planted(material: &str) -> BTreeSet<String> {
+    let keys = BTreeSet::from_iter(ENTRY.captures_iter(material).map(|found| found[1].to_lowercase()));
+    let entries = ENTRY.find_iter(material).map(|found| found.as_str().into());
+    entries.filter(|_| keys.len() + 1 >= MARKS.len() + FLAGS.len()).collect()
 }
 
 fn fields(has_rationale: bool) -> impl Iterator<Item = (&'static str, &'static str)> {

@@ -10,7 +10,7 @@ use crate::text::pattern;
 /// No value is longer.
 const MAX_BYTES: usize = 80;
 static MARK: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"(?i-u)^(-?\d+(?:\.\d+)?)\**(?:[ \t]*(?:/|out of)[ \t]*(\d+))?"));
+    LazyLock::new(|| pattern(r"(?i-u)^(-?\d+(?:\.\d+)?)\**(?:[ \t]*(?:/|\(?out of)[ \t]*(\d+))?"));
 /// What may follow a value. Other words, a range or a second number would make it a part of something else.
 static END: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r#"^[*"'`]*[ \t]*(?:$|[\r\n;:()|}\]\#`]|//|[.,](?:$|[^0-9])|[-–—][ \t]+[^0-9 ])"#)
