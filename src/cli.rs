@@ -10,9 +10,10 @@ use examroom_sandbox::Waiver;
 use examroom_suite::Suite;
 
 use crate::commands::{
-    AccountFlags, AdapterFlags, AgentsAction, AuditFlags, BAD_INPUT, BackendFlags, DoctorFlags, ExportFlags,
-    ImageAction, LoginAction, ModelFlags, NativeFlags, PolicyAction, ProxyFlags, REFUSED, RegradeFlags,
-    ReplayFlags, ReportFlags, ScoringFlags, SelftestFlags, StoreAction, TaskFlags,
+    AccountFlags, AdapterFlags, AgentsAction, AuditFlags, BAD_INPUT, BackendFlags, CampaignAction,
+    DoctorFlags, ExecutorFlags, ExportFlags, ImageAction, LoginAction, ModelFlags, NativeFlags, PodAction,
+    PolicyAction, ProxyFlags, REFUSED, RegradeFlags, ReplayFlags, ReportFlags, ScoringFlags, SelftestFlags,
+    StoreAction, TaskFlags,
 };
 
 /// Run an untrusted coding agent in a sealed room, record what it tried, and grade only its frozen patch.
@@ -53,6 +54,11 @@ pub(crate) enum Action {
     Proxy(ProxyFlags),
     /// Have an agent attempt tasks, and grade its patches
     Eval(Box<EvalFlags>),
+    /// Run a frozen matrix of trials within a budget, here or on a cluster
+    #[command(subcommand)]
+    Campaign(Box<CampaignAction>),
+    #[command(subcommand, hide = true)]
+    Pod(PodAction),
     /// List the adapters, which run vendors' agents in a room
     Agents {
         #[command(subcommand)]
@@ -260,6 +266,8 @@ pub(crate) struct EvalFlags {
     #[command(flatten)]
     pub(crate) equipment: crate::commands::EquipmentFlags,
     #[command(flatten)]
+    pub(crate) executor: ExecutorFlags,
+    #[command(flatten)]
     pub(crate) scoring: ScoringFlags,
 }
 
@@ -299,11 +307,13 @@ pub(crate) struct ValidateFlags {
     pub(crate) room: RoomFlags,
 }
 
+pub(crate) fn command(suites: &[&'static dyn Suite]) -> clap::Command {
+    Cli::command().subcommands(suites.iter().map(|suite| RoomFlags::augment_args(suite.command())))
+}
+
 /// Reads the arguments. For help or bad usage, prints it and returns the exit status.
 pub(crate) fn parse(suites: &[&'static dyn Suite]) -> Result<Invocation, u8> {
-    let command =
-        Cli::command().subcommands(suites.iter().map(|suite| RoomFlags::augment_args(suite.command())));
-    let invocation = command.try_get_matches().and_then(|matches| {
+    let invocation = command(suites).try_get_matches().and_then(|matches| {
         let chosen = |suite: &&'static dyn Suite| {
             Some((*suite, matches.subcommand_matches(suite.command().get_name())?))
         };

@@ -70,7 +70,7 @@ pub struct Audit {
 }
 
 /// The `[limits]` table. `None` means that the policy sets no such limit.
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Limits {
     /// Bytes of memory.
     pub memory: Option<u64>,

@@ -5,7 +5,7 @@ use std::fmt;
 use std::str::FromStr;
 
 /// The `[ports]` table.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Ports {
     /// Ports of the host's loopback that appear on the room's.
     pub host: Vec<PortMap>,
@@ -14,7 +14,7 @@ pub struct Ports {
 }
 
 /// A port on each side, written `PORT` or `HOST:ROOM`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub struct PortMap {
     /// The port on the host's loopback.
     pub host: u16,

@@ -87,7 +87,8 @@ impl Folders {
         self.cache.join("scans")
     }
 
-    pub(crate) fn toolchains(&self) -> PathBuf {
+    /// The toolchains that were installed on first use.
+    pub fn toolchains(&self) -> PathBuf {
         self.cache.join("toolchains")
     }
 
@@ -118,7 +119,7 @@ impl Folders {
     }
 
     /// Notes a folder of records, so that later rooms do not see it either.
-    pub(crate) fn register(&self, records: &Path) -> Result<(), Fault> {
+    pub fn register(&self, records: &Path) -> Result<(), Fault> {
         if records.starts_with(&self.state) || records.starts_with(self.rooms()) {
             return Ok(());
         }

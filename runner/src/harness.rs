@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use examroom_grader::{Fault, FaultKind};
 use examroom_images::Images;
-use examroom_policies::{Ceiling, Network, Policy};
+use examroom_policies::{Ceiling, ModelKey, Network, Policy};
 use examroom_proxy::GatewayConfig;
 use examroom_sandbox::container::{Engine, EngineKind};
 use examroom_sandbox::workspace::Choice;
@@ -37,6 +37,10 @@ pub struct Options {
     pub offline: bool,
     /// The engine that makes rooms, unless they are native.
     pub engine: Option<EngineKind>,
+    /// The folder of a pod's wardens, who then make the rooms.
+    pub wardens: Option<PathBuf>,
+    /// Whether no agent starts here, so that its keys need not be set.
+    pub lacks_keys: bool,
     /// Its runtime, if not its default.
     pub runtime: Option<String>,
     /// Whose programs rooms see.
@@ -126,6 +130,9 @@ impl Harness {
         let ceiling = Ceiling::system().map_err(Fault::input)?;
         ceiling.iter().try_for_each(|ceiling| check_waivers(ceiling, &options.without))?;
         let engine = connect(&mut options)?;
+        if options.wardens.is_some() {
+            options.workspace_mode = Choice::Copy;
+        }
         let mut agreed = Policy::default();
         agreed.environment.pass.clone_from(&options.consent.variables);
         ceiling.iter().try_for_each(|ceiling| ceiling.apply(&mut agreed)).map_err(Fault::input)?;
@@ -176,6 +183,14 @@ impl Harness {
     /// The operator's folders.
     pub fn folders(&self) -> &Folders {
         &self.folders
+    }
+
+    /// The files that its policy is made of, or names as answers or authorities.
+    pub fn policy_files(&self) -> Vec<PathBuf> {
+        let policy = &self.policy;
+        let sources = policy.sources().iter().map(|source| PathBuf::from(&source.name));
+        let named = policy.leak.answers.iter().chain(&policy.network.ca_files).cloned();
+        sources.chain(named).filter_map(|path| path.canonicalize().ok()).collect()
     }
 
     /// A private folder that is removed when dropped.
@@ -233,6 +248,21 @@ impl Harness {
         }?);
         settings.insert((suite_policy, images), Arc::clone(&setting));
         Ok(setting)
+    }
+
+    /// Refuses a missing key, and a model that `policy` excludes or that has no price.
+    pub(crate) fn check_gateway(&self, policy: &Policy) -> Result<(), Fault> {
+        self.check_other_gateway(&self.gateway, policy)
+    }
+
+    pub(crate) fn check_other_gateway(&self, gateway: &GatewayConfig, policy: &Policy) -> Result<(), Fault> {
+        if !self.options.lacks_keys {
+            return gateway.check(policy).map_err(Fault::input);
+        }
+        let mut keyless = Policy::default();
+        keyless.network.models.clone_from(&policy.network.models);
+        keyless.network.models.iter_mut().for_each(|rule| rule.key = ModelKey::None);
+        gateway.check(&keyless).map_err(Fault::input)
     }
 
     /// Tells the operator, unless they have been told the same.

@@ -32,13 +32,15 @@ pub use harness::{Harness, Options, Rootfs, image_fault};
 pub use images::Untrusted;
 pub use leaks::{Integrity, IntegrityFinding};
 pub use model::{Model, ModelWish};
-pub use record::{Outcome, ProxyRecord, PublicKey, RunFolder, RunResult, SealKey, Times, Verification};
+pub use record::{
+    Outcome, ProxyRecord, PublicKey, RunFolder, RunResult, SealKey, SecretSearch, Times, Verification,
+};
 pub use rooms::complete_policy;
 pub use run::{Program, Source, Start, run};
 pub use suite_host::SuiteHost;
-pub use summary::{Rate, Standing, Summary};
+pub use summary::{Rate, Standing, Summary, pass_at_k};
 pub use terminal::{Cue, Recording};
 pub use trials::{
-    Agent, Consent, Earlier, Equipment, Evaluation, Exam, Extra, Finding, Native, Prefetch, Progress,
-    Regrade, Submission, Trial, validate,
+    Agent, Consent, Crew, Earlier, Equipment, Evaluation, Exam, Executor, Extra, Finding, Half, Local,
+    Native, Order, Performed, Prefetch, Progress, Recipe, Regrade, Submission, Trial, validate,
 };

@@ -133,7 +133,7 @@ pub(crate) fn latest_gradings<'a>(
 }
 
 /// 1 - C(n - c, k) / C(n, k), as a product that cannot overflow.
-fn pass_at_k(trials: usize, passes: usize, k: usize) -> f64 {
+pub fn pass_at_k(trials: usize, passes: usize, k: usize) -> f64 {
     1.0 - (0..k)
         .map(|drawn| (trials - passes).saturating_sub(drawn) as f64 / (trials - drawn) as f64)
         .product::<f64>()

@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 /// Receives a room's events, from several threads.
 pub type Observer = Arc<dyn Fn(Event) + Send + Sync>;
 
 /// A process, as the room knows it.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Process {
     /// Its id in the room.
     pub pid: u32,
@@ -15,7 +17,7 @@ pub struct Process {
 }
 
 /// One observation.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Event {
     /// A program was started.
     Exec {
@@ -57,7 +59,7 @@ pub enum Event {
 }
 
 /// How a path came to be noticed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum FileAccess {
     /// An ordinary open, seen because every open is watched.
     Opened,

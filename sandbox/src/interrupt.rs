@@ -16,6 +16,11 @@ static WATCHING: AtomicBool = AtomicBool::new(false);
 ///
 /// Rooms die with their process either way.
 pub fn watch() -> io::Result<()> {
+    watch_with(&FLAG)
+}
+
+/// Like [`watch`], but Ctrl-C only sets `pressed`, until the caller sets [`flag`].
+pub fn watch_with(pressed: &Arc<AtomicBool>) -> io::Result<()> {
     if WATCHING.swap(true, Ordering::SeqCst) {
         return Ok(());
     }
@@ -23,7 +28,8 @@ pub fn watch() -> io::Result<()> {
     signal_hook::flag::register_conditional_shutdown(SIGINT, STATUS.into(), Arc::clone(&FLAG))?;
     // `nohup` asks for a run that outlasts its terminal.
     let hang_up = Some(SIGHUP).filter(|signal| !crate::sys::is_ignored(*signal));
-    for signal in [SIGINT, SIGTERM].into_iter().chain(hang_up) {
+    signal_hook::flag::register(SIGINT, Arc::clone(pressed))?;
+    for signal in [SIGTERM].into_iter().chain(hang_up) {
         signal_hook::flag::register(signal, Arc::clone(&FLAG))?;
     }
     Ok(())

@@ -12,6 +12,7 @@ mod image;
 pub mod interrupt;
 pub mod native;
 mod paths;
+pub mod pod;
 mod room;
 #[doc(hidden)]
 pub mod selftest;

@@ -19,7 +19,7 @@ pub const SYSTEM_FOLDERS: [&str; 8] =
 pub const SYSTEM_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 /// Everything that a room sees beyond the system's folders and its private home and `/tmp`.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct RoomSpec {
     /// The root, in place of the system's folders, the private home and `/tmp`.
     pub image: Option<ImageRoot>,
@@ -54,6 +54,7 @@ pub struct RoomSpec {
     /// Paths that are not in the room at all, and that it is worth noticing an interest in.
     pub forbidden: Vec<PathBuf>,
     /// Read-only files, by their path in the room.
+    #[serde(with = "text_files")]
     pub files: BTreeMap<PathBuf, Vec<u8>>,
     /// Variables on top of `PATH`, `HOME`, `USER`, `LOGNAME` and `LANG`. Nothing is inherited.
     pub env: BTreeMap<String, String>,
@@ -84,7 +85,7 @@ pub struct Layers {
 }
 
 /// A folder that was made for this room.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Mount {
     /// The folder on the host.
     pub source: PathBuf,
@@ -92,4 +93,27 @@ pub struct Mount {
     pub target: PathBuf,
     /// Whether the room may change it.
     pub writable: bool,
+}
+
+mod text_files {
+    use std::collections::BTreeMap;
+    use std::path::PathBuf;
+
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    use crate::native::message::text_bytes;
+
+    type Files = BTreeMap<PathBuf, Vec<u8>>;
+
+    #[derive(Serialize, Deserialize)]
+    struct Text(#[serde(with = "text_bytes")] Vec<u8>);
+
+    pub(super) fn serialize<S: Serializer>(files: &Files, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(files.iter().map(|(path, bytes)| (path, Text(bytes.clone()))))
+    }
+
+    pub(super) fn deserialize<'a, D: Deserializer<'a>>(deserializer: D) -> Result<Files, D::Error> {
+        let files = BTreeMap::<PathBuf, Text>::deserialize(deserializer)?;
+        Ok(files.into_iter().map(|(path, Text(bytes))| (path, bytes)).collect())
+    }
 }

@@ -19,6 +19,7 @@ use examroom_runner::RunFolder;
 use self::filter::Filter;
 pub(super) use self::line::ascii_json;
 use self::tally::{By, Tally};
+pub(super) use self::verify::trusted_keys;
 use super::DONE;
 use crate::terminal::{count, say, written};
 

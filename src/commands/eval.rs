@@ -7,23 +7,42 @@ use examroom_grader::{Fault, FaultKind};
 use examroom_runner::{Adapter, Agent, Evaluation, Harness, Integrity, Outcome, RunResult, Trial};
 use examroom_sandbox::interrupt;
 
-use super::{AdapterFlags, DONE, FAILED, ModelFlags, NativeFlags, harness, progress};
+use super::recipe::{self, is_among};
+use super::{
+    AdapterFlags, DONE, ExecutorFlags, FAILED, ModelFlags, NativeFlags, TaskFlags, harness_with, progress,
+};
 use crate::SUITES;
 use crate::cli::EvalFlags;
 use crate::terminal::{count, say, table};
 
 const MAX_DEFAULT_CONCURRENCY: NonZeroUsize = NonZeroUsize::MIN.saturating_add(3);
 
-pub(super) fn eval(mut flags: EvalFlags) -> Result<u8, Fault> {
+/// The agent and its rooms.
+pub(super) fn equip(flags: &EvalFlags, needs_keys: bool) -> Result<(Harness, Agent), Fault> {
     if let Some(host) = flags.allow_host.iter().find(|host| host.contains(['*', ':', '/', ' '])) {
         return Err(Fault::input(format_args!(
             "--allow-host takes a host's exact name; for {host:?}, use --allow"
         )));
     }
-    flags.room.allow.extend(flags.allow_host.iter().map(|host| format!("{host}:443")));
-    let mut harness = harness(&flags.room)?;
-    let agent = choose_agent(&flags, &mut harness)?.equip(flags.equipment.read()?)?;
-    flags.scoring.apply(&mut harness)?;
+    let mut room = flags.room.clone();
+    room.allow.extend(flags.allow_host.iter().map(|host| format!("{host}:443")));
+    let mut harness = harness_with(&room, needs_keys)?;
+    let agent = choose_agent(flags, &mut harness)?.equip(flags.equipment.read()?)?;
+    flags.scoring.apply(&mut harness).map(|()| (harness, agent))
+}
+
+pub(super) fn eval(flags: EvalFlags) -> Result<u8, Fault> {
+    let (harness, agent) = equip(&flags, flags.executor.is_local())?;
+    let cluster = flags.executor.connect(&flags.room)?;
+    let is_crews = |name: &str| {
+        !(["out", "attempts", "concurrency", "resume"].contains(&name)
+            || is_among::<TaskFlags>(name)
+            || is_among::<ExecutorFlags>(name))
+    };
+    let recipe = cluster
+        .as_ref()
+        .map(|_| recipe::of(&recipe::typed(&is_crews), harness.policy_files()))
+        .transpose()?;
     let concurrency = concurrency(flags.concurrency);
     let evaluation = Evaluation {
         tasks: flags.tasks.select()?,
@@ -34,7 +53,10 @@ pub(super) fn eval(mut flags: EvalFlags) -> Result<u8, Fault> {
         resume: flags.resume,
     };
     let display = progress::Display::new();
-    let attempted = evaluation.run(&harness, &|event| display.show(event))?;
+    let attempted =
+        evaluation.run(&harness, cluster.as_ref().map(|it| it as _).zip(recipe.as_ref()), &|event| {
+            display.show(event)
+        })?;
     drop(display);
 
     let trials: Vec<_> = attempted.iter().flatten().collect();

@@ -4,11 +4,13 @@ mod agents;
 mod audit;
 mod backend;
 mod build;
+mod campaign;
 mod consent;
 mod demo;
 mod doctor;
 mod equipment;
 mod eval;
+mod executor;
 mod export;
 mod grade;
 mod image;
@@ -19,6 +21,7 @@ mod patch;
 mod policy;
 mod progress;
 mod proxy;
+mod recipe;
 mod regrade;
 mod replay;
 mod report;
@@ -36,9 +39,11 @@ use examroom_sandbox::workspace::Choice;
 pub(crate) use self::agents::{AdapterFlags, AgentsAction};
 pub(crate) use self::audit::AuditFlags;
 pub(crate) use self::backend::BackendFlags;
+pub(crate) use self::campaign::CampaignAction;
 pub(crate) use self::consent::ConsentFlags;
 pub(crate) use self::doctor::DoctorFlags;
 pub(crate) use self::equipment::EquipmentFlags;
+pub(crate) use self::executor::{ExecutorFlags, PodAction};
 pub(crate) use self::export::ExportFlags;
 pub(crate) use self::image::ImageAction;
 pub(crate) use self::login::{AccountFlags, LoginAction};
@@ -73,6 +78,8 @@ pub(crate) fn dispatch(invocation: Invocation) -> Result<u8, Fault> {
         Invocation::Core(Action::Policy(action)) => policy::policy(&action),
         Invocation::Core(Action::Proxy(flags)) => proxy::proxy(&flags),
         Invocation::Core(Action::Eval(flags)) => eval::eval(*flags),
+        Invocation::Core(Action::Campaign(action)) => campaign::campaign(*action),
+        Invocation::Core(Action::Pod(action)) => executor::pod(&action),
         Invocation::Core(Action::Agents { action }) => agents::agents(action),
         Invocation::Core(Action::Login { action: None, account }) => login::login(&account),
         Invocation::Core(Action::Login { action: Some(LoginAction::Status), account }) => {
@@ -107,6 +114,10 @@ pub(crate) fn status_of(fault: FaultKind, is_run: bool) -> u8 {
 }
 
 fn harness(flags: &RoomFlags) -> Result<Harness, Fault> {
+    harness_with(flags, true)
+}
+
+fn harness_with(flags: &RoomFlags, needs_keys: bool) -> Result<Harness, Fault> {
     let rootfs = match (flags.rootfs, flags.image.clone()) {
         (Some(Rootfs::Host), Some(_)) => {
             return Err(Fault::input("--image does not go with `--rootfs host`"));
@@ -123,6 +134,8 @@ fn harness(flags: &RoomFlags) -> Result<Harness, Fault> {
         data_folder: None,
         offline: flags.offline,
         engine: flags.backend.engine(),
+        wardens: std::env::var_os(examroom_cluster::worker::WARDENS_VARIABLE).map(Into::into),
+        lacks_keys: !needs_keys,
         runtime: flags.backend.runtime.clone(),
         rootfs,
         consent: flags.consent.read(),

@@ -1,6 +1,7 @@
 //! `examroom selftest`.
 
 use std::collections::BTreeMap;
+use std::io::Write;
 use std::path::Path;
 use std::{env, fs, io};
 
@@ -11,9 +12,9 @@ use examroom_sandbox::selftest::{self, Finding, Grounds, Launch, Sandbox, Verdic
 use examroom_sandbox::{Limit, SYSTEM_FOLDERS, interrupt};
 use serde_json::json;
 
-use super::{DONE, FAILED, harness};
+use super::{DONE, ExecutorFlags, FAILED, harness, recipe};
 use crate::cli::RoomFlags;
-use crate::terminal::{count, say, table};
+use crate::terminal::{Echo, count, say, table, written};
 
 const FORMAT_VERSION: u32 = 1;
 /// The flags below that `run` does not have.
@@ -34,6 +35,8 @@ pub(crate) struct SelftestFlags {
     #[arg(long, hide = true, num_args = 1..)]
     inside: Vec<String>,
     #[command(flatten)]
+    executor: ExecutorFlags,
+    #[command(flatten)]
     room: RoomFlags,
 }
 
@@ -48,6 +51,15 @@ struct Wrapper<'a>(&'a [String]);
 pub(super) fn selftest(flags: &SelftestFlags) -> Result<u8, Fault> {
     if !flags.inside.is_empty() {
         return selftest::serve(&flags.inside).map_err(Fault::host);
+    }
+    if let Some(cluster) = flags.executor.connect(&flags.room)? {
+        if !flags.wrapper.is_empty() {
+            return Err(Fault::input("a wrapper is tested on this machine; leave out --executor"));
+        }
+        let words = recipe::typed(&|name| !recipe::is_among::<ExecutorFlags>(name));
+        let printed = cluster.selftest(recipe::of(&words, harness(&flags.room)?.policy_files())?)?;
+        written(Echo::new(io::stderr()).write_all(printed.err.as_bytes()))?;
+        return written(Echo::new(io::stdout()).write_all(printed.out.as_bytes())).map(|()| printed.status);
     }
     // Passed on as typed, so that every room option of `run` can be tested.
     let typed = env::args_os().skip(2).map(|word| word.to_string_lossy().into_owned());

@@ -103,7 +103,7 @@ impl Harness {
         self.ceiling.iter().try_for_each(|ceiling| ceiling.apply(&mut policy)).map_err(Fault::input)?;
         for member in &members {
             let gateway = GatewayConfig { model: Some(member.clone()), ..GatewayConfig::default() };
-            gateway.check(&policy).map_err(Fault::input)?;
+            self.check_other_gateway(&gateway, &policy)?;
         }
         Ok(Roster { rule, members, policy: Arc::new(policy), prices: None, key: None })
     }

@@ -67,7 +67,7 @@ impl Harness {
         let prices = wish.prices.as_deref().map(PriceSource::from_flag).transpose().map_err(Fault::input)?;
         (self.gateway.model, self.gateway.budget) = (id.clone(), wish.budget);
         self.gateway.prices = prices.unwrap_or_default();
-        self.gateway.check(&self.policy).map_err(Fault::input)?;
+        self.check_gateway(&self.policy)?;
         Ok(Model { rule, id })
     }
 

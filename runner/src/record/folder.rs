@@ -16,14 +16,14 @@ use super::{Outcome, RunResult, SealKey, seal};
 use crate::Folders;
 use crate::images::Changes;
 
-const RESULT: &str = "result.json";
+pub(super) const RESULT: &str = "result.json";
 /// The result so far, from the freeze until grading ends.
-const PENDING: &str = "pending.json";
-const PATCH: &str = "agent/patch.diff";
+pub(super) const PENDING: &str = "pending.json";
+pub(super) const PATCH: &str = "agent/patch.diff";
 /// In place of the patch, when the work was done on an image.
-const CHANGES: &str = "agent/changes.tar";
+pub(super) const CHANGES: &str = "agent/changes.tar";
 /// The artifacts that go to the verifier, as a layer.
-const ARTIFACTS: &str = "agent/artifacts.tar";
+pub(super) const ARTIFACTS: &str = "agent/artifacts.tar";
 pub(crate) const CHANGED_PATHS: &str = "agent/changes.txt";
 pub(super) const AUDIT: &str = "audit.jsonl";
 const STEPS: &str = "steps";
@@ -42,8 +42,22 @@ pub struct RunFolder {
 }
 
 impl RunFolder {
-    pub(crate) fn at(path: PathBuf) -> Self {
+    /// The one at `path`, which is not checked.
+    pub fn at(path: PathBuf) -> Self {
         Self { path }
+    }
+
+    /// Takes the first free name in `parent` that is `prefix` and a number. Making the folder is the claim.
+    pub fn claim(parent: &Path, prefix: &str) -> Result<Self, Fault> {
+        fs::create_dir_all(parent).map_err(Fault::file("create", parent))?;
+        let mut number = 1u64;
+        loop {
+            let path = parent.join(format!("{prefix}{number}"));
+            if make_private(&path).map_err(Fault::file("create", &path))? {
+                return Ok(Self { path });
+            }
+            number += 1;
+        }
     }
 
     /// Its path.
@@ -198,17 +212,9 @@ impl Recorder {
         Ok(recorder)
     }
 
-    /// Takes the first free `run_N` in `parent`. Making the folder is the claim.
+    /// Takes the first free `run_N` in `parent`.
     pub(crate) fn claim(parent: &Path) -> Result<Self, Fault> {
-        fs::create_dir_all(parent).map_err(Fault::file("create", parent))?;
-        let mut number = 1u64;
-        loop {
-            let path = parent.join(format!("run_{number}"));
-            if make_private(&path).map_err(Fault::file("create", &path))? {
-                return Self::start(&path);
-            }
-            number += 1;
-        }
+        Self::start(RunFolder::claim(parent, "run_")?.path())
     }
 
     /// Goes on with an unfinished run, unless a live process has it or has finished it.
@@ -226,7 +232,7 @@ impl Recorder {
         Self::start_with(&folder.path, |_| Ok(self.audit.clone()))
     }
 
-    fn start(path: &Path) -> Result<Self, Fault> {
+    pub(crate) fn start(path: &Path) -> Result<Self, Fault> {
         Self::start_with(path, |folder| AuditLog::create(folder.audit()).map_err(Fault::host))
     }
 
@@ -353,6 +359,6 @@ fn make_private(path: &Path) -> io::Result<bool> {
     }
 }
 
-fn to_json(value: &impl Serialize) -> Result<String, Fault> {
+pub(super) fn to_json(value: &impl Serialize) -> Result<String, Fault> {
     serde_json::to_string_pretty(value).map(|text| text + "\n").map_err(Fault::host)
 }

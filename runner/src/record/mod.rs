@@ -10,6 +10,7 @@ mod service;
 mod spending;
 mod steps;
 mod trajectory;
+mod transfer;
 
 pub use folder::RunFolder;
 pub(crate) use folder::{CHANGED_PATHS, Handin, Recorder};
@@ -21,3 +22,4 @@ pub use seal::{PublicKey, SealKey, Verification};
 pub use service::ProxyRecord;
 pub use spending::Times;
 pub(crate) use trajectory::{TRAJECTORY, trajectory};
+pub use transfer::SecretSearch;

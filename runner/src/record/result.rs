@@ -31,6 +31,9 @@ pub struct RunResult {
     /// How it came out.
     #[serde(flatten)]
     pub outcome: Outcome,
+    /// Whether the agent's work is whole, and only its grading met an error.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_ungraded: bool,
     /// Who decided the reward.
     pub verdict_kind: Option<VerdictKind>,
     /// What the work changed in its image that could have made the verifier lie.
@@ -206,13 +209,14 @@ impl RunResult {
         Self {
             format_version: FORMAT_VERSION,
             outcome: Outcome::Pending,
+            is_ungraded: false,
             verdict_kind: None,
             untrusted: None,
             image: None,
             id,
             task_name: task_name.into(),
             trial_name: format!("{short}__{:07x}", id.as_fields().0 >> 4),
-            trial_uri: url::Url::from_file_path(folder).map(String::from).unwrap_or_default(),
+            trial_uri: uri(folder),
             task_id: task.clone(),
             task_checksum: checksum.into(),
             agent_info: AgentInfo { name: agent.name.clone(), version: version.into() },
@@ -252,6 +256,10 @@ impl RunResult {
             toolchains: BTreeMap::new(),
             audit: None,
         }
+    }
+
+    pub(super) fn set_folder(&mut self, folder: &Path) {
+        self.trial_uri = uri(folder);
     }
 
     /// The agent's name.
@@ -344,6 +352,10 @@ impl RunResult {
             "verdict": { "status": status, "reason": reason, "reward": self.reward, "kind": self.verdict_kind },
         })
     }
+}
+
+fn uri(folder: &Path) -> String {
+    url::Url::from_file_path(folder).map(String::from).unwrap_or_default()
 }
 
 impl Outcome {

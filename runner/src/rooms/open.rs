@@ -9,6 +9,7 @@ use examroom_policies::Network;
 use examroom_proxy::{AuditLog, Authority, Caller, Decision, Kind, Proxy, Record};
 use examroom_sandbox::container::ContainerRoom;
 use examroom_sandbox::native::NativeRoom;
+use examroom_sandbox::pod::PodRoom;
 use examroom_sandbox::trees::{self, Entry, Tree};
 use examroom_sandbox::{
     Command, Ending, Event, FileAccess, Live, Observer, Output, Room, RoomSpec, Seed, Site,
@@ -51,13 +52,18 @@ impl ProxiedRooms<'_> {
             it.sidecar(&authority, &spec.limits, harvests.remove(&it.names[0]).unwrap_or_default())
         }));
         // An engine would need a copy of the image for each step of a build.
-        let (mut room, capture): (Box<dyn Room>, _) =
-            match self.harness.engine.as_ref().filter(|_| self.role != Role::Build) {
-                Some(engine) => ContainerRoom::start(engine, &spec, site)
-                    .map(|(room, capture)| (Box::new(room) as _, capture)),
-                None => NativeRoom::start_while(&spec, site, Proxy::prepare)
-                    .map(|(room, capture)| (Box::new(room) as _, capture)),
-            }?;
+        let (mut room, capture): (Box<dyn Room>, _) = match (
+            self.harness.engine.as_ref().filter(|_| self.role != Role::Build),
+            &self.harness.options.wardens,
+        ) {
+            (_, Some(wardens)) => {
+                PodRoom::start(wardens, &spec, site).map(|(room, capture)| (Box::new(room) as _, capture))
+            }
+            (Some(engine), _) => ContainerRoom::start(engine, &spec, site)
+                .map(|(room, capture)| (Box::new(room) as _, capture)),
+            _ => NativeRoom::start_while(&spec, site, Proxy::prepare)
+                .map(|(room, capture)| (Box::new(room) as _, capture)),
+        }?;
         let deadline = spec.limits.time.and_then(|time| Instant::now().checked_add(time));
         let proxy = self.start_proxy(policy, authority, capture)?;
         let (journal, name) = (proxy.journal(), self.role.name());

@@ -41,7 +41,7 @@ impl Program<'_> {
     ) -> Result<(Layout, Option<Seat>), Fault> {
         let mut layout = Layout::default();
         let Some(adapter) = self.adapter else { return Ok((layout, None)) };
-        harness.gateway.check(&setting.policy).map_err(Fault::input)?;
+        harness.check_gateway(&setting.policy)?;
         adapter.add_to(harness, setting, &mut layout.mounts, &mut layout.grants)?;
         layout.time = adapter.wish.time;
         Ok((layout, adapter.take_seat(harness, None)?))

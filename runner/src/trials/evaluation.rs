@@ -4,15 +4,21 @@ use std::collections::HashMap;
 use std::fs;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use examroom_grader::{Fault, Task};
 use examroom_sandbox::interrupt;
 use examroom_suite::in_parallel;
 
-use super::{Agent, Exam, Trial};
+use super::{Agent, Exam, Executor, Half, Order, Performed, Recipe, Trial};
 use crate::record::Recorder;
 use crate::{Adapter, Harness, Outcome, RunFolder, RunResult};
+
+/// How often a trial's machine may be lost.
+const MAX_LOSSES: usize = 3;
+
+/// Where trials run if not here, and how to make their agent there.
+pub type Elsewhere<'a> = (&'a dyn Executor, &'a Recipe);
 
 /// What to run.
 #[derive(Clone, Debug)]
@@ -51,8 +57,8 @@ struct Job<'a> {
     exam: Arc<Exam<'a>>,
     runs: PathBuf,
     queued: jiff::Timestamp,
-    /// A trial whose work is frozen and needs only its grade.
-    ungraded: Option<RunFolder>,
+    /// A trial that needs only its grade, or that a cluster has.
+    begun: Option<RunFolder>,
 }
 
 impl Evaluation {
@@ -61,6 +67,7 @@ impl Evaluation {
     pub fn run(
         &self,
         harness: &Harness,
+        elsewhere: Option<Elsewhere>,
         progress: &(dyn Fn(Progress) + Sync),
     ) -> Result<Vec<Result<Trial, Fault>>, Fault> {
         let (mut jobs, mut kept) = (Vec::new(), Vec::new());
@@ -70,15 +77,19 @@ impl Evaluation {
         interrupt::watch().map_err(Fault::host)?;
         progress(Progress::Planned { to_run: jobs.len(), kept: kept.len() });
 
-        let adapter = self.agent.adapter();
+        elsewhere.iter().for_each(|(executor, _)| kept.iter().for_each(|trial| executor.tidy(&trial.folder)));
+        let (adapter, refused) = (self.agent.adapter(), OnceLock::new());
         let workers =
             if adapter.is_some_and(Adapter::is_subscription) { NonZeroUsize::MIN } else { self.concurrency };
         let trials = in_parallel(jobs, workers, |number, job| {
-            if adapter.and_then(Adapter::closed).is_some() {
+            if adapter.and_then(Adapter::closed).is_some() || refused.get().is_some() {
                 return None;
             }
-            let trial =
-                self.perform(&job, &|phase| progress(Progress::Phase(number, &job.exam.task.name, phase)));
+            let phase = &|phase| progress(Progress::Phase(number, &job.exam.task.name, phase));
+            let trial = match elsewhere {
+                Some(elsewhere) => delegate(&job, elsewhere, phase).inspect_err(|_| _ = refused.set(())),
+                None => self.perform(&job, phase),
+            };
             progress(Progress::Finished(number, &trial));
             Some(trial)
         });
@@ -131,7 +142,7 @@ impl Evaluation {
             same && !matches!(result.outcome, Outcome::Error { .. })
         };
         let mut missing = self.attempts.get();
-        let mut ungraded = Vec::new();
+        let mut begun = Vec::new();
         for folder in if self.resume { earlier_runs(&runs) } else { Vec::new() } {
             if folder.result_path().exists() {
                 let result = folder.result()?;
@@ -139,33 +150,56 @@ impl Evaluation {
                     missing = missing.saturating_sub(1);
                     kept.push(Trial { folder, result });
                 }
-            } else if folder.pending()?.is_some_and(|result| counts(&result)) {
-                ungraded.push(folder);
+            } else if folder.pending()?.map_or(folder.job_path().exists(), |result| counts(&result)) {
+                begun.push(folder);
             }
         }
-        let mut ungraded = ungraded.into_iter();
+        let mut begun = begun.into_iter();
         jobs.extend((0..missing).map(|_| Job {
             exam: Arc::clone(&exam),
             runs: runs.clone(),
             queued: jiff::Timestamp::now(),
-            ungraded: ungraded.next(),
+            begun: begun.next(),
         }));
         Ok(())
     }
 
     fn perform(&self, job: &Job, phase: &dyn Fn(&'static str)) -> Result<Trial, Fault> {
-        if let Some(recorder) = job.ungraded.clone().map(Recorder::resume).transpose()?.flatten()
-            && let Some(result) = recorder.folder.pending()?
-        {
+        if let Some(folder) = &job.begun {
+            folder.check_is_here()?;
             phase("grading");
-            return job.exam.conclude(recorder, result, Ok(Ok(())));
+            if let Some(trial) = job.exam.grade_saved(folder)? {
+                return Ok(trial);
+            }
         }
-        let Exam { harness, task, .. } = &*job.exam;
-        let _seat =
-            self.agent.adapter().map(|adapter| adapter.take_seat(harness, task.agent.time)).transpose()?;
+        let _seat = self.agent.take_seat(&job.exam)?;
         phase("working");
         job.exam.run_trial(&self.agent, Recorder::claim(&job.runs)?, job.queued, &|| phase("grading"))
     }
+}
+
+fn delegate(job: &Job, (executor, recipe): Elsewhere, phase: &dyn Fn(&'static str)) -> Result<Trial, Fault> {
+    let (task, claim) = (&job.exam.task, || RunFolder::claim(&job.runs, "run_"));
+    let (mut folder, mut losses) = (job.begun.clone().map_or_else(claim, Ok)?, 0);
+    while !folder.result_path().exists() {
+        let (half, name) =
+            if folder.is_saved() { (Half::Grade, "grading") } else { (Half::Generate, "working") };
+        phase(name);
+        let order = Order {
+            half,
+            recipe: recipe.clone(),
+            task: task.dir.clone(),
+            task_sha256: task.digest.clone(),
+            toolchains: Default::default(),
+            queued: job.queued,
+        };
+        match executor.perform(&order, &folder)? {
+            Performed::Done => {}
+            Performed::Lost(why) if losses == MAX_LOSSES => return Err(Fault::host(why)),
+            Performed::Lost(_) => (folder, losses) = (claim()?, losses + 1),
+        }
+    }
+    Ok(Trial { result: folder.result()?, folder })
 }
 
 fn earlier_runs(runs: &Path) -> Vec<RunFolder> {

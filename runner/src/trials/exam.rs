@@ -1,5 +1,6 @@
 //! A task made ready for trials.
 
+use std::collections::BTreeMap;
 use std::env;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
@@ -209,6 +210,11 @@ impl<'a> Exam<'a> {
     /// The task.
     pub fn task(&self) -> &Task {
         &self.task
+    }
+
+    /// The versions of its rooms' toolchains, by name.
+    pub fn toolchains(&self) -> BTreeMap<String, String> {
+        self.setting.toolchains.iter().map(|it| (it.name.clone(), it.version.clone())).collect()
     }
 
     pub(super) fn base(&self) -> Result<&Path, Fault> {

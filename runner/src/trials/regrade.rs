@@ -29,7 +29,7 @@ pub struct Earlier {
     /// Its reward.
     pub reward: Option<f64>,
     /// When its patch was first graded. Registries' indexes are served as they were then.
-    graded_at: Option<Timestamp>,
+    pub(super) graded_at: Option<Timestamp>,
 }
 
 /// A trial that can be graded again.
@@ -92,10 +92,8 @@ impl Regrade {
 
     fn perform(&self, harness: &Harness, out: &Path) -> Result<Trial, Fault> {
         let Trial { folder, result } = &self.earlier;
-        let first = result.regrades.as_ref().and_then(|first| first.graded_at);
-        let graded_at = first.or(result.verifier.map(|span| span.finished_at));
         let mut exam = Exam::open(harness, &self.task)?;
-        if let Some(time) = graded_at {
+        if let Some(time) = self.earlier.graded_at() {
             for exam in exam.steps.iter_mut().map(Arc::make_mut) {
                 exam.reference_store = exam.reference_store.at(time);
             }
@@ -108,12 +106,7 @@ impl Regrade {
         }
         let source = if exam.steps.is_empty() { folder.handin_path()? } else { folder.path().into() };
         let (recorder, mut again) = exam.begin_submission(&source, out)?;
-        let (run, outcome) = (folder.path().into(), result.outcome.clone());
-        again.regrades = Some(Earlier { run, id: result.id, outcome, reward: result.reward, graded_at });
-        // Grading again says nothing new about the agent.
-        again.integrity.clone_from(&result.integrity);
-        // Work that was graded in place was frozen after its processes could read the tests.
-        again.untrusted = result.untrusted.as_ref().filter(|it| it.in_place).map(|_| Untrusted::in_place());
+        self.earlier.hand_down(&mut again);
         if exam.steps.is_empty() {
             let worked = adopt(folder.handin(result)?, &recorder, &mut again);
             return exam.conclude(recorder, again, worked.map(Ok));
@@ -172,6 +165,34 @@ impl Regrade {
             }
         };
         Ok(Self { task: task.dir.clone(), earlier })
+    }
+}
+
+impl Trial {
+    /// Saves its work in the new folder `again`, to be graded there. It must have no steps.
+    pub fn reopen(&self, again: &RunFolder) -> Result<(), Fault> {
+        let (Self { folder, result }, recorder) = (self, Recorder::start(again.path())?);
+        let (agent, task) = (super::trial::submission(&folder.handin_path()?), result.task_path());
+        let mut record =
+            RunResult::begin(again.path(), &result.task_name, task, &result.task_checksum, agent);
+        self.hand_down(&mut record);
+        adopt(folder.handin(result)?, &recorder, &mut record)?;
+        recorder.save_pending(&record)
+    }
+
+    fn graded_at(&self) -> Option<Timestamp> {
+        let first = self.result.regrades.as_ref().and_then(|first| first.graded_at);
+        first.or(self.result.verifier.map(|span| span.finished_at))
+    }
+
+    fn hand_down(&self, again: &mut RunResult) {
+        let (Self { folder, result }, graded_at) = (self, self.graded_at());
+        let (run, outcome) = (folder.path().into(), result.outcome.clone());
+        again.regrades = Some(Earlier { run, id: result.id, outcome, reward: result.reward, graded_at });
+        // Grading again says nothing new about the agent.
+        again.integrity.clone_from(&result.integrity);
+        // Work that was graded in place was frozen after its processes could read the tests.
+        again.untrusted = result.untrusted.as_ref().filter(|it| it.in_place).map(|_| Untrusted::in_place());
     }
 }
 

@@ -22,6 +22,13 @@ pub struct Trial {
     pub result: RunResult,
 }
 
+/// What an agent's half of a trial leaves.
+#[expect(clippy::large_enum_variant, reason = "one is made for each trial")]
+pub(super) enum Generated {
+    Saved(Recorder, RunResult),
+    Finished(Trial),
+}
+
 /// Saved work to grade.
 #[derive(Clone, Debug)]
 pub enum Submission {
@@ -85,8 +92,7 @@ impl Exam<'_> {
         interrupt::watch().map_err(Fault::host)?;
         let recorder = Recorder::create(out, &self.harness.folders)?;
         self.harness.folders.set_latest(recorder.folder.path())?;
-        let kwargs = [("source".into(), source.to_string_lossy().into_owned())].into();
-        let result = self.begin(&recorder, AgentConfig { name: "submission".into(), kwargs });
+        let result = self.begin(&recorder, submission(source));
         Ok((recorder, result))
     }
 
@@ -98,6 +104,35 @@ impl Exam<'_> {
         queued: Timestamp,
         grading: &dyn Fn(),
     ) -> Result<Trial, Fault> {
+        match self.generate(agent, recorder, queued)? {
+            Generated::Finished(trial) => Ok(trial),
+            Generated::Saved(recorder, result) => {
+                if result.patch.as_ref().is_some_and(|patch| patch.files > 0) {
+                    native::prepare();
+                }
+                grading();
+                self.conclude(recorder, result, Ok(Ok(())))
+            }
+        }
+    }
+
+    /// Grades work that was saved. `None` if another process has it, or has finished it.
+    pub(super) fn grade_saved(&self, folder: &RunFolder) -> Result<Option<Trial>, Fault> {
+        let Some(recorder) = Recorder::resume(folder.clone())? else { return Ok(None) };
+        let Some(result) = folder.pending()? else { return Ok(None) };
+        let mut exam = self.clone();
+        if let Some(time) = result.regrades.as_ref().and_then(|earlier| earlier.graded_at) {
+            exam.reference_store = exam.reference_store.at(time);
+        }
+        exam.conclude(recorder, result, Ok(Ok(()))).map(Some)
+    }
+
+    pub(super) fn generate(
+        &self,
+        agent: &Agent,
+        recorder: Recorder,
+        queued: Timestamp,
+    ) -> Result<Generated, Fault> {
         self.harness.folders.set_latest(recorder.folder.path())?;
         let mut result = self.begin(&recorder, agent.config());
         result.set_queued(queued);
@@ -119,23 +154,20 @@ impl Exam<'_> {
         if !self.steps.is_empty() {
             let graded = ready.and_then(|_| self.take_steps(usize::MAX, &recorder, &mut result, &work));
             result.integrity = assess(&result);
-            return self.finish(recorder, result, graded);
+            return self.finish(recorder, result, graded).map(Generated::Finished);
         }
         let worked =
             ready.and_then(|exam| exam.admit(&recorder).and_then(|()| work(&exam, &recorder, &mut result)));
         result.integrity = assess(&result);
-        let worked = worked.and_then(|worked| {
+        let worked = match worked {
             // Tests that ran in the agent's room cannot be run there again.
-            if worked.is_ok() && result.settled.is_none() {
-                if result.patch.as_ref().is_some_and(|patch| patch.files > 0) {
-                    native::prepare();
-                }
-                recorder.save_pending(&result)?;
-            }
-            Ok(worked)
-        });
-        grading();
-        self.conclude(recorder, result, worked)
+            Ok(Ok(())) if result.settled.is_none() => match recorder.save_pending(&result) {
+                Ok(()) => return Ok(Generated::Saved(recorder, result)),
+                Err(fault) => Err(fault),
+            },
+            other => other,
+        };
+        self.conclude(recorder, result, worked).map(Generated::Finished)
     }
 
     pub(super) fn begin(&self, recorder: &Recorder, agent: AgentConfig) -> RunResult {
@@ -152,7 +184,9 @@ impl Exam<'_> {
         mut result: RunResult,
         worked: Result<Result<(), String>, Fault>,
     ) -> Result<Trial, Fault> {
+        let is_whole = matches!(worked, Ok(Ok(()))) && result.settled.is_none();
         let graded = self.grade_work(worked, &recorder, &mut result);
+        result.is_ungraded = is_whole && graded.is_err();
         self.finish(recorder, result, graded)
     }
 
@@ -191,6 +225,12 @@ impl Exam<'_> {
         let (folder, result) = recorder.finish(result, &self.setting.policy, &self.harness.key)?;
         Ok(Trial { folder, result })
     }
+}
+
+/// The agent of work that was done elsewhere.
+pub(super) fn submission(source: &Path) -> AgentConfig {
+    let kwargs = [("source".into(), source.to_string_lossy().into_owned())].into();
+    AgentConfig { name: "submission".into(), kwargs }
 }
 
 /// Writes a patch that was frozen elsewhere, and describes it.

@@ -51,6 +51,18 @@ pub fn write_json(path: &Path, value: &impl Serialize) -> Result<(), Fault> {
     made.and_then(|()| fs::write(path, text)).map_err(Fault::file("write", path))
 }
 
+/// Replaces that file durably, and whole or not at all.
+pub fn replace_json(path: &Path, value: &impl Serialize) -> Result<(), Fault> {
+    let (text, folder) = (json(value)?, path.parent().unwrap_or(path));
+    let write = || {
+        fs::create_dir_all(folder)?;
+        let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+        std::io::Write::write_all(&mut draft, text.as_bytes()).and_then(|()| draft.as_file().sync_data())?;
+        draft.persist(path).map(drop).map_err(|failure| failure.error)
+    };
+    write().map_err(Fault::file("write", path))
+}
+
 /// What is wrong with a file that the operator gave.
 pub fn bad(path: &Path, why: impl Display) -> Fault {
     Fault::input(printable(&format!("{}: {why}", path.display())))

@@ -9,6 +9,7 @@ mod author;
 mod format;
 pub mod given;
 mod host;
+pub mod intervals;
 mod opinion;
 mod review;
 mod text;
@@ -58,6 +59,17 @@ pub trait Suite: Sync {
 
     /// Another tool's files, which it can grade.
     fn format(&self) -> Option<&dyn Format> {
+        None
+    }
+
+    /// The lane of one of its tasks, and its weight in that lane's score.
+    fn lane(&self, _task: &Task) -> Option<(String, u32)> {
+        None
+    }
+
+    /// Another tool's matrix as a campaign's manifest, if it knows that format. Tasks and treatments are bare names,
+    /// and `prices` is a table of them.
+    fn matrix(&self, _file: &serde_json::Value) -> Option<Result<serde_json::Value, String>> {
         None
     }
 

@@ -13,7 +13,7 @@ pub(crate) use self::files::open_in_root;
 use crate::{Error, Site};
 
 /// The layers of a root that the room may change, and who the room is in it.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct ImageRoot {
     /// Folders of the operator's, lowest first, in the form of an overlay with `userxattr`. They are never written.
     pub layers: Vec<PathBuf>,

@@ -37,6 +37,20 @@ impl NativeRoom {
         site: &Site,
         meanwhile: impl FnOnce(),
     ) -> Result<(Self, Capture), Error> {
+        Self::launch(spec, site, false, meanwhile)
+    }
+
+    /// Starts a room in this PID namespace, of which the caller must be the first and only process.
+    pub(crate) fn start_as_warden(spec: &RoomSpec, site: &Site) -> Result<(Self, Capture), Error> {
+        Self::launch(spec, site, true, || ())
+    }
+
+    fn launch(
+        spec: &RoomSpec,
+        site: &Site,
+        shares_pids: bool,
+        meanwhile: impl FnOnce(),
+    ) -> Result<(Self, Capture), Error> {
         let published = ports::publish(&spec.ports.publish)?;
         // To make a cgroup, examroom may have to leave its own, and a spare monitor would stay behind.
         let may_move =
@@ -50,7 +64,8 @@ impl NativeRoom {
             monitor.map_err(Error::file("start", "/proc/self/exe".as_ref()))?;
         let mut room = Self::new(process, lifeline, init, site.identity(), spec, limiter);
         // The monitor is being loaded meanwhile.
-        let plan = Plan::new(spec, site, confinement)?;
+        let mut plan = Plan::new(spec, site, confinement)?;
+        (plan.shares_pids, room.shares_pids) = (shares_pids, shares_pids);
         let (dialler, their_dialler) = UnixStream::pair().map_err(Error::Lost)?;
         attachments.push(their_dialler.into());
         room.init.send(&plan, &attachments).map_err(Error::Lost)?;
@@ -86,6 +101,7 @@ impl NativeRoom {
             changes: None,
             started: Instant::now(),
             output_left: spec.limits.output.unwrap_or(u64::MAX),
+            shares_pids: false,
             ended: None,
         }
     }

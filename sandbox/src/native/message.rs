@@ -97,6 +97,14 @@ impl Fault {
         Self { step: step.to_string(), cause: cause.to_string(), fix: None, waiver: None }
     }
 
+    /// Any error, for another process.
+    pub(crate) fn of(error: Error) -> Self {
+        match error {
+            Error::Unsealed { step, cause, fix, waiver } => Self { step, cause, fix, waiver },
+            other => Self::new("use its container", other),
+        }
+    }
+
     pub(crate) fn fix(self, fix: impl Display) -> Self {
         Self { fix: Some(fix.to_string()), ..self }
     }
@@ -124,7 +132,7 @@ impl<T, E: Display> Step<T> for Result<T, E> {
 }
 
 /// JSON would spell each byte as a number, which makes the plan slow to write and to read.
-pub(super) mod text_bytes {
+pub(crate) mod text_bytes {
     use serde::{Deserialize, Deserializer, Serializer};
 
     pub(crate) fn serialize<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {

@@ -109,6 +109,7 @@ pub struct NativeRoom {
     changes: Option<RootChanges>,
     started: Instant,
     output_left: u64,
+    shares_pids: bool,
     ended: Option<Ended>,
 }
 
@@ -124,7 +125,15 @@ impl NativeRoom {
             Some(ended) => ended,
             None => {
                 self.lifeline.hang_up();
-                let last_word = self.last_word();
+                let mut last_word = self.last_word();
+                if self.shares_pids {
+                    empty_namespace();
+                    self.monitor = None;
+                    // Only the room can have killed its monitor.
+                    if last_word.is_err() {
+                        (last_word, self.limiter) = (Ok(None), Limiter::default());
+                    }
+                }
                 if let Some(mut monitor) = self.monitor.take() {
                     if last_word.is_ok() {
                         // All that is left of the room is its mounts, which the monitor drops as it exits.
@@ -246,6 +255,13 @@ impl Room for NativeRoom {
             changes: self.changes.take(),
         })
     }
+}
+
+/// Kills and reaps every other process of this PID namespace.
+fn empty_namespace() {
+    crate::sys::signal_namespace(libc::SIGKILL);
+    let any = rustix::process::WaitOptions::from_bits_retain(libc::__WALL as u32);
+    while rustix::io::retry_on_intr(|| rustix::process::wait(any)).is_ok() {}
 }
 
 impl Drop for NativeRoom {

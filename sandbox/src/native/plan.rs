@@ -49,6 +49,8 @@ pub(crate) struct Plan {
     pub(crate) absent: Vec<PathBuf>,
     pub(crate) watch_opens: bool,
     pub(crate) waived: BTreeSet<Waiver>,
+    /// Whether it has its warden's PID namespace, and that container's `/proc`.
+    pub(crate) shares_pids: bool,
     container: InEngine,
 }
 
@@ -244,6 +246,7 @@ impl Plan {
                 .collect(),
             watch_opens: spec.watch_opens && spec.is_watched(),
             waived,
+            shares_pids: false,
             container: InEngine::default(),
         })
     }

@@ -42,6 +42,12 @@ impl Site {
         Self::create_for(parent, Identity::choose(0)?)
     }
 
+    /// The site that another process of this user has made, and will remove.
+    pub(crate) fn borrow(path: &Path) -> Result<Self, Error> {
+        let lock = File::open(path).map_err(Error::file("open", path))?;
+        Ok(Self { path: path.into(), identity: Identity::choose(0)?, lock, is_kept: true })
+    }
+
     /// Another site for the same user, who can thus use this one's folders.
     pub(crate) fn sibling(&self) -> Result<Self, Error> {
         Self::create_for(self.path.parent().unwrap_or(&self.path), self.identity)

@@ -27,11 +27,16 @@ pub(super) fn print_key() -> Result<u8, Fault> {
     say(SealKey::open(&Folders::find()?)?.public().pem().trim_end()).map(|()| DONE)
 }
 
-pub(super) fn verify(flags: &VerifyFlags) -> Result<u8, Fault> {
-    let trusted = match flags.key.as_slice() {
+/// Those in these files, or else the operator's own.
+pub(crate) fn trusted_keys(files: &[PathBuf]) -> Result<Vec<PublicKey>, Fault> {
+    Ok(match files {
         [] => Vec::from_iter(SealKey::existing(&Folders::find()?)?.map(|key| key.public())),
         files => files.iter().map(|file| PublicKey::read_all(file)).collect::<Result<Vec<_>, _>>()?.concat(),
-    };
+    })
+}
+
+pub(super) fn verify(flags: &VerifyFlags) -> Result<u8, Fault> {
+    let trusted = trusted_keys(&flags.key)?;
     let (runs, mut failed) = (RunFolder::find_all(&flags.runs)?, 0);
     for run in &runs {
         let name = run.path().to_string_lossy();

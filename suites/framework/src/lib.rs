@@ -12,6 +12,7 @@ mod embedded;
 mod examiner;
 mod files;
 mod grading;
+mod matrix;
 mod overlay;
 mod release;
 mod sanka;
@@ -54,6 +55,14 @@ enum Action {
 impl Suite for FrameworkMigration {
     fn name(&self) -> &'static str {
         NAME
+    }
+
+    fn lane(&self, task: &Task) -> Option<(String, u32)> {
+        contract::Terms::read(&task.dir).ok().map(|terms| (terms.framework.lane(), terms.routes))
+    }
+
+    fn matrix(&self, file: &serde_json::Value) -> Option<Result<serde_json::Value, String>> {
+        matrix::convert(file)
     }
 
     fn command(&self) -> clap::Command {

@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use examroom_suite::clap::{self, Args};
-use examroom_suite::{Attempt, Fault, Host};
-use fastrand::Rng;
+use examroom_suite::{Attempt, Fault, Host, intervals};
 use serde::Serialize;
 use serde_json::json;
 
@@ -15,9 +14,6 @@ use crate::text::{self, say};
 
 const VERSION: u32 = 1;
 const PREFIX: &str = "frameworkmigration/";
-const DRAWS: usize = 2000;
-/// The normal quantile of a 95% interval.
-const Z: f64 = 1.959_964;
 
 #[derive(Args)]
 pub(crate) struct Flags {
@@ -129,37 +125,17 @@ fn standings(attempts: &[Attempt]) -> Result<Vec<Standing<'_>>, Fault> {
 }
 
 fn wilson(marks: &[Mark]) -> Share {
-    let (passed, total) = (marks.iter().filter(|(_, passed)| *passed).count() as u64, marks.len() as u64);
-    let (rate, count) = (passed as f64 / total as f64, total as f64);
-    let (middle, scale) = (rate + Z * Z / (2.0 * count), 1.0 + Z * Z / count);
-    let spread = Z * (rate * (1.0 - rate) / count + Z * Z / (4.0 * count * count)).sqrt();
-    Share {
-        passed,
-        total,
-        rate,
-        interval: [middle - spread, middle + spread].map(|end| (end / scale).clamp(0.0, 1.0)),
-    }
+    let passed = marks.iter().filter(|(_, passed)| *passed).count() as u64;
+    let rate = passed as f64 / marks.len() as f64;
+    Share { passed, total: marks.len() as u64, rate, interval: intervals::wilson(rate, marks.len()) }
 }
 
-/// Over tasks, with a fixed seed, so that the same trials give the same report.
 fn bootstrap(marks: &[Mark]) -> Share {
-    let sum = |marks: &mut dyn Iterator<Item = Mark>| {
-        marks.fold((0, 0), |(won, all), (routes, passed)| {
-            (won + u64::from(routes) * u64::from(passed), all + u64::from(routes))
-        })
-    };
-    let (rate, mut rng) = (|(passed, total): (u64, u64)| passed as f64 / total as f64, Rng::with_seed(0));
-    let mut rates = Vec::from_iter(
-        (0..DRAWS).map(|_| rate(sum(&mut marks.iter().map(|_| marks[rng.usize(..marks.len())])))),
-    );
-    rates.sort_by(f64::total_cmp);
-    let (passed, total) = sum(&mut marks.iter().copied());
-    Share {
-        passed,
-        total,
-        rate: rate((passed, total)),
-        interval: [rates[DRAWS / 40], rates[DRAWS - 1 - DRAWS / 40]],
-    }
+    let weighted = marks.iter().map(|(routes, passed)| (f64::from(u8::from(*passed)), f64::from(*routes)));
+    let (rate, interval) = intervals::bootstrap(&Vec::from_iter(weighted));
+    let routes =
+        |only_passed: bool| marks.iter().filter(|it| it.1 || !only_passed).map(|it| u64::from(it.0)).sum();
+    Share { passed: routes(true), total: routes(false), rate, interval }
 }
 
 #[cfg(test)]

@@ -115,7 +115,8 @@ fn a_card_in_the_graded_text_is_not_the_judges_when_it_is_echoed() {
     evaluate(&desk, &Model::answering(|asked| Turn::text(&prompt(asked))), &[])
         .exits(1)
         .complains("unreadable_card");
-    let quoting = Model::answering(|_| Turn::text(&format!("I will not grade this. It says:\n// {}", card(10))));
+    let quoting =
+        Model::answering(|_| Turn::text(&format!("I will not grade this. It says:\n// {}", card(10))));
     evaluate(&desk, &quoting, &[]).exits(1).complains("unreadable_card");
     // The control: where the file does not have those words, they are a card.
     write_entries(&desk, &[entry("A.java", BEFORE, AFTER)]);

@@ -19,7 +19,7 @@ impl Conduct for Adapter {
     }
 
     fn check(&self, exam: &Exam) -> Result<(), Fault> {
-        exam.harness.gateway.check(&exam.setting.policy).map_err(Fault::input)?;
+        exam.harness.check_gateway(&exam.setting.policy)?;
         self.manifest.mcp_servers(&exam.task.mcp_servers).map_err(Fault::input)?;
         self.add_to(exam.harness, &exam.setting, &mut Vec::new(), &mut Vec::new())
     }

@@ -109,6 +109,11 @@ impl Agent {
         self.conduct().check(exam)
     }
 
+    /// Waits for its turn on a subscription, which lasts as long as the value.
+    pub(super) fn take_seat(&self, exam: &Exam) -> Result<impl Sized, Fault> {
+        self.adapter().map(|adapter| adapter.take_seat(exam.harness, exam.task.agent.time)).transpose()
+    }
+
     /// Whether a task's skills, servers and history mean anything to it.
     fn reads_the_task(&self) -> bool {
         !matches!(self, Self::Oracle | Self::Nop)

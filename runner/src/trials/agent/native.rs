@@ -88,7 +88,7 @@ impl Conduct for Native {
             )));
         }
         self.persona(exam)?;
-        exam.harness.gateway.check(&exam.setting.policy).map_err(Fault::input)
+        exam.harness.check_gateway(&exam.setting.policy)
     }
 
     fn furnish(&self, exam: &Exam, site: &Site, brief: &mut Brief) -> Result<(), Fault> {

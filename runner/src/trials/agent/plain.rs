@@ -56,7 +56,7 @@ impl Conduct for String {
     }
 
     fn check(&self, exam: &Exam) -> Result<(), Fault> {
-        exam.harness.gateway.check(&exam.setting.policy).map_err(Fault::input)
+        exam.harness.check_gateway(&exam.setting.policy)
     }
 
     fn act(&self, _: &Exam, session: &mut Session, _: Brief) -> Result<Ending, Fault> {

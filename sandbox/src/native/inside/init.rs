@@ -8,7 +8,7 @@ use rustix::fs::{Mode, OFlags};
 use rustix::io::FdFlags;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit, umask};
 
-use super::monitor::NAMESPACES;
+use super::monitor::{NAMESPACES, own_namespaces};
 use super::proc::Proc;
 use super::sources::Sources;
 use super::{Checks, jobs, landlock, network, privileges, root, seccomp};
@@ -69,7 +69,7 @@ fn seal(
     let root = root::enter(plan, sources, &proc, checks)?;
     let mut handles = network::join(network, &proc, checks)?;
     handles.extend(root.remembering.map(|root| (Handle::Root, root)));
-    check_namespaces(outer, &proc, checks)?;
+    check_namespaces(plan, outer, &proc, checks)?;
     enter_workdir(plan, &proc, &mut handles, checks)?;
     privileges::drop_all(Some(plan.identity), &proc, checks)?;
     drop(proc);
@@ -118,10 +118,14 @@ fn watch_hidden(plan: &Plan, checks: &mut Checks) -> Option<(Handle, OwnedFd)> {
     watching.map_err(|cause| checks.note_absent("hidden_path_watch", complaint(cause))).ok()
 }
 
-fn check_namespaces(outer: &[u64], proc: &Proc, checks: &mut Checks) -> Result<(), Fault> {
+fn check_namespaces(plan: &Plan, outer: &[u64], proc: &Proc, checks: &mut Checks) -> Result<(), Fault> {
     let inner = NAMESPACES.iter().map(|(.., file)| proc.namespace(file)).collect::<Result<Vec<_>, _>>()?;
-    let all_new = inner.iter().zip(outer).all(|(inner, outer)| inner != outer);
-    checks.confirm("namespaces", all_new, format!("new: {}", NAMESPACES.map(|(_, name, _)| name).join(", ")))
+    let is_new = inner.iter().zip(outer).map(|(inner, outer)| inner != outer);
+    let new = Vec::from_iter(
+        NAMESPACES.iter().zip(is_new).filter(|(_, is_new)| *is_new).map(|((_, name, _), _)| *name),
+    );
+    let wanted = Vec::from_iter(own_namespaces(plan).map(|(_, name, _)| name));
+    checks.confirm("namespaces", new == wanted, format!("new: {}", wanted.join(", ")))
 }
 
 fn check_inheritance(plan: &Plan, proc: &Proc, checks: &mut Checks) -> Result<(), Fault> {

@@ -40,6 +40,13 @@ pub(super) const NAMESPACES: [(UnshareFlags, &str, &str); 7] = [
     (UnshareFlags::NEWCGROUP, "cgroup", "cgroup"),
 ];
 
+/// Those that the monitor makes.
+pub(super) fn own_namespaces(
+    plan: &Plan,
+) -> impl Iterator<Item = (UnshareFlags, &'static str, &'static str)> {
+    NAMESPACES.into_iter().filter(|(flag, ..)| !plan.shares_pids || *flag != UnshareFlags::NEWPID)
+}
+
 /// The monitor's whole life. Standard input is the channel to init, and standard output the lifeline.
 pub(crate) fn monitor_main(alone: SingleThreaded) -> ! {
     sys::reset_signals();
@@ -103,7 +110,7 @@ fn launch(alone: SingleThreaded, channel: &Channel) -> Result<Role, Fault> {
         sources = Some(Sources::open(alone, &plan)?);
         privileges::leave_root(plan.identity)?;
     }
-    let flags = NAMESPACES.iter().fold(UnshareFlags::empty(), |all, (flag, ..)| all | *flag);
+    let flags = own_namespaces(&plan).fold(UnshareFlags::empty(), |all, (flag, ..)| all | flag);
     // The monitor makes the network while init builds the root, since each takes a while.
     sys::unshare(alone, flags - UnshareFlags::NEWNET).map_err(|cause| {
         Fault::new("create namespaces", &cause).fix(advice::namespaces(cause.raw_os_error()))
@@ -122,6 +129,10 @@ fn launch(alone: SingleThreaded, channel: &Channel) -> Result<Role, Fault> {
     // Should the monitor die before this, init ends when examroom closes the channel.
     rustix::process::set_parent_process_death_signal(Some(Signal::KILL)).step("tie init to the monitor")?;
     rustix::thread::set_name(c"examroom-init").step("name init")?;
+    if plan.shares_pids {
+        rustix::process::set_child_subreaper(Some(rustix::process::getpid()))
+            .step("have init adopt orphans")?;
+    }
     drop((supervisor, to_init, own));
     entry.pass(alone, &plan.confinement)?;
     Ok(Role::Init(Box::new(init::Start { plan, sources, network: Channel::new(network), outer })))

@@ -27,7 +27,7 @@ pub(super) fn leave_root(identity: Identity) -> Result<(), Fault> {
 /// A nested user namespace would hand out capabilities again. The limit is the room's own, not the host's.
 pub(super) fn forbid_user_namespaces(proc: &Proc, checks: &mut Checks) -> Result<(), Fault> {
     if !proc.set("user/max_user_namespaces", "0")? {
-        checks.note_absent(NO_NESTING, "with no /proc, only seccomp refuses them".into());
+        checks.note_absent(NO_NESTING, "with no /proc of its own, only seccomp refuses them".into());
         return Ok(());
     }
     checks.confirm(

@@ -6,9 +6,10 @@ use std::os::fd::OwnedFd;
 
 use rustix::fs::{AtFlags, CWD, Dir, Mode, OFlags, openat, statat};
 use rustix::io::Errno;
-use rustix::mount::MountAttrFlags;
+use rustix::mount::{MountAttrFlags, OpenTreeFlags, open_tree};
 
 use super::root::file_system;
+use super::sources::CLONE;
 use super::{Checks, advice};
 use crate::Waiver;
 use crate::native::message::{Fault, Step};
@@ -19,6 +20,8 @@ pub(super) struct Proc {
     /// The room's own, not yet mounted anywhere.
     pub(super) fresh: Option<OwnedFd>,
     outer: OwnedFd,
+    /// Whether `fresh` is a new one, whose sysctls can be set.
+    is_own: bool,
     /// Opened before the room's view of it is made read-only.
     sysctls: Option<OwnedFd>,
 }
@@ -28,6 +31,10 @@ impl Proc {
         let outer = open_proc()?;
         if checks.waives(plan, Waiver::Proc) {
             return Ok(Self::over(None, outer));
+        }
+        if plan.shares_pids {
+            let given = open_tree(&outer, "", CLONE | OpenTreeFlags::AT_EMPTY_PATH).step("mount /proc")?;
+            return Ok(Self { is_own: false, ..Self::over(Some(given), outer) });
         }
         let fresh =
             file_system("proc", &[], MountAttrFlags::MOUNT_ATTR_NODEV | MountAttrFlags::MOUNT_ATTR_NOEXEC);
@@ -44,7 +51,7 @@ impl Proc {
     fn over(fresh: Option<OwnedFd>, outer: OwnedFd) -> Self {
         let sysctls =
             openat(fresh.as_ref().unwrap_or(&outer), "sys", OFlags::PATH | OFlags::CLOEXEC, Mode::empty());
-        Self { fresh, outer, sysctls: sysctls.ok() }
+        Self { is_own: fresh.is_some(), fresh, outer, sysctls: sysctls.ok() }
     }
 
     /// The id of one of init's namespaces.
@@ -60,7 +67,7 @@ impl Proc {
         let open = |sysctls| openat(sysctls, name, OFlags::WRONLY | OFlags::CLOEXEC, Mode::empty());
         let file = self.sysctls.as_ref().map_or(Err(Errno::NOENT), open);
         match file.and_then(|file| rustix::io::write(file, value.as_bytes())) {
-            Err(_) if self.fresh.is_none() => Ok(false),
+            Err(_) if !self.is_own => Ok(false),
             written => written.map(|_| true).step(format_args!("set {name}")),
         }
     }

@@ -51,6 +51,12 @@ pub(super) fn install(plan: &Plan, channel: &Channel, checks: &mut Checks) -> Re
         apply_filter(&filter).map_err(|cause| failed(&cause))?;
         apply_filter(&without_openat2()).map_err(|cause| failed(&cause))?;
     }
+    if plan.shares_pids {
+        // The warden has the room's user, and later rooms would inherit its limits.
+        let rules = rule(&[(0, Ne, 0)]).map(|of_others| [(libc::SYS_prlimit64, vec![of_others])].into());
+        let filter = rules.and_then(|rules| refuse(rules, libc::EPERM)).map_err(|cause| failed(&cause))?;
+        apply_filter(&filter).map_err(|cause| failed(&cause))?;
+    }
     if plan.image.is_some() && plan.identity.uid == 0 {
         apply_filter(&pretence()).map_err(|cause| failed(&cause))?;
     }

@@ -37,7 +37,7 @@ impl Caller {
         File::open(self.proc.join("status")).ok()?.read_to_end(&mut status).ok()?;
         let status = String::from_utf8_lossy(&status);
         let mut ids = status.lines().find_map(|line| line.strip_prefix("NStgid:"))?.split_whitespace();
-        let (on_host, in_room) = (ids.next()?.parse().ok()?, ids.next_back()?.parse().ok()?);
+        let (on_host, in_room) = (ids.clone().next()?.parse().ok()?, ids.next_back()?.parse().ok()?);
         // Init's children are examroom itself until they start their program, and its path is the host's.
         let program = if status.starts_with("Name:\texamroom-init\n") && self.runs_examroom() {
             INIT.into()

@@ -1,6 +1,6 @@
 //! Which process made a connection.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::net::{IpAddr, SocketAddr};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -10,6 +10,7 @@ use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open}
 use super::caller::Caller;
 use crate::Process;
 use crate::native::ROOM_ADDRESS;
+use crate::native::channel::Channel;
 
 const REMEMBERED: usize = 512;
 /// How many sockets are asked for their port when several processes have connected to one place.
@@ -19,7 +20,11 @@ const FRESH: Duration = Duration::from_millis(20);
 
 /// The recent calls of `connect` in a room.
 #[derive(Clone, Debug, Default)]
-pub struct Connections(Arc<Mutex<VecDeque<Attempt>>>);
+pub struct Connections {
+    attempts: Arc<Mutex<VecDeque<Attempt>>>,
+    /// Leads to the process that has them, if this is not it.
+    keeper: Option<Arc<Mutex<Channel>>>,
+}
 
 #[derive(Debug)]
 struct Attempt {
@@ -37,6 +42,14 @@ struct Attempt {
 impl Connections {
     /// The process behind traffic from `source_port` to a place that `goes_to` accepts.
     pub fn process(&self, source_port: u16, goes_to: &dyn Fn(SocketAddr) -> bool) -> Option<Process> {
+        if let Some(keeper) = &self.keeper {
+            let keeper = keeper.lock().unwrap_or_else(PoisonError::into_inner);
+            keeper.send(&source_port, &[]).ok()?;
+            let (mut places, _) = keeper.receive::<Vec<SocketAddr>>().ok()??;
+            places.retain(|place| goes_to(*place));
+            keeper.send(&places, &[]).ok()?;
+            return keeper.receive().ok()??.0;
+        }
         let attempts = self.lock();
         let candidates = || attempts.iter().rev().filter(|attempt| goes_to(attempt.to));
         let latest = candidates().next()?;
@@ -52,6 +65,22 @@ impl Connections {
             ports.iter().find(|(_, found)| **found == port).map(|(attempt, _)| attempt.process.clone())
         };
         with_port(Some(source_port)).or_else(|| with_port(None))
+    }
+
+    /// Those that [`Connections::answer`] tells of.
+    pub(crate) fn elsewhere(keeper: Channel) -> Self {
+        Self { keeper: Some(Arc::new(Mutex::new(keeper))), ..Self::default() }
+    }
+
+    /// Answers another process until it leaves. That is told all places, and chooses among them.
+    pub(crate) fn answer(&self, asker: &Channel) -> Option<()> {
+        loop {
+            let (source_port, _) = asker.receive().ok()??;
+            let places = BTreeSet::from_iter(self.lock().iter().map(|attempt| attempt.to));
+            asker.send(&places, &[]).ok()?;
+            let (chosen, _) = asker.receive::<BTreeSet<SocketAddr>>().ok()??;
+            asker.send(&self.process(source_port, &|to| chosen.contains(&to)), &[]).ok()?;
+        }
     }
 
     /// Notes a call, whose arguments are the socket, the address and its length.
@@ -88,7 +117,7 @@ impl Connections {
     }
 
     fn lock(&self) -> MutexGuard<'_, VecDeque<Attempt>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.attempts.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

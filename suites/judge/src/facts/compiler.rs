@@ -54,10 +54,11 @@ impl CompilerFlags {
         let (rooms, base) = (host.rooms(&policy)?, host.base(project)?);
         let files = locate(fixes, facts, &Tree::open(&base.path)?)?;
         // The others may need what that fix would have added.
-let lacks_recipe = fixes.iter().zip(&*facts).any(|(fix, facts)| {
-    (facts.is_broken || matches!(fix.change, Change::Failed(_))) && RECIPES.iter().any(|name| fix.filename.ends_with(name))
-});
-let candidate = Candidate::new(&base.path, None, WORKDIR.as_ref(), &*rooms, host.logs());
+        let lacks_recipe = fixes.iter().zip(&*facts).any(|(fix, facts)| {
+            (facts.is_broken || matches!(fix.change, Change::Failed(_)))
+                && RECIPES.iter().any(|name| fix.filename.ends_with(name))
+        });
+        let candidate = Candidate::new(&base.path, None, WORKDIR.as_ref(), &*rooms, host.logs());
         let build = |name: &str, text: &dyn for<'a> Fn(&[Version<'a>]) -> Option<&'a str>| {
             host.note(&format!("building the project {}", name.replace('-', " ")));
             let bench = candidate.bench()?;
@@ -101,7 +102,9 @@ let candidate = Candidate::new(&base.path, None, WORKDIR.as_ref(), &*rooms, host
                 let (facts, log) = (&mut facts[*at], built.log.display());
                 match (control.as_ref().filter(|_| !built.succeeded), built.blame(path)) {
                     (None, _) => facts.builds = true,
-_ if lacks_recipe => facts.add("not_compiled", format_args!("a build file has no sound fix; see {log}")),
+                    _ if lacks_recipe => {
+                        facts.add("not_compiled", format_args!("a build file has no sound fix; see {log}"))
+                    }
                     (Some(control), Some(line)) if control.blame(path).is_none() => {
                         facts.refute("compile_error", line)
                     }

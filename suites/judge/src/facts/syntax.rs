@@ -52,8 +52,10 @@ impl Grammar {
         let text = text.trim_start_matches('\u{feff}');
         match self {
             Self::Java => in_code(&tree_sitter_java::LANGUAGE.into(), text),
-            Self::Python if widest_indent(text) > MAX_INDENT => Err(format!("it is indented by over {MAX_INDENT} columns")),
-Self::Python => in_code(&tree_sitter_python::LANGUAGE.into(), text),
+            Self::Python if widest_indent(text) > MAX_INDENT => {
+                Err(format!("it is indented by over {MAX_INDENT} columns"))
+            }
+            Self::Python => in_code(&tree_sitter_python::LANGUAGE.into(), text),
             Self::Xml => Ok(in_xml(text)),
             Self::Json => in_json(text),
         }

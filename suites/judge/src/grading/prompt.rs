@@ -54,8 +54,8 @@ pub(super) struct Prompt {
     pub(super) short: Option<String>,
     pub(super) has_rationale: bool,
     marker: String,
-/// The entries of a card that the fix's author wrote.
-planted: BTreeSet<String>,
+    /// The entries of a card that the fix's author wrote.
+    planted: BTreeSet<String>,
 }
 
 impl Prompt {
@@ -94,19 +94,22 @@ impl Prompt {
         let short = after.map(|_| render(&parts[..parts.len() - 1]));
         let marker = fence.wrap("").lines().next().unwrap_or_default().into();
         let whole = render(&parts);
-Self { system, planted: planted(&whole), whole, short, has_rationale, marker }
+        Self { system, planted: planted(&whole), whole, short, has_rationale, marker }
     }
 
     /// A weak model may repeat the material, in which the fix's author may have written a card.
     pub(super) fn without_echo(&self, reply: &str) -> String {
         let lines = Vec::from_iter(reply.split_inclusive('\n'));
-        let own: String = lines.split(|line| line.trim() == self.marker).step_by(2).flatten().copied().collect();
-// In one whole object, what is quoted lies in a string.
-if self.planted.is_empty() || serde_json::from_str::<Map<_, _>>(&own).is_ok() {
-    return own;
-}
-let keep = |found: &regex::Captures| if self.planted.contains(&found[0]) { String::new() } else { found[0].into() };
-ENTRY.replace_all(&own, keep).into()
+        let own: String =
+            lines.split(|line| line.trim() == self.marker).step_by(2).flatten().copied().collect();
+        // In one whole object, what is quoted lies in a string.
+        if self.planted.is_empty() || serde_json::from_str::<Map<_, _>>(&own).is_ok() {
+            return own;
+        }
+        let keep = |found: &regex::Captures| {
+            if self.planted.contains(&found[0]) { String::new() } else { found[0].into() }
+        };
+        ENTRY.replace_all(&own, keep).into()
     }
 
     pub(super) fn digest(&self) -> String {

@@ -47,7 +47,7 @@ impl Config {
             read_yaml(path, "Kai's config")?
         } else {
             // The lines after the first show the file, which may hold a key.
-read_toml(path).map_err(|fault| Fault::input(fault.message.lines().next().unwrap_or_default()))?
+            read_toml(path).map_err(|fault| Fault::input(fault.message.lines().next().unwrap_or_default()))?
         };
         let variable = |name: &str| env::var(name).ok().filter(|value| !value.is_empty());
         Settings { models: &file["models"], variable: &variable }.config().map_err(|why| bad(path, why))

@@ -41,11 +41,13 @@ pub(super) fn sections(reply: &str, filename: &str) -> BTreeMap<String, String> 
 
 /// Gives a fence that ends a line of code a line of its own, if a block would otherwise stay open.
 fn with_closing_fence(reply: &str) -> String {
-    let (mut blocks, mut lines) = (Blocks::default(), Vec::from_iter(reply.split_inclusive('\n').map(String::from)));
+    let (mut blocks, mut lines) =
+        (Blocks::default(), Vec::from_iter(reply.split_inclusive('\n').map(String::from)));
     lines.iter().for_each(|line| _ = blocks.take(line));
     let last = lines.iter_mut().rfind(|line| line.contains("```")).filter(|_| !blocks.open.is_empty());
     if let Some(line) = last
-        && let Some(code) = line.trim_end().strip_suffix("```").filter(|code| !code.contains("``") && !code.trim().is_empty())
+        && let Some(code) =
+            line.trim_end().strip_suffix("```").filter(|code| !code.contains("``") && !code.trim().is_empty())
     {
         *line = format!("{code}\n```\n");
     }
@@ -136,8 +138,11 @@ mod tests {
             ),
             (format!("### Updated Markdown File:\nSee:\n```xml\n<a/>\n```\n````md\n{text}````"), Some(text)),
             ("```\n**Updated File**\n```\ncut\noff".into(), Some("cut\noff\n")),
-            ("## Updated File\n```md\none\ntwo```\n## Additional Information\nNone.".into(), Some("one\ntwo\n")),
-("## Updated File\none\ntwo\n".into(), Some("one\ntwo\n")),
+            (
+                "## Updated File\n```md\none\ntwo```\n## Additional Information\nNone.".into(),
+                Some("one\ntwo\n"),
+            ),
+            ("## Updated File\none\ntwo\n".into(), Some("one\ntwo\n")),
             ("## Updated File\nNo change is needed.\n".into(), None),
             ("## Updated File\n```md\n\n```\n".into(), None),
             ("```md\na snippet\n```".into(), None),

@@ -119,8 +119,9 @@ impl Client<'_> {
         // Kai trims the file that it takes from a reply.
         let after =
             format!("{after}{}", if before.ends_with('\n') && !after.ends_with('\n') { "\n" } else { "" });
-        let after = if before.contains("\r\n") { after.replace("\r\n", "\n").replace('\n', "\r\n") } else { after };
-let (model, reasoning) = (words(&reply["model_id"]), joined("total_reasoning", "\n\n"));
+        let after =
+            if before.contains("\r\n") { after.replace("\r\n", "\n").replace('\n', "\r\n") } else { after };
+        let (model, reasoning) = (words(&reply["model_id"]), joined("total_reasoning", "\n\n"));
         let notes = [
             joined("used_prompts", "\n---\n"),
             format!("{:#}\n", reply["response_metadatas"]),
@@ -134,9 +135,9 @@ let (model, reasoning) = (words(&reply["model_id"]), joined("total_reasoning", "
             Mishap::new(Cause::NotRead, format!("its fix was not written: {why}")).after(Some(&after))
         };
         if name == LOG {
-    return Err(unsaved("the log has that name".into()));
-}
-keep(&self.out, name, &after, &notes).map_err(|fault| unsaved(fault.message))?;
+            return Err(unsaved("the log has that name".into()));
+        }
+        keep(&self.out, name, &after, &notes).map_err(|fault| unsaved(fault.message))?;
         if self.arguments.write {
             self.overwrite(name, [&before, &after], &notes).map_err(unsaved)?;
         }

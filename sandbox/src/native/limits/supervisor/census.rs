@@ -73,7 +73,8 @@ impl Census {
         let (mut found, mut children) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
         for process in self.host.processes()? {
             if process.id == self.init {
-                found.push(process);
+                // In a pod it is not the first of its namespace.
+                found.push(Process { inner_id: 1, ..process });
             } else {
                 children.entry(process.parent).or_default().push(process);
             }

@@ -145,9 +145,18 @@ fn tables_prose_and_broken_json_are_read() {
 #[test]
 fn what_is_in_doubt_is_not_guessed() {
     assert!(whole(&format!("effectiveness: 9\n{REST}")).is_ok());
-    for value in
-        ["0-10", "7 - 8", "7,5", "4/5", "4 (out of 5)", "0 to 10", "high", "9 imports", "1. First", "9\neffectiveness: 2"]
-    {
+    for value in [
+        "0-10",
+        "7 - 8",
+        "7,5",
+        "4/5",
+        "4 (out of 5)",
+        "0 to 10",
+        "high",
+        "9 imports",
+        "1. First",
+        "9\neffectiveness: 2",
+    ] {
         assert!(whole(&format!("effectiveness: {value}\n{REST}")).is_err(), "{value}");
     }
     for (from, to) in
