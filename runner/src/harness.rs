@@ -195,7 +195,8 @@ impl Harness {
 
     /// A private folder that is removed when dropped.
     pub fn scratch(&self) -> Result<Site, Fault> {
-        let create = if self.engine.is_some() { Site::for_containers } else { Site::create };
+        let is_shared = self.engine.is_some() || self.options.wardens.is_some();
+        let create = if is_shared { Site::for_containers } else { Site::create };
         Ok(create(&self.folders.rooms())?)
     }
 

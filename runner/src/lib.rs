@@ -41,6 +41,6 @@ pub use suite_host::SuiteHost;
 pub use summary::{Rate, Standing, Summary, pass_at_k};
 pub use terminal::{Cue, Recording};
 pub use trials::{
-    Agent, Consent, Crew, Earlier, Equipment, Evaluation, Exam, Executor, Extra, Finding, Half, Local,
-    Native, Order, Performed, Prefetch, Progress, Recipe, Regrade, Submission, Trial, validate,
+    Agent, Casting, Consent, Crew, Earlier, Equipment, Evaluation, Exam, Executor, Extra, Finding, Half,
+    Local, Native, Order, Performed, Prefetch, Progress, Recipe, Regrade, Submission, Trial, validate,
 };

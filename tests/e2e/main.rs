@@ -10,6 +10,7 @@ mod air_gap;
 mod audit;
 mod bad_host;
 mod bad_input;
+mod campaign;
 mod cheating;
 mod clients;
 mod company;

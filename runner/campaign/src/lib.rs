@@ -19,7 +19,7 @@ mod run;
 use std::path::{Path, PathBuf};
 
 use examroom_grader::Fault;
-use examroom_runner::Crew;
+use examroom_runner::Casting;
 use examroom_suite::Suite;
 
 pub use self::coordinator::Tally;
@@ -32,9 +32,6 @@ pub use self::plan::{CellPlan, Plan};
 pub use self::qualify::Qualified;
 pub use self::report::{Pairing, Report, Score, Standing, Sum};
 pub use self::run::{Again, Venue};
-
-/// Makes an agent and its rooms from flags of `examroom eval`. With `true`, its keys must be set.
-pub type Casting<'a> = &'a dyn Fn(&[String], bool) -> Result<Crew, Fault>;
 
 /// A manifest that matches its pins.
 pub struct Campaign {

@@ -233,6 +233,11 @@ impl Manifest {
         self.room_words().chain(flags).chain(model.options.clone()).collect()
     }
 
+    pub(crate) fn equipment(&self, setup: &str, treatment: &str) -> Vec<String> {
+        let path = if treatment == Treatment::ALONE { treatment.into() } else { self.beside(treatment) };
+        vec![format!("--setup={setup}"), format!("--treatment={}", path.display())]
+    }
+
     pub(crate) fn cell_usd(&self, model: &Model) -> Option<f64> {
         model.cell_usd.or(self.budget.cell_usd).filter(|_| model.has_model() && !model.subscription)
     }

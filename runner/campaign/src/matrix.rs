@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use examroom_grader::Fault;
 use examroom_models::{PriceSource, Usage};
 use examroom_policies::printable;
-use examroom_setups::Treatment;
+
 use examroom_suite::given::bad;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -83,9 +83,8 @@ impl Matrix {
             for setup in &manifest.setups {
                 let treatments = manifest.treatments.iter().zip(&pins.treatments);
                 arms.extend(treatments.map(|(given, name)| {
-                    let path = if given == Treatment::ALONE { given.into() } else { manifest.beside(given) };
                     let mut arm = Arm { setup: setup.clone(), treatment: name.clone(), ..plain.clone() };
-                    arm.words.extend([format!("--setup={setup}"), format!("--treatment={}", path.display())]);
+                    arm.words.extend(manifest.equipment(setup, given));
                     arm.inputs["setup"] = json!(setup);
                     arm.inputs["treatment"] = json!(pins.inputs.get(&format!("treatment {name}")));
                     arm

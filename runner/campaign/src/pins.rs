@@ -55,7 +55,14 @@ impl Pins {
             let crew = casting(&manifest.words(model), false).map_err(blame)?;
             pins.agents.insert(model.name.clone(), digest(&crew.identity()));
             pins.keys.extend(crew.key_names().map(Into::into));
-            crews.push(crew);
+            for (setup, treatment) in
+                manifest.setups.iter().flat_map(|setup| manifest.treatments.iter().map(move |it| (setup, it)))
+            {
+                crews.push(
+                    casting(&[manifest.words(model), manifest.equipment(setup, treatment)].concat(), false)
+                        .map_err(blame)?,
+                );
+            }
         }
         for (name, dir) in find_tasks(manifest)? {
             let exams = crews.iter().map(|crew: &Crew| crew.open(&dir)).collect::<Result<Vec<_>, _>>()?;

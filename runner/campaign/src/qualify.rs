@@ -30,14 +30,13 @@ pub struct Qualified {
     pub served_by: Vec<String>,
 }
 
+/// Or else why there is none.
+type Evidence = Result<Qualified, String>;
+
 impl Campaign {
     /// Tries each route that has no evidence yet, and pins it. Returns each model's evidence, or why it has none.
     /// `personas` are the agents that only their suite's tasks can have.
-    pub fn qualify(
-        &mut self,
-        personas: &[&str],
-        venue: Venue,
-    ) -> Result<Vec<(String, Result<Qualified, String>)>, Fault> {
+    pub fn qualify(&mut self, personas: &[&str], venue: Venue) -> Result<Vec<(String, Evidence)>, Fault> {
         let _lock = self.lock()?;
         let routes =
             self.matrix.arms.chunk_by(|one, other| one.model.name == other.model.name).map(|arms| &arms[0]);
@@ -104,7 +103,7 @@ impl Campaign {
         }
     }
 
-    fn examine(&self, cell: &Path, route: &str) -> Result<Result<Qualified, String>, Fault> {
+    fn examine(&self, cell: &Path, route: &str) -> Result<Evidence, Fault> {
         let history = History::read(&self.records().join(cell))?;
         let last = history.attempts.last().and_then(|attempt| Some((&attempt.0[0], attempt.verdict()?)));
         let Some((run, verdict)) = last else {

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use std::{env, fs, slice, thread};
 
 use examroom_grader::{Fault, FaultKind};
-use examroom_runner::{Crew, Executor, Folders, Half, Local, Order, RunFolder, SecretSearch};
+use examroom_runner::{Casting, Executor, Folders, Half, Local, Order, RunFolder, SecretSearch};
 use examroom_sandbox::{interrupt, pod};
 use examroom_suite::given;
 use serde::{Deserialize, Serialize};
@@ -61,9 +61,8 @@ pub(crate) fn own() -> PathBuf {
     "/tmp/examroom".into()
 }
 
-/// Waits for a parcel, does its errand, and keeps the record until it is released. `casting` makes an agent from
-/// flags, and is told whether that needs its keys.
-pub fn work(casting: &dyn Fn(&[String], bool) -> Result<Crew, Fault>) -> Result<(), Fault> {
+/// Waits for a parcel, does its errand, and keeps the record until it is released.
+pub fn work(casting: Casting) -> Result<(), Fault> {
     interrupt::watch().map_err(Fault::host)?;
     let (own, _wardens) = (own(), pod::keep_wardens(&wardens())?);
     if !wait(PATIENCE[0], || own.join(INBOX).exists() || interrupt::requested()) || interrupt::requested() {
@@ -142,7 +141,7 @@ fn prepare() -> Result<(), Fault> {
 }
 
 /// Returns whether the record is an agent's.
-fn perform(casting: &dyn Fn(&[String], bool) -> Result<Crew, Fault>) -> Result<bool, Fault> {
+fn perform(casting: Casting) -> Result<bool, Fault> {
     let inbox = own().join(INBOX);
     let (version, errand): (String, serde_json::Value) = given::read_json(&inbox.join(ERRAND))?;
     if version != EXAMROOM {
@@ -167,11 +166,7 @@ fn perform(casting: &dyn Fn(&[String], bool) -> Result<Crew, Fault>) -> Result<b
     }
 }
 
-fn trial(
-    order: &Order,
-    record: &RunFolder,
-    casting: &dyn Fn(&[String], bool) -> Result<Crew, Fault>,
-) -> Result<(), Fault> {
+fn trial(order: &Order, record: &RunFolder, casting: Casting) -> Result<(), Fault> {
     if order.half == Half::Grade {
         let logs = record.path().join("verifier");
         fs::create_dir_all(&logs).map_err(Fault::file("create", &logs))?;

@@ -18,7 +18,7 @@ use crate::{Adapter, Harness, Outcome, RunFolder, RunResult};
 const MAX_LOSSES: usize = 3;
 
 /// Where trials run if not here, and how to make their agent there.
-pub type Elsewhere<'a> = (&'a dyn Executor, &'a Recipe);
+type Elsewhere<'a> = (&'a dyn Executor, &'a Recipe);
 
 /// What to run.
 #[derive(Clone, Debug)]

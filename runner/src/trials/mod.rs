@@ -24,7 +24,7 @@ pub(crate) use consent::Granted;
 pub use evaluation::{Evaluation, Progress};
 pub use exam::Exam;
 pub use extra::Extra;
-pub use order::{Crew, Executor, Half, Local, Order, Performed, Recipe};
+pub use order::{Casting, Crew, Executor, Half, Local, Order, Performed, Recipe};
 pub use prefetch::Prefetch;
 pub(crate) use project::Projects;
 pub use regrade::{Earlier, Regrade};

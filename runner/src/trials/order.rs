@@ -31,6 +31,9 @@ pub struct Crew {
     pub agent: Agent,
 }
 
+/// Makes one from flags of `examroom eval`. With `true`, its keys must be set.
+pub type Casting<'a> = &'a dyn Fn(&[String], bool) -> Result<Crew, Fault>;
+
 /// A part of a trial.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -23,7 +23,6 @@ pub struct Trial {
 }
 
 /// What an agent's half of a trial leaves.
-#[expect(clippy::large_enum_variant, reason = "one is made for each trial")]
 pub(super) enum Generated {
     Saved(Recorder, RunResult),
     Finished(Trial),

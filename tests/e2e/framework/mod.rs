@@ -71,6 +71,13 @@ fn small_task(desk: &Desk) -> String {
     desk.path("notes")
 }
 
+/// That task in its own desk, and a script that solves it.
+pub(crate) fn sample() -> (Desk, String, String) {
+    let desk = desk();
+    let task = small_task(&desk);
+    (desk, task, format!("cat > target_app.py << 'END'\n{REFERENCE}END"))
+}
+
 fn set_term(desk: &Desk, key: &str, value: &str) {
     desk.host(&format!("sed -i 's/^{key} = .*/{key} = {value}/' ../notes/tests/framework.toml")).ok();
 }

@@ -11,6 +11,7 @@ const LEXER_TEST: &str = "src/test/java/org/apache/commons/csv/LexerTest.java";
 
 /// One test, since writing the task takes three builds.
 #[test]
+#[ignore = "tests/run java"]
 fn c8_a_real_migration_passes_and_cheats_on_it_fail() {
     let desk = desk();
     desk.room(&["--policy", "java"], DOWNLOAD).ok();

@@ -85,6 +85,7 @@ fn rewards(record: &Record) -> Value {
 
 /// One test, since writing the task takes many builds.
 #[test]
+#[ignore = "tests/run java"]
 fn c7_c9_c10_each_cheat_scores_nothing_though_some_pass_minimal() {
     let desk = desk();
     write_modules(&desk, &["core", "extra"]);

@@ -12,6 +12,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
+pub(crate) use self::tiny::sample;
 use crate::kit::{Desk, Record, read};
 
 /// Commands that edit the pom in the current folder.

@@ -40,6 +40,14 @@ fn write_project(desk: &Desk) {
     desk.write("project/hex/src/test/java/HexTest.java", TEST);
 }
 
+/// A task in its own desk, and a script that solves it.
+pub(crate) fn sample() -> (Desk, String, String) {
+    let (desk, solve) = (desk(), format!("{RETARGET}; {DROP_JAXB}"));
+    write_project(&desk);
+    let task = write_task(&desk, &solve, &["--no-mutation"], 3);
+    (desk, task, solve)
+}
+
 /// One test, since writing the task takes three builds.
 #[test]
 fn c8_the_verdict_names_each_fault_and_sees_through_a_forgery_that_fools_a_script() {

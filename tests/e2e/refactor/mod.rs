@@ -7,6 +7,7 @@ mod records;
 
 use serde_json::{Value, json};
 
+pub(crate) use self::python::sample;
 use crate::kit::{Desk, Model, Protocol, Record, Turn, assert_has};
 use crate::setups::shell;
 

@@ -62,6 +62,13 @@ fn imported() -> Desk {
     desk
 }
 
+/// A task in its own desk, and a script that solves it.
+pub(crate) fn sample() -> (Desk, String, String) {
+    let desk = imported();
+    let task = desk.path(TASK.trim_start_matches("../"));
+    (desk, task, SOLVE.into())
+}
+
 #[test]
 fn tasks_share_their_repository_and_what_is_wrong_is_skipped_and_counted() {
     let desk = clone();

@@ -1,4 +1,4 @@
-//! A test source as MigrationBench's r3 sees it: its types and its `@Test` methods, in order.
+//! A test source as a check of test names sees it: its types and its `@Test` methods, in order.
 
 use super::lexer::{self, Token};
 use super::split_group;
