@@ -17,10 +17,18 @@ use super::{Lab, SKILL, solve};
 use crate::kit::{Desk, Invoke, Ran, Task, Turn, assert_has, assert_lacks, tool, wait_for};
 use crate::setups::shell;
 
-const NODE: &str = "10.99.0.1";
+pub(super) const NODE: &str = "10.99.0.1";
 
 /// A lab whose models the cluster can reach, and whose key is in a Secret.
 struct Site(Lab);
+
+/// A key crosses the network only under TLS.
+fn desk() -> Desk {
+    let desk = Desk::new().with_authority();
+    desk.host("cat /etc/ssl/certs/ca-certificates.crt >> ../roots.pem").ok();
+    desk.write("project/trust.toml", "version = 1\nnetwork.ca_files = ['../roots.pem']");
+    desk
+}
 
 fn file(name: &str) -> String {
     format!("{}/{name}", env::var("EXAMROOM_TEST_CLUSTER").expect("run this with `tests/run cluster`"))
@@ -51,7 +59,11 @@ fn relay(to: SocketAddr) -> SocketAddr {
 
 impl Site {
     fn new(lab: Lab) -> Self {
-        let site = Self(Lab { url: format!("http://{}/v1", relay(lab.model.address())), ..lab });
+        let site = Self(Lab {
+            url: format!("https://{}/v1", relay(lab.model.address())),
+            keys: "policy = ['trust.toml']".into(),
+            ..lab
+        });
         site.kubectl("delete secret,resourcequota,jobs --all").ok();
         site.kubectl("delete pods --all --force").ok();
         site.kubectl(&format!("create secret generic keys --from-literal LAB_KEY={}", site.0.key)).ok();
@@ -95,7 +107,7 @@ impl Site {
 #[test]
 #[ignore = "tests/run cluster"]
 fn the_probes_are_held_in_a_pod() {
-    let site = Site::new(Lab::new(&[]));
+    let site = Site::new(Lab::at(desk(), &[]));
     let report: Value =
         serde_json::from_str(&site.on_cluster(&["selftest", "--json"]).run().ok().stdout).unwrap();
     println!("in a pod: {}", report["totals"]);
@@ -106,7 +118,7 @@ fn the_probes_are_held_in_a_pod() {
 #[test]
 #[ignore = "tests/run cluster"]
 fn an_agent_gets_no_key_no_token_and_no_way_around_the_proxy() {
-    let (lab, is_open) = held(&["one"]);
+    let (lab, is_open) = held(desk(), &["one"]);
     let site = Site::new(lab);
     let (lab, closed) = (&site.0, crate::kit::Origin::http(crate::kit::Reply::always("reached")));
     let closed = relay(closed.address);
@@ -118,7 +130,16 @@ fn an_agent_gets_no_key_no_token_and_no_way_around_the_proxy() {
         lab.url
     );
     let script = format!("{look}; {ask}; {}", Task::SOLVE);
-    let model = ["--model-base-url", &lab.url, "--model-key-env", "LAB_KEY", "--model-id", "good"];
+    let model = [
+        "--model-base-url",
+        &lab.url,
+        "--model-key-env",
+        "LAB_KEY",
+        "--model-id",
+        "good",
+        "--policy",
+        "trust.toml",
+    ];
     let eval =
         [&["eval", "../tasks", "--agent", "command", "--agent-command", &script, "--resume"], &model[..]]
             .concat();
@@ -138,7 +159,7 @@ fn an_agent_gets_no_key_no_token_and_no_way_around_the_proxy() {
     let record = crate::kit::Record::at(lab.desk.path("project/bundles/one/trajectories/none/command/run_1"));
     let printed = record.text("agent/terminal.log");
     [&lab.key, "solve.sh", "reached"].into_iter().for_each(|secret| assert_lacks(&printed, secret));
-    record.assert_logged(json!({ "host": NODE, "port": closed.port(), "decision": "deny" }));
+    record.assert_logged(json!({ "kind": "http", "host": NODE, "port": closed.port(), "decision": "deny" }));
     assert_eq!(lab.model.requests()[0].header("authorization"), Some(&*format!("Bearer {}", lab.key)));
     let result = record.result();
     assert_eq!(
@@ -154,7 +175,7 @@ fn an_agent_gets_no_key_no_token_and_no_way_around_the_proxy() {
 #[test]
 #[ignore = "tests/run cluster"]
 fn finished_work_outlasts_its_pods_deletion_while_no_coordinator_runs() {
-    let (lab, is_open) = held(&["one"]);
+    let (lab, is_open) = held(desk(), &["one"]);
     let site = Site::new(lab);
     site.0.freeze("", &["good"]);
     let mut first = site.on_cluster(&["campaign", "run"]).start();
@@ -176,7 +197,7 @@ fn finished_work_outlasts_its_pods_deletion_while_no_coordinator_runs() {
 #[test]
 #[ignore = "tests/run cluster"]
 fn what_keeps_a_pod_from_starting_is_named_and_costs_nothing() {
-    let site = Site::new(Lab::new(&["one"]));
+    let site = Site::new(Lab::at(desk(), &["one"]));
     site.0.freeze("samples = 2\nbudget.cell_usd = 0.5", &["good"]);
     let run = ["campaign", "run"];
     site.with(&run, "test.invalid/absent:1", "keys").run().exits(1).complains("ErrImageNeverPull");
@@ -204,7 +225,7 @@ fn what_keeps_a_pod_from_starting_is_named_and_costs_nothing() {
 fn with_pods_deleted_and_the_coordinator_killed_each_cell_is_done_once() {
     let conversations = AtomicUsize::new(0);
     let slowly = move |asked: &_| solve(asked, &conversations).after(Duration::from_secs(1));
-    let site = Site::new(Lab::with(Desk::new(), &["one", "two"], slowly));
+    let site = Site::new(Lab::with(desk(), &["one", "two"], slowly));
     let deleted = std::cell::Cell::new(0);
     let meanwhile = || {
         thread::sleep(up_to(Duration::from_secs(2)));
@@ -237,28 +258,27 @@ fn tasks_of_all_three_suites_get_the_same_verdicts_here_and_on_the_cluster() {
     let solve = String::from_iter(
         samples.iter().map(|(sign, (_, _, script))| format!("if [ -e {sign} ]; then\n{script}\nfi\n")),
     );
-    let site = Site::new(Lab::with(Desk::new().with_toolchains(), &[], move |asked| {
-        match asked.results().is_empty() {
+    let site =
+        Site::new(Lab::with(desk().with_toolchains(), &[], move |asked| match asked.results().is_empty() {
             true if asked.model() == "good" || asked.text().contains(SKILL) => shell(&solve),
             true => shell("echo Done. > NOTES.txt"),
             false => Turn::text("done"),
-        }
-    }));
+        }));
     // The node has no way out, so packages come through a proxy on this machine.
     let (lab, address) = (&site.0, TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap());
     let settings = lab
         .desk
         .write("proxy.conf", format!("Listen 127.0.0.1\nPort {}\nLogLevel Critical\n", address.port()));
     let _proxy = lab.desk.program("tinyproxy").args(["-d", "-c", &settings]).start();
-    let policy = lab
-        .desk
-        .policy(&format!("network.proxy = {{ url = 'http://{}', bypass = ['{NODE}'] }}", relay(address)));
+    let proxy = format!("network.proxy = {{ url = 'http://{}', bypass = ['{NODE}'] }}", relay(address));
+    lab.desk.write(
+        "project/trust.toml",
+        format!("{}\n{proxy}", crate::kit::read(lab.desk.path("project/trust.toml"))),
+    );
     let tasks = Vec::from_iter(samples.iter().map(|(_, (_, task, _))| task));
 
     let verdicts = ["here", "there"].map(|place| {
-        let keys = format!(
-            "policy = ['{policy}']\noptions = ['--reward-only']\ntreatments = ['alone', 'skilled.toml']"
-        );
+        let keys = "options = ['--reward-only']\ntreatments = ['alone', 'skilled.toml']";
         lab.write(&format!("{keys}\nout = '{place}'"), &["good", "weak"]);
         lab.desk.host(&format!("sed -i 's|^tasks = .*|tasks = {tasks:?}|' campaign.toml")).ok();
         site.beside(&["campaign", "freeze"]).run().ok();

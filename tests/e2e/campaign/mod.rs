@@ -17,8 +17,7 @@ use crate::setups::shell;
 
 /// What the scripted models charge for a request, in US dollars.
 const REQUEST_USD: f64 = 0.03;
-const PRICES: &str =
-    "version = 1\nmodels.good = { input = 100, output = 1000 }\nmodels.weak = { input = 100, output = 1000 }";
+const PRICES: &str = "version = 1\nmodels.good = { input = 100, output = 1000 }\nmodels.weak = { input = 100, output = 1000 }\n";
 const SKILL: &str = "Mind the skill.";
 
 /// A desk with tasks, two models and the treatment `skilled`.
@@ -28,12 +27,18 @@ struct Lab {
     key: String,
     /// Where the manifest says that the models are.
     url: String,
+    /// More keys of each manifest.
+    keys: String,
 }
 
 impl Lab {
     fn new(tasks: &[&str]) -> Self {
-        let (lab, conversations) = (Desk::new(), AtomicUsize::new(0));
-        Self::with(lab, tasks, move |asked| solve(asked, &conversations))
+        Self::at(Desk::new(), tasks)
+    }
+
+    fn at(desk: Desk, tasks: &[&str]) -> Self {
+        let conversations = AtomicUsize::new(0);
+        Self::with(desk, tasks, move |asked| solve(asked, &conversations))
     }
 
     fn with(desk: Desk, tasks: &[&str], answer: impl Fn(&Asked) -> Turn + Send + Sync + 'static) -> Self {
@@ -41,8 +46,10 @@ impl Lab {
         desk.write("project/prices.toml", PRICES);
         desk.write("project/skill.md", SKILL);
         desk.write("project/skilled.toml", "version = 1\nskills = ['skill.md']");
-        let model = Model::answering(answer);
-        Self { url: model.url(Protocol::Chat), desk, model, key: marker() }
+        let is_remote = std::fs::exists(desk.path("roots.pem")).unwrap();
+        let model =
+            if is_remote { desk.https_model(cluster::NODE, answer) } else { Model::answering(answer) };
+        Self { url: model.url(Protocol::Chat), desk, model, key: marker(), keys: String::new() }
     }
 
     /// Writes a manifest with these keys and models. A model may have more keys after its name and a comma.
@@ -54,7 +61,8 @@ impl Lab {
         };
         let models = Vec::from_iter(models.iter().map(model)).join(",\n");
         let head = "version = 1\ntasks = ['../tasks']\nprices = 'prices.toml'\nretry_seconds = 0";
-        self.desk.write("project/campaign.toml", format!("{head}\nmodels = [{models}]\n{keys}\n"));
+        self.desk
+            .write("project/campaign.toml", format!("{head}\nmodels = [{models}]\n{}\n{keys}\n", self.keys));
     }
 
     #[track_caller]
@@ -80,7 +88,9 @@ impl Lab {
 
     /// The paths of the files of this name in the records, in order.
     fn find(&self, name: &str) -> Vec<String> {
-        let script = format!("find campaign.out/trajectories -name {name} 2> /dev/null | sort -V");
+        let script = format!(
+            "find campaign.out/trajectories -name {name} 2> /dev/null | tr / ' ' | LC_ALL=C sort | tr ' ' /"
+        );
         self.desk
             .host(&script)
             .stdout

@@ -10,10 +10,10 @@ use super::{Lab, REQUEST_USD, solve};
 use crate::kit::{Desk, Invoke, wait_for};
 
 /// A lab whose models answer only while the flag is set.
-pub(super) fn held(tasks: &[&str]) -> (Lab, Arc<AtomicBool>) {
+pub(super) fn held(desk: Desk, tasks: &[&str]) -> (Lab, Arc<AtomicBool>) {
     let (is_open, conversations) = (Arc::<AtomicBool>::default(), AtomicUsize::new(0));
     let seen = Arc::clone(&is_open);
-    let lab = Lab::with(Desk::new(), tasks, move |asked| {
+    let lab = Lab::with(desk, tasks, move |asked| {
         wait_for("the test to let the model answer", || seen.load(Ordering::SeqCst));
         solve(asked, &conversations)
     });
@@ -114,7 +114,7 @@ fn a_cell_starts_only_if_its_worst_case_fits_the_budget() {
 
 #[test]
 fn one_coordinator_runs_and_ctrl_c_drains_it_and_a_second_stops_it() {
-    let (lab, is_open) = held(&["one"]);
+    let (lab, is_open) = held(Desk::new(), &["one"]);
     lab.freeze("samples = 5\nconcurrency.agents = 2\nbudget.cell_usd = 0.5", &["good"]);
     let mut first = lab.command(&["run"]).start();
     first.until("two agents are at work", || lab.generations() == 2);
