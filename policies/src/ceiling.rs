@@ -84,6 +84,11 @@ impl Ceiling {
         &self.name
     }
 
+    /// What it was read from.
+    pub fn sources(&self) -> &[crate::Source] {
+        self.policy.sources()
+    }
+
     fn read(path: &Path, administrator: impl Fn() -> Administrator) -> Result<Option<Self>, Error> {
         let absent =
             |path| fs::symlink_metadata(path).is_err_and(|error| error.kind() == ErrorKind::NotFound);

@@ -74,6 +74,11 @@ impl ExecutorFlags {
         if room.backend.engine().is_some() {
             return Err(Fault::input("a pod makes its own rooms; leave out --backend"));
         }
+        if room.offline && room.store.is_none() {
+            return Err(Fault::input(
+                "a pod's store is empty; with --offline, name one to send with --store",
+            ));
+        }
         let settings = Settings {
             namespace: self.namespace.clone(),
             image,

@@ -8,6 +8,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use examroom_grader::{Fault, FaultKind};
+use examroom_runner::{Performed, RunFolder};
 use examroom_sandbox::interrupt;
 
 use crate::Manifest;
@@ -45,8 +46,8 @@ pub(crate) struct Done {
     /// What the cell was charged before it.
     pub(crate) charged: Micros,
     pub(crate) history: History,
-    /// Why its machine was lost. A fault would meet any other job too.
-    pub(crate) outcome: Result<Option<String>, Fault>,
+    /// With its run. A fault would meet any other job too.
+    pub(crate) outcome: Result<(RunFolder, Performed), Fault>,
 }
 
 pub(crate) struct Coordinator<'a> {
@@ -232,9 +233,10 @@ impl<'a> Coordinator<'a> {
         let (arm, id) = (&self.matrix.arms[job.cell.arm], self.matrix.id(job.cell));
         self.charged =
             (self.charged + history.cost().charge(arm.worst)).saturating_sub(charged + self.reserve(&job));
-        let (state, step) = history.next(self.manifest.retries);
-        let lost = match outcome {
-            Ok(lost) => lost,
+        let (mut state, step) = history.next(self.manifest.retries);
+        let (folder, lost) = match outcome {
+            Ok((folder, Performed::Done)) => (folder, None),
+            Ok((folder, Performed::Lost(why))) => (folder, Some(why)),
             Err(fault) => {
                 // Graders go on unless they meet it too.
                 self.is_halted |= job.step != Step::Generate;
@@ -242,11 +244,15 @@ impl<'a> Coordinator<'a> {
                 return self.stop(fault);
             }
         };
-        let trouble = lost.as_deref().or(history.trouble());
+        let result =
+            history.runs().find(|run| run.folder.path() == folder.path()).and_then(|run| run.result());
+        let trouble = lost.as_deref().or_else(|| result?.trouble());
+        // A regrade or a rerun has failed, and the earlier verdict stands.
+        if trouble.is_some() && [State::Passed, State::Failed].contains(&state) {
+            state = State::Error;
+        }
         if lost.is_none() && matches!(job.step, Step::Generate | Step::Adopt(_)) {
-            let has_fault =
-                history.runs().last().and_then(|run| run.result()).is_some_and(|it| it.may_pass());
-            self.follow_streak(job.cell, trouble.filter(|_| has_fault));
+            self.follow_streak(job.cell, trouble.filter(|_| result.is_some_and(|it| it.may_pass())));
         }
         let losses = job.losses + usize::from(lost.is_some());
         match (step.filter(|_| losses <= MAX_LOSSES), trouble) {

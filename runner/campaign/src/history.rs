@@ -86,6 +86,8 @@ pub(crate) struct Glance {
     pub(crate) reward: Option<f64>,
     #[serde(default)]
     is_ungraded: bool,
+    /// Present once a room was asked for.
+    inputs: Option<IgnoredAny>,
     pub(crate) patch: Option<IgnoredAny>,
     #[serde(default)]
     pub(crate) step_results: Vec<IgnoredAny>,
@@ -106,8 +108,15 @@ pub(crate) struct Usage {
     pub(crate) cached_tokens: Option<u64>,
     pub(crate) output_tokens: Option<u64>,
     pub(crate) cost_usd: Option<f64>,
+    observed: Observed,
     pub(crate) tool_calls: u64,
     pub(crate) models: std::collections::BTreeMap<String, u64>,
+}
+
+/// Over the calls that were counted.
+#[derive(Deserialize)]
+struct Observed {
+    cost_usd: Option<f64>,
 }
 
 #[derive(Clone, Copy, Deserialize)]
@@ -122,6 +131,8 @@ pub(crate) struct Cost {
     pub(crate) measured: Micros,
     /// Attempts whose cost is not known.
     pub(crate) unknown: u64,
+    /// What was seen of those.
+    partial: Micros,
 }
 
 impl History {
@@ -185,14 +196,11 @@ impl History {
     pub(crate) fn cost(&self) -> Cost {
         let mut cost = Cost::default();
         for attempt in &self.attempts {
-            let measured = match &attempt.0[0].stage {
-                Stage::Unused => Some(0.0),
-                Stage::Begun { .. } | Stage::Damaged(_) => None,
-                Stage::Saved(result) | Stage::Finished(result) => {
-                    result.usage.as_ref().map_or(Some(0.0), Usage::cost)
-                }
+            cost += match &attempt.0[0].stage {
+                Stage::Unused => Cost::default(),
+                Stage::Begun { .. } | Stage::Damaged(_) => Cost { unknown: 1, ..Cost::default() },
+                Stage::Saved(result) | Stage::Finished(result) => result.cost(),
             };
-            cost += Cost { measured: measured.map_or(0, micros), unknown: measured.is_none().into() };
         }
         cost
     }
@@ -202,7 +210,7 @@ impl History {
         let damage = self
             .runs()
             .find_map(|run| if let Stage::Damaged(why) = &run.stage { Some(&**why) } else { None });
-        damage.or_else(|| self.runs().last()?.result().filter(|it| it.reward.is_none())?.detail.as_deref())
+        damage.or_else(|| self.runs().last()?.result()?.trouble())
     }
 }
 
@@ -259,6 +267,23 @@ impl Run {
 }
 
 impl Glance {
+    fn cost(&self) -> Cost {
+        // A room that is lost leaves no account.
+        let is_lost = self.inputs.is_some()
+            && self.agent_execution.is_none_or(|_| !self.step_results.is_empty() && self.status == "error");
+        let usage = self.usage.as_ref();
+        match usage.map_or(Some(0.0), Usage::cost).filter(|_| !is_lost) {
+            Some(dollars) => Cost { measured: micros(dollars), ..Cost::default() },
+            None => {
+                Cost { measured: 0, unknown: 1, partial: usage.and_then(Usage::least_cost).map_or(0, micros) }
+            }
+        }
+    }
+
+    /// Why it has no verdict.
+    pub(crate) fn trouble(&self) -> Option<&str> {
+        self.detail.as_deref().filter(|_| self.reward.is_none())
+    }
     /// Whether its error is the infrastructure's, and so may not come again.
     pub(crate) fn may_pass(&self) -> bool {
         use FaultKind::{Host, Image, Provider, RegistryUnavailable, Sandbox, Toolchain};
@@ -269,6 +294,9 @@ impl Glance {
 }
 
 impl Usage {
+    pub(crate) fn least_cost(&self) -> Option<f64> {
+        self.cost().or(self.observed.cost_usd)
+    }
     /// Requests that the provider refused cost nothing.
     pub(crate) fn cost(&self) -> Option<f64> {
         self.cost_usd
@@ -277,6 +305,10 @@ impl Usage {
 }
 
 impl Cost {
+    /// All that the gateway saw.
+    pub(crate) fn seen(self) -> Micros {
+        self.measured + self.partial
+    }
     /// An attempt of unknown cost counts as the worst.
     pub(crate) fn charge(self, worst: Option<Micros>) -> Micros {
         self.measured + self.unknown * worst.unwrap_or(0)
@@ -285,7 +317,9 @@ impl Cost {
 
 impl std::ops::AddAssign for Cost {
     fn add_assign(&mut self, more: Self) {
-        (self.measured, self.unknown) = (self.measured + more.measured, self.unknown + more.unknown);
+        self.measured += more.measured;
+        self.unknown += more.unknown;
+        self.partial += more.partial;
     }
 }
 

@@ -183,6 +183,11 @@ impl Manifest {
         if budgets.flatten().any(|dollars| !(dollars > 0.0 && dollars <= 1e9)) {
             return Err("each budget must be above zero, and at most a billion".into());
         }
+        if self.budget.seconds.is_some() && self.models.iter().any(|model| model.agent() == "command") {
+            return Err(
+                "`seconds` does not bind a command; use the policy's `limits.time` in its place".into()
+            );
+        }
         let mut options = self.options.iter().chain(self.models.iter().flat_map(|model| &model.options));
         options.try_for_each(|option| check_option(option))
     }
@@ -209,6 +214,10 @@ impl Manifest {
             .chain(self.options.clone())
     }
 
+    pub(crate) fn grader_words(&self) -> Vec<String> {
+        self.room_words().chain(["--agent=nop".into()]).collect()
+    }
+
     /// The flags of `eval` for one of its models.
     pub(crate) fn words(&self, model: &Model) -> Vec<String> {
         let text = |number: Option<NonZeroU64>| number.map(|number| number.to_string());
@@ -226,7 +235,10 @@ impl Manifest {
             ("billing-mode", model.subscription.then(|| "subscription".into())),
             ("prices", prices.filter(|_| has_model)),
             ("max-cost-usd", self.cell_usd(model).map(|dollars| dollars.to_string())),
-            ("max-turns", text(self.budget.turns).filter(|_| has_loop)),
+            (
+                if has_loop { "max-turns" } else { "max-requests" },
+                text(self.budget.turns).filter(|_| has_model),
+            ),
             ("wall-clock-seconds", text(self.budget.seconds.map(Into::into)).filter(|_| has_loop)),
         ];
         let flags = flags.into_iter().filter_map(|(name, value)| Some(format!("--{name}={}", value?)));
@@ -280,7 +292,7 @@ pub(crate) fn check_names<'a>(kind: &str, names: impl IntoIterator<Item = &'a St
     Ok(())
 }
 
-/// What these name or spend would escape the pins or the budget.
+/// These would escape the pins or the budget, or would be ignored.
 fn check_option(option: &str) -> Result<(), String> {
     let taken = [
         "--policy",
@@ -291,6 +303,15 @@ fn check_option(option: &str) -> Result<(), String> {
         "--max-cost",
         "--max-output",
         "--judge",
+        "--setup",
+        "--out",
+        "--attempts",
+        "--concurrency",
+        "--resume",
+        "--limit",
+        "--repos",
+        "--tasks-dir",
+        "--executor",
     ];
     if !option.starts_with("--") {
         return Err(format!("write the option `{option:.80}` as `--name` or `--name=value`"));

@@ -49,10 +49,18 @@ impl Pins {
         let qualified = Self::read(manifest).map(|earlier| earlier.qualified).unwrap_or_default();
         let (tasks, agents, keys) = Default::default();
         let mut pins = Self { version: VERSION, inputs, tasks, treatments, agents, keys, qualified };
-        let mut crews = Vec::new();
+        let misplaced = |fault: Fault| {
+            bad(&manifest.path, format_args!("{fault}. An agent's own `options` go with its model"))
+        };
+        let mut crews = vec![casting(&manifest.grader_words(), false).map_err(misplaced)?];
         for model in &manifest.models {
             let blame = |fault: Fault| Fault::new(fault.kind, format_args!("model {}: {fault}", model.name));
             let crew = casting(&manifest.words(model), false).map_err(blame)?;
+            if model.agent() == "command" && !model.has_model() && crew.reaches_a_model() {
+                return Err(blame(Fault::input(
+                    "the policy lets it reach a model, so it needs an `id` to be metered by",
+                )));
+            }
             pins.agents.insert(model.name.clone(), digest(&crew.identity()));
             pins.keys.extend(crew.key_names().map(Into::into));
             for (setup, treatment) in
@@ -140,8 +148,11 @@ fn place(manifest: &Manifest) -> PathBuf {
 
 /// Also returns the treatments' names.
 fn inputs(manifest: &Manifest) -> Result<(BTreeMap<String, String>, Vec<String>), Fault> {
-    // Line endings are no change.
-    let of_text = |text: &str| sha256(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"));
+    // Line endings and comments are no change.
+    let of_toml = |text: &str| {
+        toml::from_str::<toml::Table>(text).map_or_else(|_| sha256(text), |table| digest(&table))
+    };
+    let of_text = |text: &str| of_toml(&text.trim_start_matches('\u{feff}').replace("\r\n", "\n"));
     let of_file = |path: &Path| given::read(path).map(|text| of_text(&text));
     let policy = Vec::from_iter(manifest.policy.iter().map(|policy| manifest.locate(policy)));
     let policy = Policy::load(&policy, &[]).map_err(Fault::input)?;

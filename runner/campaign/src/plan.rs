@@ -25,6 +25,8 @@ pub struct Plan {
     pub states: BTreeMap<State, usize>,
     /// The same for each model, setup and treatment.
     pub arms: Vec<([String; 3], BTreeMap<State, usize>)>,
+    /// The cells with a verdict whose inputs the manifest no longer has.
+    pub superseded: usize,
     /// What the gateway measured, over the whole campaign and its earlier inputs.
     pub measured_usd: f64,
     /// The attempts whose cost is not known.
@@ -54,6 +56,7 @@ pub struct CellPlan {
 pub(crate) struct Survey {
     pub(crate) cost: Cost,
     pub(crate) charged: Micros,
+    superseded: usize,
     /// By task, arm and sample. Those with no folder are absent.
     cells: HashMap<(usize, usize, u32), (State, Option<Step>)>,
 }
@@ -90,7 +93,8 @@ impl Campaign {
             version: VERSION,
             states,
             arms,
-            measured_usd: dollars(survey.cost.measured),
+            superseded: survey.superseded,
+            measured_usd: dollars(survey.cost.seen()),
             unmeasured_attempts: survey.cost.unknown,
             charged_usd: dollars(survey.charged),
             worst_case_usd: worst.map(dollars),
@@ -123,7 +127,8 @@ impl Campaign {
         }
         let workers = thread::available_parallelism().unwrap_or(NonZeroUsize::MIN);
         let parts = in_parallel(groups, workers, |_, (folder, place)| {
-            let mut part = Survey::default();
+            let (mut part, is_probe) =
+                (Survey::default(), folder.starts_with(records.join(crate::qualify::TASK)));
             for name in folders(&folder)? {
                 let Some(sample) = name.strip_prefix("sample_").and_then(|it| it.parse().ok()) else {
                     continue;
@@ -131,6 +136,8 @@ impl Campaign {
                 let history = History::read(&folder.join(name))?;
                 visit(&history)?;
                 part.cost += history.cost();
+                part.superseded +=
+                    usize::from(place.is_none() && !is_probe && history.scored().next().is_some());
                 part.cells.extend(
                     place.map(|(task, arm)| ((task, arm, sample), history.next(self.manifest.retries))),
                 );
@@ -145,6 +152,7 @@ impl Campaign {
             let part = part?;
             all.cost += part.cost;
             all.charged += part.charged;
+            all.superseded += part.superseded;
             all.cells.extend(part.cells);
             Ok(all)
         })

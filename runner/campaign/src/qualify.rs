@@ -15,7 +15,7 @@ use crate::pins::TaskPin;
 use crate::{Again, Campaign, Venue};
 
 /// No task of a manifest has such a name.
-const TASK: &str = ".qualification";
+pub(crate) const TASK: &str = ".qualification";
 const LIMITS: [(&str, u32); 2] = [("--max-turns=", 6), ("--wall-clock-seconds=", 120)];
 
 /// The evidence that a route works.

@@ -8,7 +8,7 @@ use std::thread;
 use std::time::Duration;
 
 use examroom_grader::Fault;
-use examroom_runner::{Executor, Folders, Half, Local, Order, Performed, Recipe, RunFolder, SealKey, Trial};
+use examroom_runner::{Executor, Folders, Half, Local, Order, Recipe, RunFolder, SealKey, Trial};
 use examroom_sandbox::interrupt;
 use jiff::Timestamp;
 
@@ -110,6 +110,9 @@ impl Campaign {
         let mut wanted = BTreeSet::new();
         for cell in cells {
             let (state, mut step) = survey.of(cell);
+            if again == Some(Again::Grade) && matches!(step, Some(Step::Generate | Step::Adopt(_))) {
+                continue;
+            }
             if let Some(again) = again.filter(|_| step.is_none()) {
                 let folder = records.join(matrix.group(cell.task, cell.arm)).join(sample_name(cell.sample));
                 step = again.step(state, &History::read(&folder)?);
@@ -119,8 +122,7 @@ impl Campaign {
         }
         drop(survey);
 
-        let mut crews =
-            vec![casting(&Vec::from_iter(self.manifest.room_words().chain(["--agent=nop".into()])), false)?];
+        let mut crews = vec![casting(&self.manifest.grader_words(), false)?];
         let mut recipes = BTreeMap::new();
         for number in wanted {
             let arm = &matrix.arms[number];
@@ -184,7 +186,7 @@ impl Desk<'_> {
             close(&folder, self.key)?;
             // It goes only if no agent started.
             let _ = folder.job_path().exists() || fs::remove_dir(folder.path()).is_ok();
-            Ok(if let Performed::Lost(why) = performed? { Some(why) } else { None })
+            Ok((folder, performed?))
         });
         Ok(Done { charged, history: History::read(&cell)?, outcome })
     }

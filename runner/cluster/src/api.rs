@@ -111,9 +111,15 @@ impl Api {
         let unwritable = |error| Trouble::Lasting(Fault::file("write in", &std::env::temp_dir())(error));
         let mut printed = tempfile::tempfile().map_err(unwritable)?;
         let mut sink = tokio::fs::File::from_std(printed.try_clone().map_err(unwritable)?);
-        self.call(time, async {
+        let exchange = async {
             let command = ["examroom", "pod"].iter().chain(words).copied();
-            let mut process = self.pods.exec(pod, Vec::from_iter(command), &streams).await?;
+            let mut process = match self.pods.exec(pod, Vec::from_iter(command), &streams).await {
+                // It has just ended.
+                Err(kube::Error::Api(status)) if [400, 404].contains(&status.code) => {
+                    Err(Trouble::Passing(printable(&status.message).into()))
+                }
+                other => other.map_err(Trouble::from),
+            }?;
             let (mut stdin, status) = (process.stdin(), process.take_status());
             let (Some(mut stdout), Some(stderr), Some(status)) = (process.stdout(), process.stderr(), status)
             else {
@@ -144,22 +150,22 @@ impl Api {
                     ))
                 }
             }
+        };
+        let interrupted = async {
+            while words == ["release"] || !interrupt::requested() {
+                tokio::time::sleep(TICK).await;
+            }
+            Err(Fault::new(FaultKind::Interrupted, "interrupted").into())
+        };
+        self.call(time, async {
+            tokio::select! { done = exchange => done, stopped = interrupted => stopped }
         })?;
         printed.rewind().map_err(unwritable).map(|()| printed)
     }
 
     fn call<T>(&self, time: Duration, call: impl Future<Output = Result<T, Trouble>>) -> Result<T, Trouble> {
-        let interrupted = async {
-            while !interrupt::requested() {
-                tokio::time::sleep(TICK).await;
-            }
-        };
-        self.runtime.block_on(async {
-            tokio::select! {
-                called = tokio::time::timeout(time, call) => called.unwrap_or(Err(Trouble::Passing("it did not answer".into()))),
-                () = interrupted => Err(Trouble::Lasting(Fault::new(FaultKind::Interrupted, "interrupted"))),
-            }
-        })
+        let called = self.runtime.block_on(async { tokio::time::timeout(time, call).await });
+        called.unwrap_or(Err(Trouble::Passing("it did not answer".into())))
     }
 }
 

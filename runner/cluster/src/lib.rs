@@ -23,8 +23,8 @@ pub use self::job::Settings;
 use self::parcel::Errand;
 use self::visit::{Presence, Visit};
 
-/// How often a grader's pod may be lost.
-const MAX_LOSSES: usize = 20;
+/// How often a pod may be lost before its agent starts.
+const MAX_LOSSES: usize = 10;
 
 /// A namespace of a cluster.
 pub struct Cluster {
@@ -45,6 +45,7 @@ impl Cluster {
 
     /// Runs `examroom selftest` in a pod. Returns what it printed on both streams, and its status.
     pub fn selftest(&self, recipe: Recipe) -> Result<worker::Printed, Fault> {
+        examroom_sandbox::interrupt::watch().map_err(Fault::host)?;
         let scratch = tempfile::tempdir().map_err(Fault::host)?;
         let folder = RunFolder::at(scratch.path().join("selftest"));
         let mut printed = None;
@@ -64,12 +65,19 @@ impl Cluster {
 
 impl Executor for Cluster {
     fn perform(&self, order: &Order, folder: &RunFolder) -> Result<Performed, Fault> {
+        if order.half == Half::Generate
+            && order.recipe.words.iter().any(|word| word == "--billing-mode=subscription")
+        {
+            return Err(Fault::input(
+                "a subscription's login stays on this machine; leave out --executor, or use a key",
+            ));
+        }
         let (errand, mut losses) = (Errand::Trial(order.clone()), 0);
         loop {
             let mut keep =
                 |incoming: &Path| folder.take_over(incoming, &parcel::mirror().to_string_lossy(), &self.key);
             match Visit::new(self, &errand, folder)?.follow(&mut keep)? {
-                Performed::Lost(why) if order.half == Half::Generate && has_begun(folder) => {
+                Performed::Lost(why) if order.half == Half::Grade || has_begun(folder) => {
                     return Ok(Performed::Lost(why));
                 }
                 Performed::Lost(why) if losses == MAX_LOSSES => return Err(Fault::host(why)),
@@ -82,7 +90,10 @@ impl Executor for Cluster {
 
     fn tidy(&self, folder: &RunFolder) {
         if let Ok(Some(ticket)) = visit::Ticket::read(folder) {
-            let _ = ticket.cancel(&self.api, folder);
+            // It may have been fetched just before the kill.
+            if !folder.result_path().exists() || folder.seal(&self.key).is_ok() {
+                let _ = ticket.cancel(&self.api, folder);
+            }
         }
     }
 }

@@ -30,6 +30,12 @@ pub(crate) fn mirror() -> PathBuf {
     own().join(INBOX).join(FILES)
 }
 
+/// The texts of this machine's system policy, if it has one.
+pub(crate) fn ceiling() -> Result<Option<Vec<String>>, Fault> {
+    let ceiling = examroom_policies::Ceiling::system().map_err(Fault::input)?;
+    Ok(ceiling.map(|ceiling| ceiling.sources().iter().map(|source| source.text.to_string()).collect()))
+}
+
 impl Errand {
     pub(crate) fn purpose(&self) -> &'static str {
         match self {
@@ -59,7 +65,7 @@ impl Errand {
         for place in places {
             append(&mut tar, &place, &Path::new(FILES).join(place.strip_prefix("/").unwrap_or(&place)))?;
         }
-        let text = serde_json::to_vec(&(EXAMROOM, self)).map_err(Fault::host)?;
+        let text = serde_json::to_vec(&(EXAMROOM, ceiling()?, self)).map_err(Fault::host)?;
         let mut header = Header::new_gnu();
         header.set_size(text.len() as u64);
         header.set_mode(0o600);

@@ -11,7 +11,7 @@ use examroom_grader::Fault;
 use examroom_policies::printable;
 use examroom_runner::{Performed, RunFolder};
 use examroom_sandbox::trees::remove_tree;
-use examroom_suite::given;
+use examroom_suite::{check_all_done, given};
 use k8s_openapi::api::core::v1::Pod;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -24,8 +24,8 @@ use crate::{Cluster, placement};
 
 const VERSION: u32 = 1;
 const PAUSES: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(5)];
-/// How long the cluster may fail to answer.
-const PATIENCE: Duration = Duration::from_secs(300);
+/// How long the cluster may fail to answer. It gives up a dead node's pods sooner.
+const PATIENCE: Duration = Duration::from_secs(600);
 /// How long a pod that has ended may still count against a quota.
 const QUOTA_LAG: Duration = Duration::from_secs(30);
 const STUCK: [&str; 5] = [
@@ -117,7 +117,7 @@ impl<'a> Visit<'a> {
     pub(crate) fn follow(mut self, keep: Keep) -> Result<Performed, Fault> {
         let (api, mut pause, mut last_answer) = (&self.cluster.api, PAUSES[0], Instant::now());
         let performed = loop {
-            let trouble = match self.advance(keep) {
+            let trouble = match check_all_done().map_err(Trouble::from).and_then(|()| self.advance(keep)) {
                 Ok(Some(performed)) => break Ok(performed),
                 Ok(None) => None,
                 Err(Trouble::Quota(_)) if self.may_come_free() => self.start_over().err(),
@@ -127,7 +127,11 @@ impl<'a> Visit<'a> {
                 None => last_answer = Instant::now(),
                 Some(Trouble::Passing(_)) if last_answer.elapsed() < PATIENCE => {}
                 Some(trouble) if self.errand.purpose() == "agent" && crate::has_begun(self.folder) => {
-                    return Err(api.fault(trouble));
+                    let (fault, Ticket { namespace, job, .. }) = (api.fault(trouble), &self.ticket);
+                    (self.cluster.note)(&format!(
+                        "{job} goes on, for a later run; or: kubectl -n {namespace} delete job {job}"
+                    ));
+                    return Err(fault);
                 }
                 Some(trouble) => break Err(api.fault(trouble)),
             }
@@ -174,16 +178,18 @@ impl<'a> Visit<'a> {
         }
         let name = pod.metadata.name.as_deref().unwrap_or_default();
         loop {
-            let said = api.ask(name, &["status"], None)?;
+            let said = match api.ask(name, &["status"], None) {
+                Err(Trouble::Passing(_)) if is_evicted(&pod) => return lost("its node is gone"),
+                other => other?,
+            };
             match serde_json::from_reader(BufReader::new(said))
                 .map_err(|it| Trouble::Passing(it.to_string()))?
             {
                 Status::Waiting => self.deliver(name, &pod)?,
-                Status::Working => {}
+                Status::Working => return Ok(None),
                 Status::Done => return self.collect(name, keep).map(|()| Some(Performed::Done)),
-                Status::Refused(kind, why) => {
-                    // A refusal of its input came before any agent started.
-                    if kind == examroom_grader::FaultKind::BadInput && purpose == "agent" {
+                Status::Refused { kind, why, has_begun } => {
+                    if !has_begun {
                         let _ = fs::remove_file(placement(self.folder));
                     }
                     self.ticket.cancel(api, self.folder)?;
@@ -240,6 +246,12 @@ impl<'a> Visit<'a> {
                 )));
             }
         }
+        let wardens = statuses(pod)
+            .filter(|it| it.name != HARNESS)
+            .filter_map(|it| it.state.as_ref()?.terminated.as_ref());
+        if let Some(warden) = wardens.into_iter().find(|warden| warden.exit_code == 1) {
+            return Err(unfit(text([&warden.reason, &warden.message])));
+        }
         let Some(status) = &pod.status else { return Ok(None) };
         let unplaced =
             status.conditions.iter().flatten().find(|it| it.reason.as_deref() == Some("Unschedulable"));
@@ -249,18 +261,14 @@ impl<'a> Visit<'a> {
         {
             (self.cluster.note)(&format!("{} waits for a node: {why}", self.ticket.job));
         }
-        let is_evicted = status
-            .conditions
-            .iter()
-            .flatten()
-            .any(|it| it.reason.as_deref() == Some("DeletionByTaintManager"));
+
         let ended = statuses(pod)
             .filter(|it| it.name == HARNESS)
             .find_map(|it| it.state.as_ref()?.terminated.as_ref());
         Ok(match (ended, status.phase.as_deref()) {
             (Some(it), _) => Some(text([&it.reason, &it.message])),
             (_, Some("Failed" | "Succeeded")) => Some(text([&status.reason, &status.message])),
-            _ => is_evicted.then(|| "its node is gone".into()),
+            _ => (is_evicted(pod) && !is_running(pod)).then(|| "its node is gone".into()),
         })
     }
 
@@ -294,6 +302,11 @@ impl Drop for Visit<'_> {
 
 fn statuses(pod: &Pod) -> impl Iterator<Item = &k8s_openapi::api::core::v1::ContainerStatus> {
     pod.status.iter().flat_map(|status| &status.container_statuses).flatten()
+}
+
+fn is_evicted(pod: &Pod) -> bool {
+    let mut conditions = pod.status.iter().flat_map(|status| &status.conditions).flatten();
+    conditions.any(|condition| condition.reason.as_deref() == Some("DeletionByTaintManager"))
 }
 
 fn is_running(pod: &Pod) -> bool {

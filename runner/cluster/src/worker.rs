@@ -37,7 +37,7 @@ pub(crate) enum Status {
     Waiting,
     Working,
     Done,
-    Refused(FaultKind, String),
+    Refused { kind: FaultKind, why: String, has_begun: bool },
 }
 
 /// What a self-test came to.
@@ -71,7 +71,10 @@ pub fn work(casting: Casting) -> Result<(), Fault> {
     let performed = prepare().and_then(|()| perform(casting));
     let status = match &performed {
         Err(fault) if fault.kind == FaultKind::Interrupted => return performed.map(drop),
-        Err(fault) => Status::Refused(fault.kind, fault.message.clone()),
+        Err(fault) => {
+            let has_begun = RunFolder::at(own.join(INBOX).join(RECORD)).audit().exists();
+            Status::Refused { kind: fault.kind, why: fault.message.clone(), has_begun }
+        }
         Ok(_) => Status::Done,
     };
     let draft = own.join(".draft");
@@ -143,12 +146,18 @@ fn prepare() -> Result<(), Fault> {
 /// Returns whether the record is an agent's.
 fn perform(casting: Casting) -> Result<bool, Fault> {
     let inbox = own().join(INBOX);
-    let (version, errand): (String, serde_json::Value) = given::read_json(&inbox.join(ERRAND))?;
+    let (version, ceiling, errand): (String, Option<Vec<String>>, serde_json::Value) =
+        given::read_json(&inbox.join(ERRAND))?;
     if version != EXAMROOM {
         let why = format_args!(
             "--pod-image has examroom {EXAMROOM}, and the coordinator is {version}; use the same"
         );
         return Err(Fault::input(why));
+    }
+    if ceiling.is_some() && ceiling != parcel::ceiling()? {
+        return Err(Fault::input(
+            "--pod-image lacks the coordinator's system policy; copy /etc/examroom into it",
+        ));
     }
     let record = RunFolder::at(inbox.join(RECORD));
     fs::create_dir_all(record.path()).map_err(Fault::file("create", record.path()))?;
@@ -175,5 +184,5 @@ fn trial(order: &Order, record: &RunFolder, casting: Casting) -> Result<(), Faul
     let order = Order { recipe: crew.recipe.clone(), ..order.clone() };
     Local::new(slice::from_ref(&crew), 1).perform(&order, record)?;
     // The coordinator may not know the keys.
-    SecretSearch::new(crew.key_names()).check(record)
+    SecretSearch::new(crew.key_names()).mark(record)
 }

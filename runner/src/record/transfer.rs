@@ -15,6 +15,8 @@ use super::{RunFolder, RunResult, SealKey};
 const MAX_ENTRIES: usize = 1_000_000;
 /// Shorter values are stand-ins such as `EMPTY`, which any text may have.
 const MIN_SECRET_BYTES: usize = 12;
+/// Says what was found where the keys were known.
+const EXPOSED: &str = "holds-a-key.txt";
 const CHUNK_BYTES: u64 = 1 << 20;
 
 /// Looks for the values of keys in records.
@@ -114,8 +116,18 @@ impl SecretSearch {
         self.secrets.iter().map(|(name, _)| name.as_str())
     }
 
+    /// Makes a record that has one of them fail the check on any machine. It must be sealed afterwards.
+    pub fn mark(&self, folder: &RunFolder) -> Result<(), Fault> {
+        let path = folder.path().join(EXPOSED);
+        self.check(folder)
+            .or_else(|found| fs::write(&path, found.message).map_err(Fault::file("write", &path)))
+    }
+
     /// Fails if a file of the record has one of them.
     pub fn check(&self, folder: &RunFolder) -> Result<(), Fault> {
+        if let Ok(found) = fs::read_to_string(folder.path().join(EXPOSED)) {
+            return Err(Fault::host(found));
+        }
         if self.secrets.is_empty() {
             return Ok(());
         }

@@ -196,6 +196,7 @@ fn delegate(job: &Job, (executor, recipe): Elsewhere, phase: &dyn Fn(&'static st
         match executor.perform(&order, &folder)? {
             Performed::Done => {}
             Performed::Lost(why) if losses == MAX_LOSSES => return Err(Fault::host(why)),
+            Performed::Lost(_) if half == Half::Grade => losses += 1,
             Performed::Lost(_) => (folder, losses) = (claim()?, losses + 1),
         }
     }

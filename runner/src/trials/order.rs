@@ -66,7 +66,7 @@ pub struct Order {
 pub enum Performed {
     /// Its folder has saved work or a result.
     Done,
-    /// The agent's machine was lost, for this reason. Only a new attempt can go on.
+    /// Its machine was lost, for this reason. Saved work can be graded again, and any other needs a new attempt.
     Lost(String),
 }
 
@@ -159,6 +159,11 @@ impl Crew {
     /// The agent's name and settings, as a record has them.
     pub fn identity(&self) -> serde_json::Value {
         serde_json::json!(self.agent.config().redacted())
+    }
+
+    /// Whether its policy has a rule for one.
+    pub fn reaches_a_model(&self) -> bool {
+        !self.harness.policy.network.models.is_empty()
     }
 
     /// The variables that hold its keys.

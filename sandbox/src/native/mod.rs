@@ -127,7 +127,7 @@ impl NativeRoom {
                 self.lifeline.hang_up();
                 let mut last_word = self.last_word();
                 if self.shares_pids {
-                    empty_namespace();
+                    crate::pod::empty_namespace();
                     self.monitor = None;
                     // Only the room can have killed its monitor.
                     if last_word.is_err() {
@@ -255,13 +255,6 @@ impl Room for NativeRoom {
             changes: self.changes.take(),
         })
     }
-}
-
-/// Kills and reaps every other process of this PID namespace.
-fn empty_namespace() {
-    crate::sys::signal_namespace(libc::SIGKILL);
-    let any = rustix::process::WaitOptions::from_bits_retain(libc::__WALL as u32);
-    while rustix::io::retry_on_intr(|| rustix::process::wait(any)).is_ok() {}
 }
 
 impl Drop for NativeRoom {

@@ -18,6 +18,7 @@ use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
+pub(crate) use self::warden::empty_namespace;
 pub use self::warden::serve;
 use self::wire::{FromWarden, ToWarden, pair};
 use crate::container::Sidecar;

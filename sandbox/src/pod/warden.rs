@@ -21,6 +21,9 @@ use crate::{Command, Error, Limit, Observer, Output, Protection, Room, Site, Str
 /// How long it waits for the other container, which may never start.
 const PATIENCE: Duration = Duration::from_secs(120);
 
+/// Keeps what the guard saw of one room from ending the next.
+static REAPING: Mutex<()> = Mutex::new(());
+
 /// Takes a command's output to the room's user.
 struct Sender<'a> {
     user: &'a Channel,
@@ -47,7 +50,7 @@ pub fn serve(folder: &Path, name: &str) -> Result<(), Error> {
     }
 }
 
-/// Ends the container with its keeper, and a room that has stopped its monitor, as it can before Landlock ABI 6.
+/// Ends the container with its keeper, and a room that has stopped or killed its monitor, as it can before Landlock ABI 6.
 fn guard(lifeline: &Path) -> ! {
     let started = Instant::now();
     loop {
@@ -55,10 +58,21 @@ fn guard(lifeline: &Path) -> ! {
         if File::open(lifeline).map_or(started.elapsed() > PATIENCE, |file| file.try_lock_shared().is_ok()) {
             sys::exit(0);
         }
-        if matches!(waitid(WaitId::All, WaitIdOptions::STOPPED | WaitIdOptions::NOHANG), Ok(Some(_))) {
+        let _same_room = REAPING.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_out =
+            WaitIdOptions::STOPPED | WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        if matches!(waitid(WaitId::All, is_out), Ok(Some(_))) {
             sys::signal_namespace(libc::SIGKILL);
         }
     }
+}
+
+/// Kills and reaps every other process of the container.
+pub(crate) fn empty_namespace() {
+    let _same_room = REAPING.lock().unwrap_or_else(PoisonError::into_inner);
+    sys::signal_namespace(libc::SIGKILL);
+    let any = rustix::process::WaitOptions::from_bits_retain(libc::__WALL as u32);
+    while rustix::io::retry_on_intr(|| rustix::process::wait(any)).is_ok() {}
 }
 
 /// One room's whole life.

@@ -154,6 +154,12 @@ pub(crate) fn signal_namespace(signal: c_int) {
     }
 }
 
+/// Kills every process of this PID namespace but its init and the caller. It must hold only one room.
+pub(crate) fn kill_room_mates() {
+    // SAFETY: `kill` touches no memory.
+    unsafe { libc::kill(-1, libc::SIGKILL) };
+}
+
 /// Whether two processes have one address space. False too if the kernel will not say.
 pub(crate) fn shares_memory(one: u32, other: u32) -> bool {
     const KCMP_VM: c_int = 1;

@@ -29,9 +29,13 @@ pub(super) fn plan(plan: &Plan) -> String {
             format!(": ${:.2} measured, and {} at the worst case", plan.measured_usd, count(some, "attempt"))
         }
     };
+    let superseded = match plan.superseded {
+        0 => String::new(),
+        some => format!(" Earlier inputs have {}, which no report counts.", count(some as u64, "verdict")),
+    };
     let (cells, states, charged) = (String::from_iter(cells), states(&plan.states), plan.charged_usd);
     format!(
-        "{cells}{arms}\n\n{states}.\n${charged:.2}{budget} is charged{unmeasured}. The worst case of the rest {worst}."
+        "{cells}{arms}\n\n{states}.{superseded}\n${charged:.2}{budget} is charged{unmeasured}. The worst case of the rest {worst}."
     )
 }
 
@@ -71,6 +75,7 @@ pub(super) fn report(report: &Report) -> String {
         ("TOKENS IN", "input_tokens", 0),
         ("TOKENS OUT", "output_tokens", 0),
         ("USD", "cost_usd", 4),
+        ("USD AT LEAST", "least_cost_usd", 4),
         ("QUEUE S", "queue_seconds", 1),
         ("SETUP S", "setup_seconds", 1),
         ("WORK S", "generation_seconds", 1),

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use serde_json::json;
 
 use super::{Lab, solve};
-use crate::kit::{Desk, Task, Turn, read};
+use crate::kit::{Desk, Invoke, Task, Turn, read};
 use crate::setups::shell;
 
 const ONCE: &str = "good, options = ['--max-retries=0']";
@@ -43,6 +43,21 @@ fn only_a_fault_is_retried_and_its_attempt_is_kept() {
 }
 
 #[test]
+fn an_attempt_whose_room_is_lost_is_charged_its_worst_case() {
+    let lab = Lab::with(Desk::new(), &["one"], |_| shell("sleep 600"));
+    lab.freeze("retries = 0\nbudget.cell_usd = 0.5", &["good"]);
+    let mut running = lab.command(&["run"]).start();
+    running.until("the agent asks", || lab.generations() == 1);
+    let monitor = running.descendants()[0].parse().unwrap();
+    rustix::process::kill_process(
+        rustix::process::Pid::from_raw(monitor).unwrap(),
+        rustix::process::Signal::KILL,
+    )
+    .unwrap();
+    running.finish().exits(1).prints("1 error. $0.60 is charged");
+}
+
+#[test]
 fn a_model_that_keeps_meeting_faults_is_asked_no_more() {
     let (lab, failures) = failing(&["one"]);
     lab.freeze("samples = 20\nconcurrency.agents = 1", &[ONCE]);
@@ -71,6 +86,8 @@ fn saved_work_is_graded_again_and_never_generated_again() {
     lab.desk.examroom(&["campaign", "run", "--regrade"]).ok().prints("1 failed");
     assert_eq!((statuses(&lab).as_str(), lab.generations()), ("error passed failed", 1));
     assert_eq!(lab.records()[2].result()["regrades"]["status"], "passed");
+    lab.desk.write("gate/broken", "");
+    lab.campaign(&["run", "--regrade"]).exits(1).prints("1 error");
     lab.campaign(&["report"]).ok().prints("A regrade changed the verdict of 1 cell");
     assert_eq!(lab.json(&["report"])["arms"][0]["sums"]["requests"], json!({ "total": 2.0, "cells": 1 }));
 }

@@ -63,7 +63,7 @@ fn a_changed_input_is_refused_until_it_is_frozen_and_then_makes_new_cells() {
     lab.freeze(keys, &["good"]);
     lab.campaign(&["run"]).ok();
     lab.desk
-        .host(r"sed -i 's/$/\r/' campaign.toml policy.toml prices.toml; echo '# A note.' >> campaign.toml")
+        .host(r"sed -i 's/$/\r/' campaign.toml policy.toml prices.toml; echo '# A note.' | tee -a campaign.toml >> policy.toml")
         .ok();
     lab.campaign(&["plan"]).ok().prints("4 passed");
 
@@ -84,6 +84,8 @@ fn a_changed_input_is_refused_until_it_is_frozen_and_then_makes_new_cells() {
             "{edit}"
         );
     }
+    lab.campaign(&["run", "--regrade"]).ok().prints("0 cells");
+    lab.campaign(&["plan"]).ok().prints("Earlier inputs have 4 verdicts");
     assert_eq!((lab.generations(), lab.records().len()), (4, 4));
 }
 
@@ -101,12 +103,19 @@ fn what_is_wrong_with_a_manifest_is_named() {
         ("budget.cell_usd = 1", &["unpriced"], "has no price"),
         ("options = ['--policy=java']", &["good"], "cannot be among `options`"),
         ("options = ['--nonsense']", &["good"], "--nonsense"),
+        ("options = ['--max-retries=1']", &["good"], "go with its model"),
+        ("budget.seconds = 9", &["good, agent = 'command', command = 'true'"], "does not bind a command"),
         ("setups = ['s9']", &["good"], "s9"),
         ("stages = [{ id = 'a', models = ['weak'] }]", &["good"], "names the model `weak`"),
     ] {
         lab.write(keys, models);
         lab.campaign(&["freeze"]).exits(2).complains(cause);
     }
+    let policy = lab.desk.policy(&lab.model.rule(crate::kit::Protocol::Chat, &lab.url));
+    let unmetered =
+        "version = 1\ntasks = ['../tasks']\nmodels = [{ name = 'a', agent = 'command', command = 'true' }]";
+    lab.desk.write("project/campaign.toml", format!("{unmetered}\npolicy = ['{policy}']"));
+    lab.campaign(&["freeze"]).exits(2).complains("needs an `id`");
     lab.desk.write("project/campaign.toml", "version = 2\nnews = 1");
     lab.campaign(&["plan"]).exits(2).complains("reads only `version = 1`");
 }

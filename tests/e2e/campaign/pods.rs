@@ -92,6 +92,11 @@ fn a_room_cannot_outlive_its_end_or_harm_the_next() {
     }
     pod.desk.host("sleep 5 & prlimit --pid $! --nofile=0:0; kill $!").ok();
     pod.room(&[], "prlimit --pid 1 --nofile=0:0").exits(1).complains("not permitted");
+    pod.room(&[], "renice 5 -p $$; renice 5 -p 1")
+        .exits(1)
+        .prints("new priority 5")
+        .complains("not permitted");
+    pod.room(&[], "kill -STOP $PPID").ok();
     let limits = pod.desk.policy("limits = { time = '1s', processes = 20 }");
     pod.room(&["--policy", &limits], &format!("{linger}; sleep 600")).exits(124);
     assert_eq!(processes_with(&word), Vec::<String>::new());

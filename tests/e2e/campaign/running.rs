@@ -47,6 +47,7 @@ fn stages_add_up_to_a_report_with_intervals_pairs_and_denominators() {
         json!([pair["model"], pair["difference"]["value"], pair["better"], pair["worse"]]),
         json!(["weak", 1.0, 3, 0])
     );
+    assert_eq!(format!("{:.3}", pair["difference"]["interval"][0].as_f64().unwrap()), "-0.123");
     assert!(report["cells_per_hour"].as_f64().unwrap() > 0.0);
     lab.campaign(&["report"])
         .ok()

@@ -157,7 +157,7 @@ impl Campaign {
             pairs,
             busy_hours,
             cells_per_hour: (busy_hours > 0.0).then(|| scored as f64 / busy_hours),
-            measured_usd: dollars(cost.measured),
+            measured_usd: dollars(cost.seen()),
             unmeasured_attempts: cost.unknown,
             secrets_checked: checks.secrets.names().map(Into::into).collect(),
             rejected,

@@ -66,8 +66,10 @@ pub(super) fn lanes(passes: &Passes, tasks: &[Subject]) -> BTreeMap<String, Scor
             lanes.entry(lane.clone()).or_default().push((rate(counts), f64::from(*weight)));
         }
     }
-    let score =
-        |marks: &[(f64, f64)]| Score { routes: Some(marks.iter().map(|it| it.1).sum()), ..resampled(marks) };
+    let score = |marks: &[(f64, f64)]| Score {
+        routes: Some(marks.iter().map(|it| it.1).sum()),
+        ..resampled(marks, 0.0)
+    };
     lanes.into_iter().map(|(lane, marks)| (lane, score(&marks))).collect()
 }
 
@@ -82,14 +84,19 @@ pub(super) fn pair(
         setup: own.setup.clone(),
         treatment: own.treatment.clone(),
         against: first.treatment.clone(),
-        difference: resampled(&gains),
+        difference: resampled(&gains, -1.0),
         better: gains.iter().filter(|(gain, _)| *gain > 0.0).count(),
         worse: gains.iter().filter(|(gain, _)| *gain < 0.0).count(),
     })
 }
 
-fn resampled(weighted: &[(f64, f64)]) -> Score {
-    let (value, interval) = bootstrap(weighted);
+/// Of values from `least` to 1. A bootstrap has no width where all tasks agree, so Wilson's interval stands in.
+fn resampled(weighted: &[(f64, f64)], least: f64) -> Score {
+    let (value, mut interval) = bootstrap(weighted);
+    if interval[1] - interval[0] < 1e-9 {
+        let range = 1.0 - least;
+        interval = wilson((value - least) / range, weighted.len()).map(|end| least + end * range);
+    }
     Score { value, interval, tasks: weighted.len(), routes: None }
 }
 

@@ -14,7 +14,7 @@ pub struct Sum {
 }
 
 pub(super) struct Figures {
-    pub(super) values: [(&'static str, Option<f64>); 10],
+    pub(super) values: [(&'static str, Option<f64>); 11],
     pub(super) integrity: Option<&'static str>,
     /// When it was at work, and when it was being graded.
     pub(super) spans: [Option<Span>; 2],
@@ -37,6 +37,7 @@ impl Figures {
             ("requests", count(|usage| Some(usage.requests))),
             ("tool_calls", count(|usage| Some(usage.tool_calls))),
             ("cost_usd", work.usage.as_ref().and_then(Usage::cost)),
+            ("least_cost_usd", work.usage.as_ref().and_then(Usage::least_cost)),
             ("queue_seconds", work.times.queue),
             ("setup_seconds", work.times.setup),
             ("generation_seconds", work.times.generation),

@@ -58,9 +58,9 @@ pub(crate) fn monitor_main(alone: SingleThreaded) -> ! {
             drop(lifeline);
             init::init_main(*start, &channel)
         }
-        Ok(Role::Monitor { init, adopted, time, dialler, supervisor }) => {
+        Ok(Role::Monitor { init, adopted, time, dialler, supervisor, shares_pids }) => {
             drop(channel);
-            supervise(init, adopted, &lifeline, dialler, supervisor, time)
+            supervise(init, adopted, &lifeline, dialler, supervisor, time, shares_pids)
         }
         Err(fault) => {
             let _ = channel.send(&FromInit::Failed(fault), &[]);
@@ -79,6 +79,7 @@ enum Role {
         time: Option<Duration>,
         dialler: Option<Channel>,
         supervisor: Option<Box<Supervisor>>,
+        shares_pids: bool,
     },
     Init(Box<init::Start>),
 }
@@ -124,7 +125,14 @@ fn launch(alone: SingleThreaded, channel: &Channel) -> Result<Role, Fault> {
     if let Some(init) = sys::fork(alone).step("start the room's init")? {
         drop((network, sources));
         network::make(alone, &plan, &own, &Channel::new(to_init));
-        return Ok(Role::Monitor { init, adopted: None, time: plan.time, dialler, supervisor });
+        return Ok(Role::Monitor {
+            init,
+            adopted: None,
+            time: plan.time,
+            dialler,
+            supervisor,
+            shares_pids: plan.shares_pids,
+        });
     }
     // Should the monitor die before this, init ends when examroom closes the channel.
     rustix::process::set_parent_process_death_signal(Some(Signal::KILL)).step("tie init to the monitor")?;
@@ -150,7 +158,7 @@ fn adopt(init: Pid, plan: &Plan, mut attached: Vec<OwnedFd>, channel: &Channel) 
     channel
         .send(&FromInit::Ready { protections: checks.0, handles: Vec::new() }, &[])
         .step("report to examroom")?;
-    Ok(Role::Monitor { init, adopted, time: plan.time, dialler: None, supervisor })
+    Ok(Role::Monitor { init, adopted, time: plan.time, dialler: None, supervisor, shares_pids: false })
 }
 
 pub(in super::super) fn namespace_ids() -> Result<Vec<u64>, Fault> {
@@ -194,11 +202,15 @@ fn supervise(
     dialler: Option<Channel>,
     mut supervisor: Option<Box<Supervisor>>,
     time: Option<Duration>,
+    shares_pids: bool,
 ) -> Option<Limit> {
     let deadline = time.and_then(|time| Instant::now().checked_add(time));
     // If the monitor exits, its own init dies with it.
     let Ok(exited) = adopted.map_or_else(|| pidfd_open(init, PidfdFlags::empty()), Ok) else { sys::exit(1) };
-    let limit = watch(init, &exited, lifeline, dialler, supervisor.as_deref_mut(), deadline);
+    let limit = watch(init, &exited, lifeline, dialler, supervisor.as_deref_mut(), deadline, shares_pids);
+    if shares_pids {
+        sys::kill_room_mates();
+    }
     let killed = pidfd_send_signal(&exited, Signal::KILL)
         .or_else(|error| if error == Errno::SRCH { Ok(()) } else { Err(error) });
     // The kernel lets init exit only after every other process of its namespace is gone.
@@ -221,13 +233,18 @@ fn watch(
     mut dialler: Option<Channel>,
     mut supervisor: Option<&mut Supervisor>,
     deadline: Option<Instant>,
+    shares_pids: bool,
 ) -> Option<Limit> {
     loop {
         let now = Instant::now();
         if deadline.is_some_and(|at| at <= now) {
             return Some(Limit::Time);
         }
-        let wake = deadline.into_iter().chain(supervisor.as_deref().and_then(Supervisor::due)).min();
+        // An init that is not PID 1 can be stopped, and it keeps the commands' deadlines.
+        let nudge = (shares_pids && pidfd_send_signal(exited, Signal::CONT).is_ok())
+            .then(|| now + Duration::from_secs(1));
+        let wake =
+            deadline.into_iter().chain(nudge).chain(supervisor.as_deref().and_then(Supervisor::due)).min();
         let wait = wake.and_then(|at| Timespec::try_from(at.saturating_duration_since(now)).ok());
         // What is absent is stood in for by the lifeline, whose news ends the loop first.
         let optional = [dialler.as_ref().map(AsFd::as_fd), supervisor.as_deref().map(AsFd::as_fd)];

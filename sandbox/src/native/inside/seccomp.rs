@@ -52,9 +52,8 @@ pub(super) fn install(plan: &Plan, channel: &Channel, checks: &mut Checks) -> Re
         apply_filter(&without_openat2()).map_err(|cause| failed(&cause))?;
     }
     if plan.shares_pids {
-        // The warden has the room's user, and later rooms would inherit its limits.
-        let rules = rule(&[(0, Ne, 0)]).map(|of_others| [(libc::SYS_prlimit64, vec![of_others])].into());
-        let filter = rules.and_then(|rules| refuse(rules, libc::EPERM)).map_err(|cause| failed(&cause))?;
+        let filter =
+            warden_rules().and_then(|rules| refuse(rules, libc::EPERM)).map_err(|cause| failed(&cause))?;
         apply_filter(&filter).map_err(|cause| failed(&cause))?;
     }
     if plan.image.is_some() && plan.identity.uid == 0 {
@@ -162,6 +161,21 @@ fn set_id_rules() -> Result<Rules, BackendError> {
                 rules.entry(number).or_default().push(rule(&[has(flags, creates), has(flags + 1, bit)])?);
             }
         }
+    }
+    Ok(rules)
+}
+
+/// The warden has the room's user, and later rooms would inherit its limits and its priority.
+fn warden_rules() -> Result<Rules, BackendError> {
+    let mut rules = Rules::from([(libc::SYS_prlimit64, vec![rule(&[(0, Ne, 0)])?])]);
+    for number in
+        syscalls::numbers(&["sched_setaffinity", "sched_setscheduler", "sched_setattr", "sched_setparam"])
+    {
+        rules.insert(number, vec![rule(&[(0, Eq, 1)])?]);
+    }
+    // Their first argument tells a process from a group or a user.
+    for (number, process) in [(libc::SYS_setpriority, 0), (libc::SYS_ioprio_set, 1)] {
+        rules.insert(number, vec![rule(&[(0, Ne, process)])?, rule(&[(1, Eq, 1)])?]);
     }
     Ok(rules)
 }
