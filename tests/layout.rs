@@ -77,6 +77,16 @@ fn the_core_names_no_benchmark_and_no_vendors_agent() {
     }
 }
 
+#[test]
+fn a_test_follows_each_guide() {
+    let tests = fs::read_to_string(Path::new(ROOT).join("tests/e2e/guides.rs")).unwrap();
+    for (path, text) in files("docs/guides") {
+        let name = Path::new(&path).file_stem().unwrap().display();
+        let call = if text.contains("```") { format!("guide(\"{name}\")") } else { format!("\"{name}\"") };
+        assert!(tests.contains(&call), "tests/e2e/guides.rs lacks {call}, for {path}");
+    }
+}
+
 fn may_use(user: &str, used: &str) -> bool {
     let top = |folder: &str| folder.split('/').next().unwrap().to_owned();
     let below: &[&str] = match top(user).as_str() {
