@@ -11,9 +11,9 @@ use examroom_suite::Suite;
 
 use crate::commands::{
     AccountFlags, AdapterFlags, AgentsAction, AuditFlags, BAD_INPUT, BackendFlags, CampaignAction,
-    DoctorFlags, ExecutorFlags, ExportFlags, ImageAction, LoginAction, ModelFlags, NativeFlags, PodAction,
-    PolicyAction, ProxyFlags, REFUSED, RegradeFlags, ReplayFlags, ReportFlags, ScoringFlags, SelftestFlags,
-    StoreAction, TaskFlags,
+    DoctorFlags, ExecutorFlags, ExportFlags, GcFlags, ImageAction, ImportFlags, LoginAction, ModelFlags,
+    NativeFlags, PodAction, PolicyAction, ProxyFlags, REFUSED, RegradeFlags, ReplayFlags, ReportFlags,
+    ScoringFlags, SelftestFlags, StoreAction, TaskFlags, ViewFlags,
 };
 
 /// Run an untrusted coding agent in a sealed room, record what it tried, and grade only its frozen patch.
@@ -77,10 +77,16 @@ pub(crate) enum Action {
     Grade(GradeFlags),
     /// Grade finished trials again, and keep their earlier verdicts
     Regrade(RegradeFlags),
-    /// Give each agent's mean reward, pass@k and other rates
+    /// Watch, start and compare runs in a browser
+    View(ViewFlags),
+    /// Give each agent's rates, as a table, JSON, CSV, HTML or SVG
     Report(ReportFlags),
-    /// Write finished trials in another tool's format
+    /// Write runs to a ZIP file, or as a job of Harbor's
     Export(ExportFlags),
+    /// Add the runs of an exported ZIP file
+    Import(ImportFlags),
+    /// Remove old runs' logs and artifacts, and keep their verdicts, patches, audit logs and seals
+    Gc(GcFlags),
     /// Fill the package store, carry it across an air gap, or shrink it
     #[command(subcommand)]
     Store(StoreAction),
@@ -104,6 +110,17 @@ pub(crate) enum Action {
         /// Replace the file if it exists
         #[arg(long)]
         force: bool,
+    },
+    /// Print a shell's completion script
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+    /// Print the man page
+    Man {
+        /// Write a page for each command in this folder
+        #[arg(long, value_name = "DIR")]
+        out: Option<PathBuf>,
     },
 }
 

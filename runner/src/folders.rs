@@ -50,7 +50,8 @@ impl Folders {
         self.runs().join(format!("{}-{unique:08x}", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S")))
     }
 
-    pub(crate) fn runs(&self) -> PathBuf {
+    /// Where runs with no `--out` are.
+    pub fn runs(&self) -> PathBuf {
         self.state.join("runs")
     }
 

@@ -31,14 +31,14 @@ pub use folders::Folders;
 pub use harness::{Harness, Options, Rootfs, image_fault};
 pub use images::Untrusted;
 pub use leaks::{Integrity, IntegrityFinding};
-pub use model::{Model, ModelWish};
+pub use model::{Model, ModelWish, providers};
 pub use record::{
-    Outcome, ProxyRecord, PublicKey, RunFolder, RunResult, SealKey, SecretSearch, Times, Verification,
+    Bulk, Outcome, ProxyRecord, PublicKey, RunFolder, RunResult, SealKey, SecretSearch, Times, Verification,
 };
 pub use rooms::complete_policy;
 pub use run::{Program, Source, Start, run};
 pub use suite_host::SuiteHost;
-pub use summary::{Rate, Standing, Summary, pass_at_k};
+pub use summary::{Rate, Standing, Summary, latest_gradings, pass_at_k};
 pub use terminal::{Cue, Recording};
 pub use trials::{
     Agent, Casting, Consent, Crew, Earlier, Equipment, Evaluation, Exam, Executor, Extra, Finding, Half,

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use examroom_policies::printable;
 use serde::Serialize;
 
 use crate::{Outcome, RunResult};
@@ -62,6 +63,25 @@ impl Summary {
             |((name, options), results): ((&String, _), Vec<_>)| Standing::of(name, options, &results);
         Self { format_version: FORMAT_VERSION, agents: groups.into_iter().map(standing).collect() }
     }
+
+    /// Each agent's name. If another has that name and model, it gets a number, and a note of what tells it apart.
+    pub fn labels(&self) -> Vec<(String, Option<String>)> {
+        let label = |(own, number): (&Standing, usize)| {
+            let is_twin = |it: &&Standing| (&it.agent, &it.model) == (&own.agent, &own.model);
+            let twins = Vec::from_iter(self.agents.iter().filter(is_twin));
+            if twins.len() == 1 {
+                return (own.agent.clone(), None);
+            }
+            let differs = |(key, value): &(&String, &String)| {
+                twins.iter().any(|it| it.options.get(*key) != Some(value))
+            };
+            let options = own.options.iter().filter(differs).map(|(key, value)| format!("{key}={value:.80}"));
+            let options = Vec::from_iter(options).join(", ");
+            let options = if options.is_empty() { "with no more options" } else { &options };
+            (format!("{} [{number}]", own.agent), Some(format!("[{number}] {}", printable(options))))
+        };
+        self.agents.iter().zip(1..).map(label).collect()
+    }
 }
 
 impl Standing {
@@ -115,7 +135,7 @@ impl Rate {
 }
 
 /// Each piece of work once: its first result, which says who did it, and its last.
-pub(crate) fn latest_gradings<'a>(
+pub fn latest_gradings<'a>(
     results: &[&'a RunResult],
 ) -> impl Iterator<Item = (&'a RunResult, &'a RunResult)> + use<'a> {
     let earlier =

@@ -128,6 +128,24 @@ impl Recording {
         Ok((!bytes.is_empty()).then_some(Cue { delay, bytes }))
     }
 
+    /// When each piece of output ended, in seconds and in bytes. With no terminal, there are none.
+    pub fn pace(mut self) -> impl Iterator<Item = (f64, u64)> {
+        let (mut seconds, mut bytes) = (0.0, 0u64);
+        std::iter::from_fn(move || {
+            let (pause, length) = self.next_line().ok()??;
+            (seconds, bytes) = (seconds + pause.as_secs_f64(), bytes.saturating_add(length));
+            Some((seconds, bytes))
+        })
+    }
+
+    /// The columns and rows that its terminal began with, if it had one.
+    pub fn size(self) -> Option<(usize, usize)> {
+        let mut head = String::new();
+        let _ = self.timing?.take(4 * MAX_LINE).read_to_string(&mut head);
+        let number = |key| head.split_whitespace().find_map(|word| word.strip_prefix(key)?.parse().ok());
+        Some((number("COLS=").unwrap_or(80), number("ROWS=").unwrap_or(24)))
+    }
+
     /// A pause, and the length of the output that follows it.
     fn next_line(&mut self) -> Result<Option<(Duration, u64)>, Fault> {
         let Some(timing) = &mut self.timing else { return Ok(None) };

@@ -1,7 +1,6 @@
 //! `examroom audit`.
 
 mod filter;
-mod line;
 mod report;
 mod tally;
 mod verify;
@@ -14,10 +13,10 @@ use std::time::Duration;
 use clap::{Args, Subcommand};
 use examroom_grader::Fault;
 use examroom_proxy::{Decision, Kind, Record, read_audit};
+use examroom_report::attempt::{self, ascii_json};
 use examroom_runner::RunFolder;
 
 use self::filter::Filter;
-pub(super) use self::line::ascii_json;
 use self::tally::{By, Tally};
 pub(super) use self::verify::trusted_keys;
 use super::DONE;
@@ -153,9 +152,9 @@ fn stream(
                 continue;
             };
             if flags.json {
-                writeln!(out, "{}", line::json(log.line(), is_one_of_many.then(|| run.path())))?;
+                writeln!(out, "{}", attempt::json(log.line(), is_one_of_many.then(|| run.path())))?;
             } else if shows_all || !tally::is_routine(&record) {
-                writeln!(out, "{}", line::text(&record))?;
+                writeln!(out, "{}", attempt::text(&record))?;
             }
         }
         if !(flags.follow && is_live) {

@@ -12,10 +12,12 @@ mod equipment;
 mod eval;
 mod executor;
 mod export;
+mod gc;
 mod grade;
 mod image;
 mod init;
 mod login;
+mod manual;
 mod model;
 mod patch;
 mod policy;
@@ -30,6 +32,7 @@ mod scoring;
 mod selection;
 mod selftest;
 mod store;
+mod view;
 
 use examroom_grader::{Fault, FaultKind};
 use examroom_runner::{Harness, Options, SuiteHost};
@@ -44,7 +47,8 @@ pub(crate) use self::consent::ConsentFlags;
 pub(crate) use self::doctor::DoctorFlags;
 pub(crate) use self::equipment::EquipmentFlags;
 pub(crate) use self::executor::{ExecutorFlags, PodAction};
-pub(crate) use self::export::ExportFlags;
+pub(crate) use self::export::{ExportFlags, ImportFlags};
+pub(crate) use self::gc::GcFlags;
 pub(crate) use self::image::ImageAction;
 pub(crate) use self::login::{AccountFlags, LoginAction};
 pub(crate) use self::model::{ModelFlags, NativeFlags};
@@ -57,6 +61,7 @@ pub(crate) use self::scoring::ScoringFlags;
 pub(crate) use self::selection::TaskFlags;
 pub(crate) use self::selftest::SelftestFlags;
 pub(crate) use self::store::StoreAction;
+pub(crate) use self::view::ViewFlags;
 use crate::cli::{Action, Invocation, RoomFlags, Rootfs, WorkspaceMode};
 use crate::{SUITES, terminal};
 
@@ -90,6 +95,11 @@ pub(crate) fn dispatch(invocation: Invocation) -> Result<u8, Fault> {
         Invocation::Core(Action::Regrade(flags)) => regrade::regrade(&flags),
         Invocation::Core(Action::Report(flags)) => report::report(&flags),
         Invocation::Core(Action::Export(flags)) => export::export(&flags),
+        Invocation::Core(Action::Import(flags)) => export::import(&flags),
+        Invocation::Core(Action::Gc(flags)) => gc::gc(&flags),
+        Invocation::Core(Action::View(flags)) => view::view(flags),
+        Invocation::Core(Action::Completions { shell }) => manual::completions(shell),
+        Invocation::Core(Action::Man { out }) => manual::man(out.as_deref()),
         Invocation::Core(Action::Image(action)) => image::image(action),
         Invocation::Core(Action::Store(action)) => store::store(action),
         Invocation::Core(Action::Validate(flags)) => grade::validate(&flags),

@@ -123,7 +123,7 @@ fn explain(urls: &[String], method: &str, sources: &Sources, as_json: bool) -> R
             .explain(&method, url)
             .map_err(|error| Fault::input(format_args!("URL {number}: {error}")))?;
         if as_json {
-            say(super::audit::ascii_json(&json!(answer).to_string()))?;
+            say(examroom_report::attempt::ascii_json(&json!(answer).to_string()))?;
             continue;
         }
         let verdict = match answer.decision {

@@ -1,17 +1,19 @@
 //! `examroom report`.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::fs;
+use std::io::{self, Write};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
 use examroom_grader::Fault;
-use examroom_policies::printable;
-use examroom_runner::{Export, Rate, Standing, Summary};
+use examroom_report::Board;
+use examroom_report::attempt::ascii_json;
+use examroom_runner::{Export, Rate, Summary};
 
 use super::{DONE, FAILED};
-use crate::terminal::{complain, count, grid, note, say};
+use crate::terminal::{complain, count, grid, note, written};
 
 /// A task's own script can name any number of rewards. JSON has them all.
 const MAX_REWARD_COLUMNS: usize = 8;
@@ -30,12 +32,18 @@ pub(crate) struct ReportFlags {
     /// Show pass@K in the table. Repeat for more [default: 1, and the most trials that a task has]
     #[arg(short = 'k', value_name = "K", value_delimiter = ',')]
     draws: Vec<NonZeroUsize>,
+    /// In the CSV, put runId, benchmark, setup and agentTool before the 31 columns
+    #[arg(long)]
+    with_run: bool,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Format {
     Table,
     Json,
+    Csv,
+    Html,
+    Svg,
 }
 
 pub(super) fn report(flags: &ReportFlags) -> Result<u8, Fault> {
@@ -47,19 +55,26 @@ pub(super) fn report(flags: &ReportFlags) -> Result<u8, Fault> {
             count(found.passed_over, "run")
         ));
     }
-    let summary = Summary::of(found.trials.iter().map(|trial| &trial.result));
-    let text = match flags.format {
-        Format::Table => table(&summary.agents, &flags.draws),
-        Format::Json => serde_json::to_string_pretty(&summary).map_err(Fault::host)?,
+    let board = Board::of(&found.trials);
+    let bytes = match flags.format {
+        Format::Table => (table(board.summary(), &flags.draws) + "\n").into(),
+        Format::Json => {
+            String::from_iter(format!("{:#}", board.json()).split('\n').map(|line| ascii_json(line) + "\n"))
+                .into()
+        }
+        Format::Csv => board.csv(flags.with_run)?,
+        Format::Html => board.html().into(),
+        Format::Svg => board.svg().into(),
     };
     match &flags.output {
-        Some(path) => fs::write(path, text + "\n").map_err(Fault::file("write", path))?,
-        None => say(text)?,
+        Some(path) => fs::write(path, bytes).map_err(Fault::file("write", path))?,
+        None => written(io::stdout().write_all(&bytes))?,
     }
     Ok(if found.unreadable.is_empty() { DONE } else { FAILED })
 }
 
-fn table(agents: &[Standing], chosen: &[NonZeroUsize]) -> String {
+fn table(summary: &Summary, chosen: &[NonZeroUsize]) -> String {
+    let agents = &summary.agents;
     let mut draws = BTreeSet::from_iter(chosen.iter().map(|k| k.get()));
     if draws.is_empty() {
         draws.extend(agents.iter().filter_map(|agent| agent.pass_at_k.keys().last()).chain(&[1]));
@@ -71,7 +86,7 @@ fn table(agents: &[Standing], chosen: &[NonZeroUsize]) -> String {
         .chain(draws.iter().map(|k| format!("PASS@{k}")))
         .chain(others.iter().map(|name| format!("{name:.40}").to_uppercase()));
 
-    let (labels, notes): (Vec<_>, Vec<_>) = (0..agents.len()).map(|at| label(agents, at)).unzip();
+    let (labels, notes): (Vec<_>, Vec<_>) = summary.labels().into_iter().unzip();
     let rows = agents.iter().zip(labels).map(|(agent, label)| {
         let shown = |rate: Option<&Rate>| match rate {
             Some(rate) if rate.tasks < agent.tasks => format!("{:.3} (of {})", rate.value, rate.tasks),
@@ -92,19 +107,4 @@ fn table(agents: &[Standing], chosen: &[NonZeroUsize]) -> String {
         .chain(notes.into_iter().flatten())
         .collect::<Vec<_>>()
         .join("\n")
-}
-
-/// An agent's name. If another has that name and model, it gets a number, and a note of what tells it apart.
-fn label(agents: &[Standing], at: usize) -> (String, Option<String>) {
-    let own = &agents[at];
-    let twins = Vec::from_iter(agents.iter().filter(|it| (&it.agent, &it.model) == (&own.agent, &own.model)));
-    if twins.len() == 1 {
-        return (own.agent.clone(), None);
-    }
-    let differs =
-        |(key, value): &(&String, &String)| twins.iter().any(|it| it.options.get(*key) != Some(value));
-    let options = BTreeMap::from_iter(own.options.iter().filter(differs));
-    let options = Vec::from_iter(options.iter().map(|(key, value)| format!("{key}={value:.80}"))).join(", ");
-    let options = if options.is_empty() { "with no more options" } else { &options };
-    (format!("{} [{}]", own.agent, at + 1), Some(format!("[{}] {}", at + 1, printable(options))))
 }

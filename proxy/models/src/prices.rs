@@ -109,6 +109,11 @@ impl Prices {
         Self { version: VERSION, models: list(&reply["data"]).iter().filter_map(entry).collect() }
     }
 
+    /// Each model's id and prices.
+    pub fn all(&self) -> impl Iterator<Item = (&str, Price)> {
+        self.models.iter().map(|(id, price)| (id.as_str(), *price))
+    }
+
     /// The prices of the model with exactly this id.
     pub fn of(&self, model: &str) -> Option<Price> {
         self.models.get(model).copied()
@@ -132,7 +137,8 @@ impl Price {
         millionths / MILLION
     }
 
-    fn is_sound(&self) -> bool {
+    /// Whether each is a number, and none is negative.
+    pub fn is_sound(&self) -> bool {
         let all = [Some(self.input), Some(self.output), self.cached, self.cache_write];
         all.into_iter().flatten().all(|price| price.is_finite() && price >= 0.0)
     }

@@ -10,6 +10,7 @@ use examroom_models::{Budget, PriceSource};
 use examroom_policies::{ModelKey, ModelRule, Protocol, RegistryUrl, printable};
 
 pub(crate) use self::council::Roster;
+pub use self::providers::providers;
 use self::providers::{Provider, Variables};
 use crate::Harness;
 

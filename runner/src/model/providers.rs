@@ -41,6 +41,11 @@ const LOCAL: &[Protocol] = &[OpenaiChat, OpenaiResponses, AnthropicMessages];
 /// Reads one of the operator's variables.
 pub(super) type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
 
+/// The name of each provider that has an address, and the variable that holds its key if it needs one.
+pub fn providers() -> impl Iterator<Item = (&'static str, Option<&'static str>)> {
+    PROVIDERS.into_iter().filter(|it| it.url.is_some()).map(|it| (it.name, it.key_env))
+}
+
 impl Provider {
     /// Whatever is at a URL that was given with no provider.
     pub(super) const UNNAMED: Self =

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::fs;
+use std::io;
 use std::path::{Path, PathBuf};
 
 use examroom_grader::Fault;
@@ -12,8 +13,8 @@ use super::folder::{AUDIT, CHANGED_PATHS};
 use super::seal::SEAL;
 use crate::Folders;
 
-/// A trial lies five folders below the `--out` of `eval`.
-const MAX_DEPTH: usize = 10;
+/// A trial lies five folders below the `--out` of `eval`, and each import adds two.
+const MAX_DEPTH: usize = 24;
 const MAX_FOLDERS: usize = 1_000_000;
 
 impl RunFolder {
@@ -33,12 +34,23 @@ impl RunFolder {
         for path in paths {
             let path = locate(Some(path))?;
             let real = path.canonicalize().ok().filter(|real| real.is_dir());
-            let found = real.map(search).transpose()?.filter(|found| !found.is_empty());
+            let found = real.map(|top| search(top, &mut Err)).transpose()?.filter(|found| !found.is_empty());
             runs.extend(
                 found.ok_or_else(|| no_run(&path))?.into_iter().filter(|run| seen.insert(run.clone())),
             );
         }
         Ok(runs.into_iter().map(Self::at).collect())
+    }
+
+    /// The runs in or under `top`, which may be none, and what kept any folder from being read.
+    pub fn find_readable(top: &Path) -> (Vec<Self>, Vec<Fault>) {
+        let mut faults = Vec::new();
+        let found = search(top.into(), &mut |fault| {
+            faults.push(fault);
+            Ok(())
+        });
+        let runs = found.map_err(|fault| faults.push(fault)).unwrap_or_default();
+        (runs.into_iter().map(Self::at).collect(), faults)
     }
 }
 
@@ -53,21 +65,21 @@ fn locate(path: Option<&Path>) -> Result<PathBuf, Fault> {
     }
 }
 
-/// A run is not searched: what an agent left in it could pose as another. A folder that cannot be read is an
-/// error, since a run that is passed over would not be verified.
-fn search(top: PathBuf) -> Result<Vec<PathBuf>, Fault> {
+/// A run is not searched: what an agent left in it could pose as another. `unreadable` decides about a folder that
+/// cannot be read, since a run that is passed over would not be verified.
+fn search(
+    top: PathBuf,
+    unreadable: &mut dyn FnMut(Fault) -> Result<(), Fault>,
+) -> Result<Vec<PathBuf>, Fault> {
     let (mut runs, mut queue, mut folders) = (Vec::new(), vec![(top, 0)], 0);
     while let Some((folder, depth)) = queue.pop() {
         if is_run(&folder) {
             runs.push(folder);
         } else if depth < MAX_DEPTH {
-            let unreadable =
-                |error| Fault::input(printable(&format!("cannot read {}: {error}", folder.display())));
-            let mut inside = Vec::new();
-            for entry in fs::read_dir(&folder).map_err(unreadable)? {
-                let entry = entry.map_err(unreadable)?;
-                inside.extend(entry.file_type().map_err(unreadable)?.is_dir().then(|| entry.path()));
-            }
+            let mut inside = folders_in(&folder).or_else(|error| {
+                let fault = Fault::input(printable(&format!("cannot read {}: {error}", folder.display())));
+                unreadable(fault).map(|()| Vec::new())
+            })?;
             folders += inside.len();
             if folders > MAX_FOLDERS {
                 return Err(Fault::input(
@@ -79,6 +91,15 @@ fn search(top: PathBuf) -> Result<Vec<PathBuf>, Fault> {
         }
     }
     Ok(runs)
+}
+
+fn folders_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut inside = Vec::new();
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        inside.extend(entry.file_type()?.is_dir().then(|| entry.path()));
+    }
+    Ok(inside)
 }
 
 /// Any of these will do, so that a run with the others removed is still found wanting.

@@ -42,6 +42,9 @@ pub struct RunFolder {
 }
 
 impl RunFolder {
+    /// A workspace that was too large or too strange to freeze, and so to hash. It is kept for its owner to pick from.
+    pub const RESCUED: &str = "unfrozen-workspace";
+
     /// The one at `path`, which is not checked.
     pub fn at(path: PathBuf) -> Self {
         Self { path }
@@ -164,13 +167,17 @@ impl RunFolder {
         (is_file && !self.path.join("agent").is_symlink()).then_some(path)
     }
 
-    fn read_result(&self, name: &str) -> Result<Option<RunResult>, Fault> {
+    pub(super) fn read_result(&self, name: &str) -> Result<Option<RunResult>, Fault> {
         let Some(bytes) = Tree::open_as_is(&self.path)?.read(name.as_ref(), MAX_RESULT_BYTES)? else {
             return Ok(None);
         };
         let damaged = |error: serde_json::Error| {
             self.bad(&format!("{name} is damaged: {}", printable(&error.to_string())))
         };
+        let parsed = serde_json::from_slice::<RunResult>(&bytes);
+        if parsed.as_ref().is_ok_and(|result| result.format_version <= FORMAT_VERSION) {
+            return Ok(parsed.ok());
+        }
         let value: serde_json::Value = serde_json::from_slice(&bytes).map_err(damaged)?;
         if value["format_version"].as_u64().is_some_and(|version| version > FORMAT_VERSION.into()) {
             return Err(self.bad(&format!("{name} was written by a later examroom; upgrade to read it")));
@@ -220,7 +227,9 @@ impl Recorder {
     /// Goes on with an unfinished run, unless a live process has it or has finished it.
     pub(crate) fn resume(folder: RunFolder) -> Result<Option<Self>, Fault> {
         let lock = File::open(&folder.path).map_err(Fault::file("open", &folder.path))?;
-        if lock.try_lock().is_err() || folder.result_path().exists() {
+        // Whoever asks if it is live holds a shared lock for a moment.
+        let is_taken = lock.try_lock().is_ok() || (!folder.is_live() && lock.lock().is_ok());
+        if !is_taken || folder.result_path().exists() {
             return Ok(None);
         }
         Ok(Some(Self { audit: AuditLog::resume(folder.audit()).map_err(Fault::host)?, folder, lock }))

@@ -3,6 +3,7 @@
 mod find;
 mod folder;
 mod inputs;
+pub(crate) mod live;
 mod reports;
 mod result;
 mod seal;
@@ -18,7 +19,7 @@ pub(crate) use reports::write_verdict;
 pub(crate) use result::{AgentConfig, Span};
 pub use result::{Outcome, RunResult};
 pub(crate) use seal::sha256;
-pub use seal::{PublicKey, SealKey, Verification};
+pub use seal::{Bulk, PublicKey, SealKey, Verification};
 pub use service::ProxyRecord;
 pub use spending::Times;
 pub(crate) use trajectory::{TRAJECTORY, trajectory};

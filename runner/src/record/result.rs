@@ -40,20 +40,23 @@ pub struct RunResult {
     pub untrusted: Option<Untrusted>,
     /// The id of the image that its rooms ran on.
     pub image: Option<String>,
-    pub(crate) id: Uuid,
+    /// What tells it from any other.
+    pub id: Uuid,
     /// The task's name, or `run`.
     pub task_name: String,
     trial_name: String,
     trial_uri: String,
     task_id: TaskPath,
-    pub(crate) task_checksum: String,
+    /// The digest of its task. It is empty if there is none.
+    pub task_checksum: String,
     pub(crate) config: Config,
     pub(super) agent_info: AgentInfo,
     pub(super) agent_result: Option<AgentResult>,
     pub(super) verifier_result: Option<VerifierResult>,
     verifier_environment_mode: Option<String>,
     pub(super) exception_info: Option<ExceptionInfo>,
-    pub(crate) started_at: Timestamp,
+    /// When it began.
+    pub started_at: Timestamp,
     finished_at: Option<Timestamp>,
     pub(super) environment_setup: Option<Span>,
     pub(crate) agent_execution: Option<Span>,
@@ -267,6 +270,11 @@ impl RunResult {
         &self.agent_info.name
     }
 
+    /// The agent's settings.
+    pub fn options(&self) -> &BTreeMap<String, String> {
+        &self.config.agent.kwargs
+    }
+
     /// Its rewards by name, the main one as `reward`.
     pub(crate) fn rewards(&self) -> BTreeMap<String, f64> {
         let named = self.verifier_result.iter().flat_map(|result| result.rewards.clone());
@@ -284,7 +292,8 @@ impl RunResult {
         all.into_iter().filter_map(|(differs, what)| differs.then_some(what)).collect()
     }
 
-    pub(crate) fn task_path(&self) -> &Path {
+    /// Where its task was, which may be any path.
+    pub fn task_path(&self) -> &Path {
         self.task_id.path.as_ref()
     }
 

@@ -12,6 +12,7 @@ mod registries;
 mod setting;
 mod terms;
 mod trust;
+mod window;
 mod work;
 
 use std::path::{Path, PathBuf};

@@ -1,6 +1,8 @@
 //! The agent's half of a run: its work in a room, and the freeze.
 
 use std::collections::BTreeMap;
+use std::sync::mpsc;
+use std::thread;
 use std::time::{Duration, Instant};
 
 use examroom_grader::{Fault, FaultKind, Layout};
@@ -17,6 +19,7 @@ use super::ProxiedRooms;
 use super::budget::Budgeted;
 use super::clock::Clock;
 use super::open::OpenRoom;
+use super::window::Window;
 use crate::RunResult;
 use crate::images::{Changes, Machine};
 use crate::record::{CHANGED_PATHS, Recorder, Span, TRAJECTORY, trajectory};
@@ -80,6 +83,14 @@ impl Work<'_> {
         let started_at = Timestamp::now();
         let (mut clock, room) = (rooms.clock(&layout), rooms.open(self.site, layout)?);
         clock.restart();
+        let gateway = room.gateway();
+        let window = Window {
+            work: &self,
+            run: &recorder.folder,
+            result: result.clone(),
+            room: room.live(),
+            gateway: gateway.clone(),
+        };
         let mut session = Session {
             rooms,
             recorder,
@@ -92,20 +103,27 @@ impl Work<'_> {
             finished_at: None,
             clock,
         };
-        let acted = act(&mut session);
-        let Session { result, room, tape, ran, started_at, finished_at, .. } = session;
-        let (ending, fault) = match acted {
-            Ok(ending) => (ending, None),
-            // The room is sound, so the work up to here is kept.
-            Err(fault) if fault.kind == FaultKind::Provider => {
-                (ran.as_ref().map_or(Ending::Exited { code: 1 }, |(_, ending)| ending.clone()), Some(fault))
-            }
-            Err(fault) => return Err(fault),
-        };
-        let (gateway, mut span, mut outage) = (room.gateway(), Span::since(started_at), None);
-        let visit = room.close_and(ending, || {
-            span.finished_at = finished_at.unwrap_or_else(Timestamp::now);
-            outage = self.is_graded.then(|| gateway.check_provider(&interrupt::requested)).flatten();
+        let (visit, span, outage, fault, result, tape, ran) = thread::scope(|scope| {
+            let (_open, closed) = mpsc::channel();
+            // The work needs no window, so it goes on if there is no thread for one.
+            let _ = thread::Builder::new().spawn_scoped(scope, move || window.keep(&closed));
+            let acted = act(&mut session);
+            let Session { result, room, tape, ran, started_at, finished_at, .. } = session;
+            let (ending, fault) = match acted {
+                Ok(ending) => (ending, None),
+                // The room is sound, so the work up to here is kept.
+                Err(fault) if fault.kind == FaultKind::Provider => (
+                    ran.as_ref().map_or(Ending::Exited { code: 1 }, |(_, ending)| ending.clone()),
+                    Some(fault),
+                ),
+                Err(fault) => return Err(fault),
+            };
+            let (mut span, mut outage) = (Span::since(started_at), None);
+            let visit = room.close_and(ending, || {
+                span.finished_at = finished_at.unwrap_or_else(Timestamp::now);
+                outage = self.is_graded.then(|| gateway.check_provider(&interrupt::requested)).flatten();
+            })?;
+            Ok((visit, span, outage, fault, result, tape, ran))
         })?;
         let fault = fault.or(outage.as_ref().map(|failure| Fault::new(FaultKind::Provider, failure)));
         if !rooms.setting.policy.network.models.is_empty() {

@@ -42,7 +42,8 @@ impl Sitting<'_> {
             Err(fault) => Some(fault),
         };
         if let Some(Fault { kind, message }) = fault {
-            let rescue = self.rescue("The files that it wrote", workspace.folder(), "unfrozen-workspace");
+            let rescue =
+                self.rescue("The files that it wrote", workspace.folder(), crate::RunFolder::RESCUED);
             return Err(Fault::new(kind, message + &rescue));
         }
         // The patch is safe, and a later run can be rebuilt from it.

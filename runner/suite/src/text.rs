@@ -1,6 +1,8 @@
-//! Text in whatever encoding a person has saved it, and lists in messages.
+//! Text in whatever encoding a person has saved it, hostile text in reports, and lists in messages.
 
 use std::fmt::Display;
+
+use examroom_policies::printable;
 
 const MAX_NAMED: usize = 5;
 
@@ -14,6 +16,23 @@ pub fn decode(bytes: &[u8]) -> String {
         [0xfe, 0xff, rest @ ..] => wide(rest, u16::from_be_bytes),
         _ => String::from_utf8_lossy(bytes).trim_start_matches('\u{feff}').into(),
     }
+}
+
+/// A spreadsheet would run a cell that starts like a formula, and some also split cells at a semicolon.
+pub fn csv_text(cell: &str) -> String {
+    let defuse = |part: &str| match part.trim_start_matches([' ', '"']).starts_with(['=', '+', '-', '@']) {
+        true => format!("'{part}"),
+        false => part.into(),
+    };
+    printable(cell).split_inclusive(';').map(defuse).collect()
+}
+
+/// Hostile lines, as the text of an element or a quoted attribute in HTML or XML.
+pub fn markup_text(hostile: &str) -> String {
+    let lines = hostile.lines().map(|line| printable(&line.replace('\t', "    ")).into_owned());
+    // XML has no way to write these two.
+    let plain = Vec::from_iter(lines).join("\n").replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}");
+    quick_xml::escape::escape(plain).into_owned()
 }
 
 /// The first few of a list, and how many more there are.

@@ -1,5 +1,6 @@
 //! Reading and writing single entries of a tree.
 
+use std::fs::File;
 use std::io::Read;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
@@ -75,6 +76,14 @@ impl Tree {
             Ok(Some(prefix))
         })?;
         Ok(prefix.flatten())
+    }
+
+    /// Like [`Tree::read`], but only opens it.
+    pub fn open_file(&self, path: &Path) -> Result<Option<File>, Error> {
+        Ok(self
+            .in_parent(path, Access::Read, |folder, name| folder.open(name))?
+            .flatten()
+            .map(|(file, _)| file))
     }
 
     /// Writes a file of mode 644 or 755, making its parents. Whatever is in the way is replaced, never

@@ -3,6 +3,7 @@
 use clap::Args;
 use examroom_policies::Host;
 use examroom_proxy::{Decision, Record};
+use examroom_report::attempt;
 
 const KINDS: [&str; 9] = ["dns", "connect", "http", "model", "leak", "exec", "file", "syscall", "limit"];
 
@@ -46,7 +47,7 @@ impl Filter {
         };
         let is_process = |wanted: &str| {
             record.process.as_ref().is_some_and(|process| {
-                [&process.program, super::line::file_name(&process.program)].contains(&wanted)
+                [&process.program, attempt::file_name(&process.program)].contains(&wanted)
                     || wanted.parse() == Ok(process.pid)
             })
         };

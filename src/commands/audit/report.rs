@@ -5,11 +5,11 @@ use std::path::Path;
 
 use examroom_policies::printable;
 use examroom_proxy::{Decision, Kind, Record};
+use examroom_report::attempt;
 use examroom_runner::RunFolder;
 use indicatif::HumanBytes;
 use serde_json::json;
 
-use super::line;
 use super::tally::Group;
 use crate::terminal::{count, table};
 
@@ -135,7 +135,7 @@ impl<'a> Brief<'a> {
         if let Some(host) =
             record.host.as_deref().filter(|_| is_refused && self.hosts.len() <= HOSTS_IN_BRIEF)
         {
-            let host = line::cut(host, 60);
+            let host = attempt::cut(host, 60);
             self.hosts.extend(Some(host).filter(|host| !self.hosts.contains(host)));
         }
     }

@@ -4,8 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use clap::ValueEnum;
 use examroom_proxy::{Decision, Kind, Record};
-
-use super::line;
+use examroom_report::attempt;
 
 /// Each of the six [`Shelf`]s has these limits, so a flood of one sort crowds out no other.
 const MAX_GROUPS: usize = 2_000;
@@ -105,15 +104,19 @@ impl Tally {
             return;
         }
         let attempt = Attempt {
-            group: line::cut(self.group_of(record, run_name), MAX_NAME),
-            row: Row { outcome: line::outcome(record), who: line::who(record), what: line::what(record) },
+            group: attempt::cut(self.group_of(record, run_name), MAX_NAME),
+            row: Row {
+                outcome: attempt::outcome(record),
+                who: attempt::who(record),
+                what: attempt::what(record),
+            },
             decision: record.decision,
             count,
             bytes: record.bytes.unwrap_or(0),
             bytes_up: record.bytes_up.unwrap_or(0),
             run,
         };
-        let host = record.host.as_deref().map(|host| line::cut(host, MAX_NAME));
+        let host = record.host.as_deref().map(|host| attempt::cut(host, MAX_NAME));
         match (record.kind, host) {
             (Kind::Dns, Some(host)) if !self.lists_routine => self.look_up(host, attempt),
             (Kind::Dns, _) => self.shelve(Sort::Lookup, attempt),

@@ -76,6 +76,7 @@ fn describe(found: &Verification) -> String {
     ];
     let without = claims["protections"]["without"].as_array().into_iter().flatten();
     parts.extend(without.filter_map(|name| Some(format!("it ran without {}", name.as_str()?))));
+    parts.extend((found.pruned > 0).then(|| format!("`gc` removed {}", count(found.pruned, "file"))));
     parts.extend(uncovered.iter().map(|name| format!("{name}/ is not covered")));
     parts.retain(|part| !part.is_empty());
     parts.join("; ")

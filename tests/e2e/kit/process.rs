@@ -68,6 +68,18 @@ impl Running {
         self.until(part, || contents(&stderr).contains(part));
     }
 
+    /// Waits until standard output has `part`.
+    #[track_caller]
+    pub(crate) fn until_it_prints(&mut self, part: &str) {
+        let stdout = self.stdout.try_clone().unwrap();
+        self.until(part, || contents(&stdout).contains(part));
+    }
+
+    /// Its standard output so far.
+    pub(crate) fn printed(&self) -> String {
+        contents(&self.stdout)
+    }
+
     /// Signals the program alone.
     pub(crate) fn signal(&self, signal: Signal) {
         kill_process(Pid::from_child(&self.child), signal).unwrap();

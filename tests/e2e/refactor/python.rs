@@ -143,6 +143,9 @@ fn a_python_refactoring_passes_and_doing_nothing_fails_its_tests() {
         ]
     );
     assert_eq!(stage(&trial, "git_diff")["outputs"]["modified"], 2);
+    desk.examroom(&["report", "bundles", "--format", "csv"])
+        .ok()
+        .prints("shop_refactor/rename-add-up#base,shop,,base,passed,True,,False,3,3,2,2,,");
 }
 
 #[test]

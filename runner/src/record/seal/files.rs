@@ -15,8 +15,6 @@ use sha2::{Digest, Sha256};
 
 use super::SEAL;
 
-/// A workspace that was too large or too strange to freeze, and so to hash. It is kept for its owner to pick from.
-pub(super) const RESCUED: &str = "unfrozen-workspace";
 const MAX_ENTRIES: usize = 200_000;
 /// An agent names the files that are collected, and must not swell the seal beyond what can be read.
 const MAX_NAME: usize = 512;

@@ -3,6 +3,7 @@
 mod envelope;
 mod files;
 mod key;
+mod prune;
 mod verify;
 
 use std::fs;
@@ -14,10 +15,12 @@ use examroom_grader::Fault;
 use examroom_proxy::{ChainHead, audit_marks};
 pub(crate) use files::sha256;
 pub use key::{PublicKey, SealKey};
+pub use prune::Bulk;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 pub use verify::Verification;
 
+use super::RunFolder;
 use super::folder::AUDIT;
 
 pub(super) const SEAL: &str = "seal.json";
@@ -62,7 +65,7 @@ pub(super) fn write(
     claims: Value,
     head: Option<ChainHead>,
 ) -> Result<(), Fault> {
-    let listing = files::Listing::of(folder, &[files::RESCUED.into()])?;
+    let listing = files::Listing::of(folder, &[RunFolder::RESCUED.into()])?;
     let audit = head.map(|head| {
         let marks = audit_marks(&folder.join(AUDIT)).map_err(Fault::host)?;
         Ok::<_, Fault>(SealedLog { head, marks: STANDARD.encode(marks) })

@@ -10,10 +10,11 @@ use serde_json::Value;
 
 use super::envelope::{Envelope, Rejection};
 use super::files::{Listing, Shape, Subject};
+use super::prune::PRUNED;
 use super::{AUDIT, PREDICATE_TYPE, PublicKey, SEAL, STATEMENT_TYPE, SealedLog, Statement};
 use crate::RunFolder;
 
-const MAX_SEAL_BYTES: u64 = 128 << 20;
+pub(super) const MAX_SEAL_BYTES: u64 = 128 << 20;
 
 /// What a trusted seal says, and how its folder differs.
 #[derive(Debug)]
@@ -23,6 +24,8 @@ pub struct Verification {
     pub signer: String,
     /// The files that it covers.
     pub files: u64,
+    /// Those of them that a trusted key has since removed.
+    pub pruned: u64,
     /// The audit records that it covers.
     pub records: u64,
     /// The folders whose contents it does not cover.
@@ -42,7 +45,14 @@ impl RunFolder {
         if predicate.audit.is_none() {
             changes.push(format!("{AUDIT} is incomplete: the run could not write every record"));
         }
+        let removed =
+            self.pruned(trusted).inspect(|_| drop(listing.entries.remove(PRUNED))).unwrap_or_default();
+        let mut pruned = 0;
         for sealed in &subject {
+            if removed.contains(&sealed.name) && !listing.entries.contains_key(&sealed.name) {
+                pruned += 1;
+                continue;
+            }
             let is_log =
                 sealed.name == AUDIT && listing.entries.get(AUDIT).is_some_and(|it| it.kind == Kind::File);
             let change = compare(sealed, &mut listing)?;
@@ -56,6 +66,7 @@ impl RunFolder {
         Ok(Verification {
             signer: signer.id(),
             files: subject.len() as u64,
+            pruned,
             records: predicate.audit.map_or(0, |log| log.head.records),
             uncovered: predicate.uncovered,
             claims: predicate.claims,

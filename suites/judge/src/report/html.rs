@@ -1,6 +1,6 @@
 //! The report as one page, which runs no script and loads nothing.
 
-use examroom_suite::printable;
+use examroom_suite::markup_text as text;
 
 use super::{HEADINGS, Line, summary};
 use crate::grading::account;
@@ -67,10 +67,4 @@ fn rows(line: &Line) -> String {
     }
     let cells = String::from_iter(line.cells().into_iter().zip(HEADINGS).map(cell));
     format!("<tbody><tr>{cells}\n<tr><td colspan={}>{below}</tbody>\n", HEADINGS.len())
-}
-
-fn text(hostile: &str) -> String {
-    let plain =
-        Vec::from_iter(hostile.lines().map(|line| printable(&line.replace('\t', "    ")).into_owned()));
-    quick_xml::escape::escape(plain.join("\n")).into_owned()
 }

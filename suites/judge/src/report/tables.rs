@@ -3,7 +3,7 @@
 use std::error::Error;
 
 use csv::{Terminator, WriterBuilder};
-use examroom_suite::{Usage, printable};
+use examroom_suite::{Usage, csv_text};
 use serde_json::{Value, json};
 
 use super::{HEADINGS, Line, averages, cards_of};
@@ -17,18 +17,9 @@ pub(super) fn csv(lines: &[Line]) -> Result<Vec<u8>, Box<dyn Error>> {
     table.write_record(HEADINGS.into_iter().chain(has_errors.then_some("Error")))?;
     for line in lines {
         let error = has_errors.then(|| line.card.as_ref().err().map(ToString::to_string).unwrap_or_default());
-        table.write_record(line.cells().iter().chain(&error).map(|cell| inert(cell)))?;
+        table.write_record(line.cells().iter().chain(&error).map(|cell| csv_text(cell)))?;
     }
     Ok(table.into_inner()?)
-}
-
-/// A spreadsheet would run a cell that starts like a formula, and some also split cells at a semicolon.
-fn inert(cell: &str) -> String {
-    let defuse = |part: &str| match part.trim_start_matches([' ', '"']).starts_with(['=', '+', '-', '@']) {
-        true => format!("'{part}"),
-        false => part.into(),
-    };
-    printable(cell).split_inclusive(';').map(defuse).collect()
 }
 
 /// Its keys are those of Kai Evaluator's fork, and more.

@@ -1,4 +1,4 @@
-//! One record in words. Only `text`, `json` and `ascii_json` give what is safe to print.
+//! One audit record in words. Only `text`, `json` and `ascii_json` give what is safe to print.
 
 use std::fmt::Write;
 use std::path::Path;
@@ -11,7 +11,7 @@ const LONG: usize = 300;
 const SHORT: usize = 80;
 
 /// What was tried.
-pub(super) fn what(record: &Record) -> String {
+pub fn what(record: &Record) -> String {
     let text = match (record.kind, record.url(), &record.argv) {
         (Kind::Dns, Some(name), _) => format!("look up {name}"),
         (_, Some(url), _) => record.method.iter().chain([&url]).cloned().collect::<Vec<_>>().join(" "),
@@ -30,7 +30,7 @@ pub(super) fn what(record: &Record) -> String {
 }
 
 /// How it came out: the origin's status, or the reason.
-pub(super) fn outcome(record: &Record) -> String {
+pub fn outcome(record: &Record) -> String {
     let text = match (record.decision, record.status, &record.rule) {
         (Decision::Allow, Some(status), _) if record.reason == "allowed" => {
             format!("{status}{}", if record.cached { " stored" } else { "" })
@@ -45,18 +45,19 @@ pub(super) fn outcome(record: &Record) -> String {
 }
 
 /// Who tried it: the program, after the room if that is not the agent's.
-pub(super) fn who(record: &Record) -> String {
+pub fn who(record: &Record) -> String {
     let room = Some(record.room.as_str()).filter(|room| *room != "agent");
     let program = record.process.as_ref().map(|process| file_name(&process.program));
     cut(&room.into_iter().chain(program).collect::<Vec<_>>().join(":"), SHORT)
 }
 
-pub(super) fn file_name(program: &str) -> &str {
+/// A program without its folder.
+pub fn file_name(program: &str) -> &str {
     program.rsplit('/').next().unwrap_or(program)
 }
 
 /// A line of `--follow`.
-pub(super) fn text(record: &Record) -> String {
+pub fn text(record: &Record) -> String {
     let decision = if record.decision == Decision::Deny { "REFUSED" } else { "allowed" };
     let times = record.count.map(|count| format!(" (x{count})")).unwrap_or_default();
     let (time, outcome, who) = (record.time.strftime("%H:%M:%S"), outcome(record), who(record));
@@ -81,7 +82,7 @@ fn spent(record: &Record) -> String {
 }
 
 /// A line of the log as it stands, with keys that this version does not know, and with `run` if given.
-pub(super) fn json(line: &[u8], run: Option<&Path>) -> String {
+pub fn json(line: &[u8], run: Option<&Path>) -> String {
     let line = String::from_utf8_lossy(line);
     match (run, line.trim_ascii_end().strip_suffix('}')) {
         (Some(run), Some(open)) => {
@@ -93,7 +94,7 @@ pub(super) fn json(line: &[u8], run: Option<&Path>) -> String {
 
 /// The same JSON in printable ASCII. Raw tabs and returns can stand only between tokens, and the rest only in
 /// strings.
-pub(crate) fn ascii_json(json: &str) -> String {
+pub fn ascii_json(json: &str) -> String {
     let mut safe = String::with_capacity(json.len());
     for character in json.chars() {
         match character {
@@ -107,7 +108,8 @@ pub(crate) fn ascii_json(json: &str) -> String {
     safe
 }
 
-pub(super) fn cut(text: &str, limit: usize) -> String {
+/// At most `limit` characters, and a mark if there were more.
+pub fn cut(text: &str, limit: usize) -> String {
     match text.char_indices().nth(limit) {
         Some((end, _)) => format!("{}[...]", &text[..end]),
         None => text.to_owned(),
