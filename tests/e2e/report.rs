@@ -113,7 +113,7 @@ fn published_reports_have_the_figures_and_keep_hostile_text_inert() {
         .prints("Cost was not reported for command")
         .prints("Gates by task")
         .prints("<script>");
-    assert_has(&html, "no_rule: GET http://forge.example.test/");
+    assert_has(&html, "GET http://forge.example.test/&quot;&lt;script&gt;");
     for absent in ["<script", "\u{1b}", "src=", "href=", &desk.path("")] {
         assert_lacks(&(html.clone() + &svg), absent);
     }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use examroom_setups::{Setup, Treatment};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -66,7 +67,8 @@ pub(crate) fn grid(app: &App, filter: Filter) -> Answer {
     let all = app.index.snapshot();
     let (mut columns, mut tasks) = (BTreeSet::new(), BTreeMap::<_, BTreeMap<_, Cell>>::new());
     for row in filter.apply(&all) {
-        let column = (&row.agent, &row.model, &row.setup, &row.treatment);
+        let setup = row.setup.as_deref().filter(|setup| *setup != Setup::default().name());
+        let column = (&row.agent, &row.model, setup, row.treatment.as_deref().filter(|it| *it != Treatment::ALONE));
         columns.insert(column);
         let cell = tasks
             .entry(&row.task)

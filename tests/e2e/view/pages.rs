@@ -13,7 +13,7 @@ fn a_run_is_started_watched_replayed_and_exported() {
     desk.task("task");
     let script = format!(
         "{gate}echo first; gate terminal; printf '\\033[31msecond\\033[0m {MARKUP}\\n'; gate diff; {}; echo '{MARKUP}' > '{MARKUP}'; \
-         gate refusal; curl -s 'http://forge.example.test/<script>'; gate end",
+         gate refusal; curl -s 'http://forge.example.test/<script>'; echo last; gate end",
         Task::SOLVE
     );
     let view = View::start(&desk, &["--tasks", &tasks, "--policy", &policy]);
