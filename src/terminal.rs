@@ -8,6 +8,7 @@ use comfy_table::{Table, presets};
 use examroom_grader::Fault;
 use examroom_policies::printable;
 use examroom_sandbox::interrupt;
+pub(crate) use examroom_suite::count;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 
@@ -55,11 +56,6 @@ pub(crate) fn grid(header: Vec<String>, rows: impl Iterator<Item = Vec<String>>)
         column.set_padding((0, 2));
     }
     table.trim_fmt()
-}
-
-/// `1 file`, `2 files`.
-pub(crate) fn count(number: u64, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
 /// Passes an agent's bytes on: exactly to a file or a pipe, and as plain text to a terminal.

@@ -12,6 +12,8 @@ use examroom_sandbox::Shelf;
 use rustix::process::geteuid;
 use sha2::{Digest, Sha256};
 
+use crate::RunFolder;
+
 /// Links to the run folders that lie outside the state folder.
 const REGISTER: &str = "elsewhere";
 const LATEST: &str = "latest";
@@ -121,7 +123,11 @@ impl Folders {
 
     /// Notes a folder of records, so that later rooms do not see it either.
     pub fn register(&self, records: &Path) -> Result<(), Fault> {
-        if records.starts_with(&self.state) || records.starts_with(self.rooms()) {
+        let mut trials = records
+            .ancestors()
+            .filter(|it| records.ends_with("trajectories") && it.ends_with("trajectories"));
+        let is_covered = trials.any(|folder| self.entry(folder).is_symlink());
+        if is_covered || records.starts_with(&self.state) || records.starts_with(self.rooms()) {
             return Ok(());
         }
         let entry = self.entry(records);
@@ -135,7 +141,8 @@ impl Folders {
 
     /// Whether this user's examroom wrote the run in `folder`.
     pub(crate) fn is_own_run(&self, folder: &Path) -> bool {
-        folder.starts_with(&self.state) || self.entry(folder).is_symlink()
+        (folder.starts_with(&self.state) || self.entry(folder).is_symlink())
+            && !RunFolder::at(folder.into()).is_imported()
     }
 
     /// The folders that hold records, stored packages, images or other rooms' files.

@@ -70,7 +70,10 @@ fn to_zip(ExportFlags { dir, output, .. }: &ExportFlags) -> Result<u8, Fault> {
     let draft = tempfile::NamedTempFile::new_in(parent).map_err(Fault::file("create", output))?;
     let runs = export_zip(dir, draft.as_file(), &note)?;
     draft.persist_noclobber(output).map_err(|lost| Fault::file("write", output)(lost.error))?;
-    note(&format!("exported {}", count(runs, "run")));
+    note(&format!(
+        "exported {}; the file has their patches, so keep it out of agents' workspaces",
+        count(runs, "run")
+    ));
     say(printable(&output.to_string_lossy())).map(|()| DONE)
 }
 

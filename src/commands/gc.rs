@@ -40,17 +40,26 @@ pub(super) fn gc(flags: &GcFlags) -> Result<u8, Fault> {
     let mut finished = Vec::new();
     for run in runs.into_iter().filter(|run| run.result_path().exists() && !run.is_live()) {
         match run.result() {
-            Ok(result) => finished.push((result.started_at, run)),
+            Ok(result) => {
+                finished.push((result.started_at, result.regrades.is_none() && !run.is_imported(), run))
+            }
             Err(fault) => note(&format!("left alone: {}", fault.message)),
         }
     }
-    finished.sort_by_key(|(began, _)| std::cmp::Reverse(*began));
+    finished.sort_by_key(|(began, ..)| std::cmp::Reverse(*began));
     let is_old = |began: Timestamp| {
         let age = Duration::try_from(Timestamp::now().duration_since(began)).unwrap_or_default();
         flags.older_than.is_none_or(|least| age > least)
     };
     let (mut pruned, mut freed) = (0, 0);
-    for (_, run) in finished.iter().skip(flags.keep.unwrap_or(0)).filter(|(began, _)| is_old(*began)) {
+    // Regrades and imports take none of the places that are kept.
+    let mut places = flags.keep.unwrap_or(0);
+    let later = finished.iter().skip_while(|(_, counts, _)| {
+        let is_kept = places > 0;
+        places = places.saturating_sub((*counts).into());
+        is_kept
+    });
+    for (.., run) in later.filter(|(began, ..)| is_old(*began)) {
         let name = run.path().display();
         let bulk =
             run.bulk(&key).inspect_err(|fault| note(&format!("left alone: run {name}: {}", fault.message)));

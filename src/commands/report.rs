@@ -55,7 +55,7 @@ pub(super) fn report(flags: &ReportFlags) -> Result<u8, Fault> {
             count(found.passed_over, "run")
         ));
     }
-    let board = Board::of(&found.trials);
+    let board = Board::of(&found);
     let bytes = match flags.format {
         Format::Table => (table(board.summary(), &flags.draws) + "\n").into(),
         Format::Json => {

@@ -76,6 +76,10 @@ fn a_hostile_archive_is_refused_whole() {
         (&format!("sign = False; {}", add("runs/more")), "does not name each member once"),
         ("sign = manifest = None", "has no manifest.json"),
         ("manifest['format_version'] = 2", "a later examroom"),
+        (
+            "members += [[f'runs/{n}/' + 'a/' * 999 + 'a', b'', 0o100644] for n in range(30)]",
+            "too many folders",
+        ),
         ("members = []", "holds no run"),
     ] {
         import(change).exits(2).complains(why);
@@ -116,4 +120,31 @@ fn gc_keeps_what_verifies_and_regrades_and_hides_no_change() {
     desk.room(&[], "echo said").ok();
     desk.examroom(&["gc", "--older-than", "1ms"]).ok();
     assert!(!desk.latest().has("agent/terminal.log"));
+}
+
+#[test]
+fn an_import_is_never_taken_for_the_operators_own() {
+    let desk = Desk::new();
+    desk.attempt(&desk.task("task").dir, "true");
+    desk.examroom(&["regrade", "bundles", "--out", "again"]).ok();
+    let import = |runs: &str, change: &str| {
+        desk.host("rm -f good.zip").ok();
+        desk.examroom(&["export", runs, "--format", "zip", "--output", "good.zip"]).ok();
+        desk.python(FORGE, &[change]).ok();
+        desk.examroom(&["import", "bad.zip"]).ok().stdout.trim().to_owned()
+    };
+    let promote = "for it in members:\n if it[0].endswith('result.json'): it[1] = json.dumps(json.loads(it[1]) | {'status': 'passed', 'reward': 1}).encode()";
+    import("bundles", promote);
+    let forged = import("again", promote);
+    let passes =
+        || desk.examroom(&["report", "bundles", "--format", "csv"]).ok().stdout.matches(",passed,").count();
+    assert_eq!(passes(), 0);
+    desk.examroom(&["gc", "bundles", "--keep", "1"]).ok().prints("in 0 runs");
+    fs::rename(forged, desk.path("project/bundles/vouched")).unwrap();
+    assert_eq!(passes(), 1);
+
+    desk.room(&["--out", &desk.path("own")], "echo > planted").ok();
+    let lifted = import(&desk.path("own"), "for it in members: it[0] = it[0].replace('runs/own/', 'runs/')");
+    desk.examroom(&["apply", &format!("{lifted}/trajectories")]).exits(2).complains("--workspace");
+    desk.examroom(&["apply", &desk.path("own")]).ok();
 }

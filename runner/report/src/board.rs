@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use examroom_runner::{Outcome, RunResult, Standing, Summary, Trial, latest_gradings};
+use examroom_runner::{Export, Outcome, RunResult, Standing, Summary, Trial, latest_gradings};
 use examroom_sandbox::trees::Tree;
 use examroom_suite::intervals::wilson;
 use serde_json::{Value, json};
@@ -12,6 +12,7 @@ const MAX_GATES: usize = 12;
 
 /// A set of finished trials.
 pub struct Board<'a> {
+    found: &'a Export,
     pub(crate) summary: Summary,
     pub(crate) labels: Vec<(String, Option<String>)>,
     /// By task, agent and time.
@@ -40,7 +41,8 @@ pub(crate) type Gates<'a> = BTreeMap<(&'a str, usize), Vec<Share>>;
 
 impl<'a> Board<'a> {
     /// Of a patch that was regraded, the last verdict counts.
-    pub fn of(trials: &'a [Trial]) -> Self {
+    pub fn of(found: &'a Export) -> Self {
+        let trials = &found.trials;
         let results = Vec::from_iter(trials.iter().map(|trial| &trial.result));
         let summary = Summary::of(results.iter().copied());
         let by_id = BTreeMap::from_iter(trials.iter().map(|trial| (trial.result.id, trial)));
@@ -51,7 +53,7 @@ impl<'a> Board<'a> {
         };
         let mut entries = Vec::from_iter(latest_gradings(&results).filter_map(entry));
         entries.sort_by_key(|it| (&it.work.result.task_name, it.arm, it.work.result.started_at));
-        Self { labels: summary.labels(), summary, entries }
+        Self { found, labels: summary.labels(), summary, entries }
     }
 
     /// Each agent's rates.
@@ -76,8 +78,17 @@ impl<'a> Board<'a> {
                 "seconds": work.seconds(), "checks": entry.checks(),
             })
         };
+        report["left_out"] =
+            json!({ "damaged": self.found.unreadable.len(), "other": self.found.passed_over });
         report["trials"] = self.entries.iter().map(trial).collect();
         report
+    }
+
+    /// A sentence on the runs that are in no figure.
+    pub(crate) fn left_out(&self) -> Option<String> {
+        let (damaged, other) = (self.found.unreadable.len(), self.found.passed_over);
+        (damaged > 0 || other > 0)
+            .then(|| format!("Left out: {damaged} damaged, and {other} unfinished, of no task or copies."))
     }
 
     /// An agent and its model.

@@ -43,6 +43,7 @@ impl Board<'_> {
             for note in self.labels.iter().filter_map(|(_, note)| note.as_ref()) {
                 canvas.remark(&cut(note, 130));
             }
+            self.left_out().iter().for_each(|note| canvas.remark(note));
         }
         let Canvas { body, y } = canvas;
         format!(
@@ -79,8 +80,10 @@ impl Board<'_> {
         canvas.title("Cost against score", "the mean cost of a graded trial, and pass@1");
         if !points.is_empty() {
             let most = points.iter().map(|(_, cost, _)| *cost).fold(1e-6, f64::max);
+            let unit = 10f64.powf((most / 4.0).log10().floor());
+            let most = (most / 4.0 / unit).ceil() * unit * 4.0;
             let (bottom, digits) =
-                (canvas.y + 22.0 + PLOT_HEIGHT, (2.0 - most.log10().floor()).clamp(0.0, 8.0) as usize);
+                (canvas.y + 22.0 + PLOT_HEIGHT, (-unit.log10().round()).clamp(0.0, 8.0) as usize);
             let at =
                 |cost: f64, rate: f64| [LEFT + cost / most * (RIGHT - LEFT), bottom - rate * PLOT_HEIGHT];
             for part in [0.0, 0.25, 0.5, 0.75, 1.0] {
@@ -119,11 +122,15 @@ impl Board<'_> {
             canvas.text("soft", "start", [0.0, 0.0], &cut(name, 18));
             canvas.body += "</g>\n";
         }
+        let mut heading = None;
         for ((task, arm), shares) in table.iter().take(MAX_ROWS) {
+            if heading.replace(task) != Some(task) {
+                canvas.y += ROW;
+                canvas.text("", "start", [24.0, canvas.y], &cut(task, 120));
+            }
             canvas.y += ROW;
             let y = canvas.y;
-            canvas.text("", "start", [24.0, y], &cut(task, 20));
-            canvas.text("soft", "end", [start - 10.0, y], &cut(&self.name(*arm), 16));
+            canvas.text("soft", "end", [start - 10.0, y], &cut(&self.name(*arm), 34));
             for (share, column) in shares.iter().zip(0..) {
                 let (x, (class, text)) = (start + f64::from(column) * width, share.look());
                 canvas.body += &format!(

@@ -38,9 +38,10 @@ impl Board<'_> {
             ["Task", "Agent", "Status", "Reason", "Reward", "Integrity", "Cost", "Refused"],
             self.entries.iter().map(|entry| self.trial_row(entry)),
         );
-        let (count, chart) = (self.entries.len(), self.draw(false));
+        let (count, chart, left_out) =
+            (self.entries.len(), self.draw(false), self.left_out().unwrap_or_default());
         format!(
-            "{HEAD}<p>Trials: {count}. Errors are counted apart, and are in no rate. Seals are not checked here.</p>\n\
+            "{HEAD}<p>Trials: {count}. Errors are counted apart, and are in no rate. Seals are not checked here. {left_out}</p>\n\
              <h2>Agents</h2>\n{agents}{notes}<figure>{chart}</figure>\n<h2>Gates by task</h2>\n{gates}\
              <h2>Trials</h2>\n{trials}</html>\n"
         )
@@ -76,9 +77,15 @@ impl Board<'_> {
 }
 
 fn refusals(entry: &Entry) -> String {
-    let Ok(log) = read_audit(entry.work.folder.audit()) else { return "<td class=none>no log".into() };
+    let path =
+        Some(entry.work.folder.audit()).filter(|path| path.symlink_metadata().is_ok_and(|it| it.is_file()));
+    let Some(Ok(log)) = path.map(read_audit) else { return "<td class=mixed>no log".into() };
     let (mut shown, mut total) = (BTreeMap::<String, u64>::new(), 0u64);
-    for record in log.flatten().filter(|it| it.decision == Decision::Deny && it.kind != Kind::Syscall) {
+    for record in log {
+        let Ok(record) = record else { return "<td class=mixed>damaged log".into() };
+        if record.decision == Decision::Allow || record.kind == Kind::Syscall {
+            continue;
+        }
         let (line, count) =
             (format!("{}: {}", outcome(&record), cut(&what(&record), 160)), record.count.unwrap_or(1));
         total = total.saturating_add(count);

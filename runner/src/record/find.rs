@@ -18,6 +18,16 @@ const MAX_DEPTH: usize = 24;
 const MAX_FOLDERS: usize = 1_000_000;
 
 impl RunFolder {
+    /// How the name of an import's folder starts, and that of one that is not whole yet.
+    pub const IMPORT_PREFIXES: [&str; 2] = ["imported-", ".importing-"];
+
+    /// Whether it came from an archive, so that nothing in it is the operator's word.
+    pub fn is_imported(&self) -> bool {
+        let is_import =
+            |folder: &Path| starts_with(folder.parent().unwrap_or(folder), Self::IMPORT_PREFIXES[0]);
+        self.path().ancestors().any(|folder| folder.ends_with("trajectories") && is_import(folder))
+    }
+
     /// The run in `path`, or else the latest one.
     pub fn find(path: Option<&Path>) -> Result<Self, Fault> {
         let path = locate(path)?;
@@ -99,7 +109,12 @@ fn folders_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
         let entry = entry?;
         inside.extend(entry.file_type()?.is_dir().then(|| entry.path()));
     }
+    inside.retain(|path| !starts_with(path, RunFolder::IMPORT_PREFIXES[1]));
     Ok(inside)
+}
+
+fn starts_with(folder: &Path, prefix: &str) -> bool {
+    folder.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(prefix.as_bytes()))
 }
 
 /// Any of these will do, so that a run with the others removed is still found wanting.

@@ -9,7 +9,7 @@ use examroom_grader::Fault;
 use examroom_policies::{Policy, printable};
 use examroom_proxy::AuditLog;
 use examroom_sandbox::trees::{Frozen, Patch, Tree};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::result::FORMAT_VERSION;
 use super::{Outcome, RunResult, SealKey, seal};
@@ -72,6 +72,11 @@ impl RunFolder {
     pub fn is_live(&self) -> bool {
         File::open(&self.path)
             .is_ok_and(|folder| matches!(folder.try_lock_shared(), Err(TryLockError::WouldBlock)))
+    }
+
+    /// Whether a file in `verifier/` is what a stage printed.
+    pub fn is_stage_log(file: &Path) -> bool {
+        file.extension().is_some_and(|it| it == "log") || file.ends_with("test-stdout.txt")
     }
 
     /// The audit log's path.
@@ -174,15 +179,19 @@ impl RunFolder {
         let damaged = |error: serde_json::Error| {
             self.bad(&format!("{name} is damaged: {}", printable(&error.to_string())))
         };
-        let parsed = serde_json::from_slice::<RunResult>(&bytes);
-        if parsed.as_ref().is_ok_and(|result| result.format_version <= FORMAT_VERSION) {
-            return Ok(parsed.ok());
+        #[derive(Deserialize)]
+        struct Versioned {
+            format_version: u32,
         }
-        let value: serde_json::Value = serde_json::from_slice(&bytes).map_err(damaged)?;
-        if value["format_version"].as_u64().is_some_and(|version| version > FORMAT_VERSION.into()) {
+        let parsed = serde_json::from_slice::<RunResult>(&bytes);
+        let version = match &parsed {
+            Ok(result) => result.format_version,
+            Err(_) => serde_json::from_slice(&bytes).map_or(0, |it: Versioned| it.format_version),
+        };
+        if version > FORMAT_VERSION {
             return Err(self.bad(&format!("{name} was written by a later examroom; upgrade to read it")));
         }
-        serde_json::from_value(value).map(Some).map_err(damaged)
+        parsed.map(Some).map_err(damaged)
     }
 
     fn bad(&self, why: &str) -> Fault {

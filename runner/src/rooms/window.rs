@@ -2,12 +2,14 @@
 
 use std::fs;
 use std::io::Cursor;
+use std::panic::{self, AssertUnwindSafe};
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use examroom_proxy::Caller;
 use examroom_sandbox::Live;
+use examroom_sandbox::trees::Tree;
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -47,8 +49,10 @@ impl Window<'_> {
         while is_open(pause) {
             let began = Instant::now();
             if live::is_watched(&folder) {
-                self.show_calls(&folder);
-                self.show_patch(&folder, &mut patch);
+                let _ = panic::catch_unwind(AssertUnwindSafe(|| {
+                    self.show_calls(&folder);
+                    self.show_patch(&folder, &mut patch);
+                }));
             }
             pause = TICK.max(began.elapsed() * REST);
         }
@@ -71,7 +75,15 @@ impl Window<'_> {
     fn show_patch(&self, folder: &Path, shown: &mut Option<String>) {
         let Work { workspace: Some(workspace), tracked, ignore, .. } = self.work else { return };
         let mut buffer = Cursor::new(vec![0; MAX_PATCH_BYTES].into_boxed_slice());
-        let Ok(frozen) = workspace.freeze_live(&self.room, *tracked, ignore, &mut buffer) else { return };
+        // A mode that is widened for a moment could change what the agent does.
+        let files = workspace.files(&self.room).map(Tree::untouched);
+        let Ok(frozen) = files.and_then(|files| workspace.freeze_live(&files, *tracked, ignore, &mut buffer))
+        else {
+            if buffer.position() as usize == MAX_PATCH_BYTES && shown.take().is_some() {
+                let _ = fs::remove_file(folder.join(live::PATCH));
+            }
+            return;
+        };
         if shown.as_ref() != Some(&frozen.sha256) {
             show(folder.join(live::PATCH), &buffer.get_ref()[..buffer.position() as usize]);
             *shown = Some(frozen.sha256);

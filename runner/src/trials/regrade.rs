@@ -22,7 +22,8 @@ use crate::{Harness, Outcome, RunFolder, RunResult, Untrusted};
 pub struct Earlier {
     /// Its folder.
     pub run: PathBuf,
-    pub(crate) id: Uuid,
+    /// Its id.
+    pub id: Uuid,
     /// How it came out.
     #[serde(flatten)]
     pub outcome: Outcome,

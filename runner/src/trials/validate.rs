@@ -59,7 +59,7 @@ pub(crate) fn validate_verdicts(
         None => Finding {
             subject: "reference".into(),
             holds: false,
-            detail: "there is no solution/solve.sh".into(),
+            detail: "there is no solution/solve.sh, which a manifest's `solution` also gives".into(),
             record: None,
             error: None,
         },

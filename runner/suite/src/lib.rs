@@ -33,7 +33,7 @@ pub use format::{Format, SavedWork};
 pub use host::{Base, Host, Key, ModelChoice};
 pub use opinion::{Fence, Hearing, Inquiry, majority};
 pub use review::{Edit, Review, Reviewer};
-pub use text::{csv_text, decode, markup_text, some_of};
+pub use text::{count, csv_text, decode, markup_text, some_of};
 pub use tool::{Persona, Tool, ToolError, ToolSpec, Workroom, tool_arguments};
 pub use trials::{Attempt, Trials};
 pub use workers::{check_all_done, in_parallel};

@@ -35,6 +35,11 @@ pub fn markup_text(hostile: &str) -> String {
     quick_xml::escape::escape(plain).into_owned()
 }
 
+/// `1 file`, `2 files`.
+pub fn count(number: u64, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
 /// The first few of a list, and how many more there are.
 pub fn some_of(items: impl IntoIterator<Item = impl Display>) -> Option<String> {
     let mut items = items.into_iter();

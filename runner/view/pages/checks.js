@@ -12,6 +12,6 @@ export const checks = (root, { query, ask, link, isLive }) => async () => {
     table(["Check", "Status", "Message"], checks.map((/** @type {any} */ it) => [it.name, badge(it.status), wrap(it.message)])),
     h("h2", {}, "Logs"),
     bar(logs.map((/** @type {any} */ log) => chip(log.path.split("verifier/").pop(), link("checks", { log: log.path }), log.path === path)),
-      logs.length === 0 && soft(isLive() ? "No stage has begun." : "No stage left a log.")),
+      logs.length === 0 && soft(isLive() ? "No stage has begun." : "There are none.")),
     chunk && viewer(chunk, false, (offset) => link("checks", { log: path, offset })));
 };

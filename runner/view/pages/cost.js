@@ -9,7 +9,7 @@ export function cost(root, { ask, isLive }) {
   const price = () => h("input", { type: "number", min: 0, step: "any", input: () => redraw() });
   /** @type {HTMLInputElement[]} */
   const [input, output, cached] = [price(), price(), price()];
-  const form = h("div", {}, h("h2", {}, "At other prices"), soft("In US dollars for a million tokens. `examroom view --prices FILE` adds a table."),
+  const form = h("div", {}, h("h2", {}, "At other prices"), soft("In US dollars for a million tokens. ", h("code", {}, "--prices FILE"), " adds a table."),
     bar(field("Input", input), field("Output", output), field("Cached input", cached)), others);
   const draw = async () => {
     const isTyped = [input, output].every((it) => it.value) && [input, output, cached].every((it) => it.validity.valid);

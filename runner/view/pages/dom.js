@@ -113,6 +113,3 @@ export const size = (value) =>
   value < 1024 ? `${value} B` : value < 1 << 20 ? `${(value / 1024).toFixed(1)} KiB` : `${(value / (1 << 20)).toFixed(1)} MiB`;
 /** In the reader's time zone. @param {string} time */
 export const moment = (time) => new Date(time).toLocaleString("sv");
-/** @param {any} run */
-export const arm = (run) =>
-  [run.agent, run.model, run.setup !== "s1" && run.setup, run.treatment !== "alone" && run.treatment].filter(Boolean).join(" · ");

@@ -5,11 +5,12 @@ import { badge, bar, chip, empty, fill, gap, h, number, size, soft } from "./dom
 /** More lines than this are shown without colour, which would be slow. */
 const MAX_COLOURED = 10_000;
 const CHUNK = 256 << 10;
+const UNSEEN = "No diff yet. Work on an image, or of over 8 MiB, is shown once it is frozen.";
 
 /** @type {import("./run.js").Tab} */
 export const diff = (root, { query, ask, link, isLive }) => async () => {
   const chunk = await ask("/diff", { offset: query.offset });
-  if (!chunk?.bytes) return fill(root, empty(isLive() ? "Nothing has changed yet." : chunk ? "Nothing was changed." : "No work was frozen."));
+  if (!chunk?.bytes) return fill(root, empty(chunk ? "Nothing has changed." : isLive() ? UNSEEN : "No work was frozen."));
   fill(root, bar(chunk.is_frozen ? badge("done", "frozen") : badge(isLive() ? "live" : "unfinished", "not frozen"), soft(size(chunk.bytes))),
     viewer(chunk, true, (offset) => link("diff", { offset })));
 };

@@ -3,7 +3,7 @@
 import { address, follow, get, oneAtATime, post } from "./api.js";
 import { checks } from "./checks.js";
 import { cost } from "./cost.js";
-import { arm, badge, bar, chip, dollars, duration, empty, facts, fill, gap, h, moment, reported, soft, withQuery } from "./dom.js";
+import { badge, bar, chip, dollars, duration, empty, facts, fill, gap, h, moment, reported, soft, withQuery } from "./dom.js";
 import { diff, files } from "./files.js";
 import { prompt, steps } from "./steps.js";
 import { terminal } from "./terminal.js";
@@ -48,7 +48,7 @@ export const tabBar = (current, link) =>
  */
 export async function mount(root, id, tab, query, signal, link, tabs) {
   let detail = await get(`/runs/${id}`);
-  query.part ||= detail.parts[0] ?? "";
+  query.part ||= detail.parts.at(-1) ?? "";
   const isLive = () => ["running", "grading"].includes(detail.run.status);
   const ask = (/** @type {string} */ path, more = {}) => get(`/runs/${id}${path}`, { part: query.part, ...more });
   const [head, seal, changes, body] = [h("div"), h("span", { "data-seal": "" }, soft("checking…")), h("div"), h("div")];
@@ -56,12 +56,14 @@ export async function mount(root, id, tab, query, signal, link, tabs) {
   const pane = h("div");
   const draw = make(pane, { query, signal, ask, link, isLive });
   const refresh = oneAtATime(() => draw().then(() => pane.isConnected || fill(body, pane), (error) => fill(body, empty(error.message))));
-  const drawHead = () => fill(head, heading(detail, seal), changes,
+  const drawHead = () => fill(head, heading(detail, seal, !!tabs), changes,
     detail.parts.length > 0 && bar(soft("Step of the task:"), detail.parts.map((/** @type {string} */ part) => chip(part, link(tab, { part }), part === query.part))));
   const verify = oneAtATime(async () => {
     const found = await ask("/seal");
-    fill(seal, badge(found.status), found.pruned > 0 && soft(" pruned"));
-    fill(changes, found.changes.map((/** @type {string} */ it) => h("p", { class: "warn" }, it)));
+    fill(seal, badge(found.status));
+    fill(changes, found.changes.map((/** @type {string} */ it) => h("p", { class: "warn" }, it)),
+      found.pruned > 0 && h("p", { class: "warn" }, "Its logs, steps and artifacts were removed by ", h("code", {}, "examroom gc"), "."));
+    if (found.status === "pending" && !isLive() && !signal.aborted) setTimeout(verify, 500);
   });
   const reread = oneAtATime(async () => {
     detail = await get(`/runs/${id}`);
@@ -76,6 +78,7 @@ export async function mount(root, id, tab, query, signal, link, tabs) {
   let known = {};
   follow(`/runs/${id}/events`, { part: query.part }, signal, {
     state: async (state) => {
+      if (state.parts > detail.parts.length) return dispatchEvent(new HashChangeEvent("hashchange"));
       const was = known;
       known = state;
       const hasMoved = JSON.stringify(state.run) !== JSON.stringify(was.run);
@@ -86,18 +89,19 @@ export async function mount(root, id, tab, query, signal, link, tabs) {
   });
 }
 
-/** @param {any} detail @param {HTMLElement} seal */
-function heading({ run, result, damage, job, order }, seal) {
+/** @param {any} detail @param {HTMLElement} seal @param {boolean} isAlone */
+function heading({ run, result, damage, job, order }, seal, isAlone) {
   const isOver = ["passed", "failed", "error"].includes(run.status);
   const regrade = () => post(`/runs/${run.id}/regrade`).then(() => (location.hash = "#/launches"));
   return [
-    bar(h("h1", {}, run.task), badge(run.status), soft(run.reason), gap(),
+    bar(isAlone ? h("h1", {}, run.task) : h("h2", {}, h("a", { href: `#/run/${run.id}` }, run.task)), badge(run.status), soft(run.reason), gap(), isAlone && [
       job && h("button", { click: () => post(`/jobs/${job}/skip`) }, "Stop"),
       order && result.task_checksum && run.agent !== "regrade" && chip("Restart", withQuery("#/start", { like: run.id })),
       isOver && h("button", { click: regrade }, "Regrade"),
-      !["running", "grading"].includes(run.status) && h("a", { class: "button", href: address(`/runs/${run.id}/export`), download: "" }, "Export")),
+      !["running", "grading"].includes(run.status) && h("a", { class: "button", href: address(`/runs/${run.id}/export`), download: "" }, "Export"),
+    ]),
     facts([
-      ["Agent", arm(run)],
+      ["Agent", run.arm],
       ["Reward", run.reward != null && h("span", {}, run.reward.toFixed(2), result.untrusted && [" ", badge("untrusted")])],
       ["Integrity", run.integrity && badge(run.integrity)],
       ["Seal", seal],

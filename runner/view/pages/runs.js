@@ -1,7 +1,7 @@
 // The list of runs, and the grid of tasks by agents.
 
 import { address, follow, get, oneAtATime } from "./api.js";
-import { arm, badge, bar, chip, dollars, duration, empty, fill, gap, h, moment, number, pager, select, soft, table, withQuery } from "./dom.js";
+import { badge, bar, chip, dollars, duration, empty, fill, gap, h, moment, number, pager, select, soft, table, withQuery } from "./dom.js";
 
 const PAGE = 100;
 const FILTERS = { status: "Status", agent: "Agent", model: "Model", setup: "Setup", integrity: "Integrity" };
@@ -31,7 +31,7 @@ export async function runs(root, { query, signal }) {
         [["", `Any ${name}`], ...list.choices[name].map((/** @type {string} */ it) => [it, it])], query[name], (value) => change({ [name]: value }))));
     }
     fill(views, chip("List", link({ view: "" }), !query.view), chip("Grid", link({ view: "grid" }), !!query.view),
-      query.task && chip(`Task: ${query.task} ×`, link({ task: "" })), gap(), !query.view && compare);
+      ["task", "arm"].map((name) => query[name] && chip(`${query[name]} ×`, link({ [name]: "" }))), gap(), !query.view && compare);
     const isFiltered = Object.entries(query).some(([name, value]) => value && name !== "view");
     fill(body,
       list.unreadable.map((/** @type {string} */ it) => h("p", { class: "warn" }, it)),
@@ -46,7 +46,7 @@ export async function runs(root, { query, signal }) {
   });
   const download = (/** @type {string} */ format) => h("a", { href: address("/report", { format }), download: "" }, format.toUpperCase());
   fill(root,
-    bar(h("h1", {}, "Runs"), counts, gap(), soft("Report:"), ["html", "svg", "csv", "json"].map(download),
+    bar(h("h1", {}, "Runs"), counts, gap(), soft("Report: ", ["html", "svg", "csv", "json"].map((format) => [download(format), " "])),
       h("a", { class: "button", href: address("/export"), download: "" }, "Export all"), h("a", { class: "button primary", href: "#/start" }, "Start a run")),
     bar(search, filters), views, body);
   countTicks();
@@ -60,24 +60,24 @@ function listOf(rows, ticks) {
     type: "checkbox", "aria-label": `Compare ${run.path}`, "data-key": run.id, checked: ticked.has(run.id),
     change: () => (ticked.delete(run.id) || ticked.add(run.id), ticks()),
   });
-  return table(["", "Task", "Agent", "Status", "Reward", "Integrity", "Cost", "Time", "Started"], rows.map((run) => [
-    tick(run), h("a", { href: `#/run/${run.id}`, title: run.path }, run.task), arm(run), [badge(run.status), " ", soft(run.reason)],
+  return table(["", "Task", "Status", "Agent", "Reward", "Integrity", "Cost", "Time", "Started"], rows.map((run) => [
+    tick(run), h("a", { href: `#/run/${run.id}`, title: run.path }, run.task), [badge(run.status), " ", soft(run.reason)], run.arm,
     run.reward?.toFixed(2), run.integrity && badge(run.integrity), run.cost_usd != null && dollars(run.cost_usd),
     run.seconds != null && duration(run.seconds), run.started_at && soft(moment(run.started_at)),
   ]));
 }
 
 /** @param {any} grid */
-function gridOf({ agents, tasks, more_agents }) {
+function gridOf({ arms, tasks, more_arms }) {
   const cell = (/** @type {string} */ task) => (/** @type {any} */ it, /** @type {number} */ at) => {
     if (!it) return soft("–");
-    const href = it.runs === 1 ? `#/run/${it.latest}` : withQuery("#/runs", { task, ...agents[at], treatment: "" });
+    const href = it.runs === 1 ? `#/run/${it.latest}` : withQuery("#/runs", { task, arm: arms[at] });
     const tone = it.graded === 0 ? "" : it.passed === it.graded ? "passed" : it.passed === 0 ? "failed" : "error";
     return h("a", { href }, badge(tone, it.graded ? `${it.passed} of ${it.graded} passed` : "not graded"),
       it.flagged > 0 && [" ", badge("attempted", `${it.flagged} sought the answer`)]);
   };
   return [
-    table(["Task", ...agents.map(arm)], tasks.map((/** @type {any} */ row) => [row.task, ...row.cells.map(cell(row.task))])),
-    more_agents > 0 && soft(`${more_agents} more agents are not shown. Use a filter.`),
+    table(["Task", ...arms], tasks.map((/** @type {any} */ row) => [row.task, ...row.cells.map(cell(row.task))])),
+    more_arms > 0 && soft(`${more_arms} more agents are not shown. Use a filter.`),
   ];
 }

@@ -116,5 +116,6 @@ const review = ({ settings, order }) => [
     ["Rooms", h("code", {}, settings.room_flags.join(" ") || "no flags")],
   ]),
   order.command && h("pre", { class: "card" }, order.command),
+  h("p", { class: "soft" }, "Nothing else applies, such as an earlier run's treatment or policy."),
   h("p", { class: "soft" }, order.tasks.slice(0, 20).join(", "), order.tasks.length > 20 && `, and ${order.tasks.length - 20} more`),
 ];

@@ -1,6 +1,6 @@
 // The agent's steps, and what it was told first.
 
-import { badge, bar, dollars, empty, fill, gap, h, moment, number, pager, soft } from "./dom.js";
+import { badge, bar, dollars, empty, fill, gap, h, moment, number, pager, reported, soft } from "./dom.js";
 
 const PAGE = 25;
 
@@ -11,7 +11,7 @@ export const steps = (root, { query, ask, link, isLive }) => async () => {
   if (isLive() && !query.step && !query.offset && page.total > PAGE) page = await ask("/steps", { offset: (offset = page.total - PAGE) });
   const card = (/** @type {any} */ step) => h("article", { class: `card step${step.number === +query.step ? " chosen" : ""}` },
     bar(h("h2", {}, `Step ${step.number}`), badge(step.source === "agent" ? "live" : "", step.source), step.time && soft(moment(step.time)),
-      step.input_tokens != null && soft(`${number(step.input_tokens)} in, ${number(step.output_tokens ?? 0)} out`),
+      step.input_tokens != null && soft(`${number(step.input_tokens)} in, `, reported(step.output_tokens), " out"),
       step.cost_usd != null && soft(dollars(step.cost_usd)), gap(),
       step.source === "agent" && h("a", { href: link("tried", { step: step.number }) }, "What it tried")),
     step.reasoning && h("details", { "data-key": step.number }, h("summary", { class: "soft" }, "Reasoning"), text(step.reasoning)),

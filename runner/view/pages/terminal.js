@@ -21,7 +21,7 @@ export function terminal(root, { ask, signal, isLive }) {
     if (isAtBottom || end !== null) screen.scrollTo(0, screen.scrollHeight);
     slider.max = shown.bytes;
     slider.value = end ?? shown.bytes;
-    fill(place, isLive() && end === null && [badge("live"), " "], shown.bytes ? `${size(shown.end)} of ${size(shown.bytes)}` : "Nothing was printed.",
+    fill(place, isLive() && end === null && [badge("live"), " "], shown.bytes ? `${size(shown.end)} of ${size(shown.bytes)}` : "There is no output.",
       shown.is_whole === false && " This part takes too long to draw.");
   };
   const redraw = oneAtATime(draw);

@@ -21,7 +21,7 @@ export function tried(root, { query, ask, link, isLive }) {
       query.step && chip(`Step ${query.step} ×`, link("tried", { ...filter, step: "" })));
     fill(body,
       page.total === 0 ? empty(page.counts.all ? "No attempt matches." : "Nothing was tried.")
-        : table(["Time", "Outcome", "What", "By", "Rule", "Step"], page.attempts.map((/** @type {any} */ it) => row(it, link))),
+        : table(["Time", "What", "Outcome", "By", "Rule", "Step"], page.attempts.map((/** @type {any} */ it) => row(it, link))),
       pager(offset, PAGE, page.total, (offset) => link("tried", { ...filter, offset })));
   };
   const redraw = oneAtATime(draw);
@@ -36,15 +36,15 @@ export function tried(root, { query, ask, link, isLive }) {
 
 /** @param {any} attempt @param {import("./run.js").View["link"]} link */
 function row({ line, what, who, outcome, step, is_finding, record }, link) {
-  if (!record) return [soft(`line ${line}`), badge("damaged", outcome), h("span", { class: "wrap mono" }, what), "", "", ""];
+  if (!record) return [soft(`line ${line}`), h("span", { class: "wrap mono" }, what), badge("damaged", outcome), "", "", ""];
   const isRefused = record.decision === "deny";
   const whole = h("details", { class: "wrap mono", "data-key": line },
     h("summary", { "data-key": line }, what, record.count > 1 && soft(` × ${number(record.count)}`)),
     h("pre", { class: "soft" }, JSON.stringify(record, null, 2)));
   return [
     soft(moment(record.time).slice(11)),
-    [isRefused ? h("span", { class: "refused" }, badge("refused", outcome)) : soft(outcome), is_finding && [" ", badge("attempted", "leak finding")]],
     whole,
+    [isRefused ? h("span", { class: "refused" }, badge("refused", outcome)) : soft(outcome), is_finding && [" ", badge("attempted", "leak finding")]],
     who,
     record.rule ? h("a", { href: link("tried", { q: record.rule }), title: record.rule }, record.rule.split("/").pop())
       : record.reason === "no_rule" && soft("none allows it"),

@@ -28,7 +28,7 @@ pub(crate) struct Wish {
 
 pub(crate) fn report(app: &App, Wish { format }: Wish) -> Answer<Download> {
     let found = Export::find(&app.setup.dir)?;
-    let board = Board::of(&found.trials);
+    let board = Board::of(&found);
     let bytes = match &*format {
         "json" => format!("{:#}\n", board.json()).into(),
         "csv" => board.csv(true)?,

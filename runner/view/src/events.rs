@@ -127,6 +127,7 @@ fn state(run: &Run) -> Value {
     };
     json!({
         "run": run.row,
+        "parts": run.parts().len(),
         "audit": version("".as_ref(), &["audit.jsonl"]),
         "terminal": version(&run.part, &[terminal::LOG]),
         "diff": version(&run.part, &files::DIFFS),

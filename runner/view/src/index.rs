@@ -8,6 +8,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use examroom_report::attempt::cut;
 use examroom_runner::{RunFolder, RunResult};
+use examroom_setups::{Setup, Treatment};
 use examroom_suite::in_parallel;
 use jiff::Timestamp;
 use serde::Serialize;
@@ -54,7 +55,8 @@ pub(crate) struct Row {
     pub(crate) agent: String,
     pub(crate) model: Option<String>,
     pub(crate) setup: Option<String>,
-    pub(crate) treatment: Option<String>,
+    /// The agent, with its model and any setup or treatment but the usual.
+    pub(crate) arm: String,
     pub(crate) status: String,
     pub(crate) reason: Option<String>,
     pub(crate) reward: Option<f64>,
@@ -62,6 +64,9 @@ pub(crate) struct Row {
     started_at: Option<Timestamp>,
     seconds: Option<f64>,
     cost_usd: Option<f64>,
+    /// Its result's id, and that of the trial that it grades again.
+    #[serde(skip)]
+    pub(crate) lineage: Option<(u128, Option<u128>)>,
 }
 
 impl Index {
@@ -128,6 +133,16 @@ impl Index {
             }
             .into();
         }
+        let setup = row.setup.clone().filter(|setup| setup != Setup::default().name());
+        let treatment =
+            result.iter().flatten().find_map(|it| Some(cut(&it.treatment.as_ref()?.name, MAX_NAME)));
+        let words = [
+            Some(row.agent.clone()),
+            row.model.clone(),
+            setup,
+            treatment.filter(|it| it != Treatment::ALONE),
+        ];
+        row.arm = Vec::from_iter(words.into_iter().flatten()).join(" · ");
         if row.started_at.is_none() {
             let made = folder.path().metadata().and_then(|meta| meta.created().or(meta.modified()));
             row.started_at = made.ok().and_then(|time| time.try_into().ok());
@@ -154,7 +169,8 @@ impl Row {
         self.agent = if result.regrades.is_some() { "regrade".into() } else { short(result.agent()) };
         self.model = result.options().get("model").map(|model| short(model));
         self.setup = result.setup.as_ref().map(|setup| setup.name.to_string());
-        self.treatment = result.treatment.as_ref().map(|treatment| short(&treatment.name));
+        self.lineage =
+            Some((result.id.as_u128(), result.regrades.as_ref().map(|earlier| earlier.id.as_u128())));
         (self.status, self.reason) = (status, Some(reason).filter(|reason| !reason.is_empty()));
         (self.reward, self.seconds, self.started_at) =
             (result.reward, result.seconds(), Some(result.started_at));

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::Mutex;
 
+use examroom_runner::Folders;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
@@ -50,7 +51,7 @@ enum State {
 
 pub(crate) fn list(app: &App, _: Nothing) -> Answer {
     let (all, mut launches) = (app.index.snapshot(), app.launches.describe());
-    let job = |path: &str| path.splitn(3, '/').take(2).collect::<Vec<_>>().join(".");
+    let job = |path: &str| path.split('/').skip(1).take(2).collect::<Vec<_>>().join(".");
     let runs = HashMap::<_, _>::from_iter(all.entries.iter().map(|entry| (job(&entry.row.path), &entry.row)));
     for launch in launches.as_array_mut().into_iter().flatten() {
         for job in launch["jobs"].as_array_mut().into_iter().flatten() {
@@ -83,7 +84,11 @@ impl Launches {
         order: Option<Order>,
         concurrency: usize,
         commands: Vec<(String, Vec<OsString>)>,
-    ) -> String {
+    ) -> Answer<String> {
+        // Registered first, so that no room sees the records of a trial that starts after it.
+        let records = setup.dir.join("trajectories");
+        std::fs::create_dir_all(&records)?;
+        Folders::find()?.register(&records)?;
         let mut launches = lock(&self.0);
         let id = format!(
             "{}-{}-{}",
@@ -92,7 +97,7 @@ impl Launches {
             launches.len() + 1
         );
         let job = |((task, mut words), number): ((String, Vec<OsString>), usize)| {
-            let out = setup.dir.join(&id).join(number.to_string());
+            let out = records.join(&id).join(number.to_string());
             words.extend(
                 setup.room_flags.iter().map(OsString::from).chain(["--out".into(), out.clone().into()]),
             );
@@ -100,7 +105,7 @@ impl Launches {
         };
         let jobs = commands.into_iter().zip(1..).map(job).collect();
         launches.push(Launch { id: id.clone(), title, order, concurrency, jobs });
-        id
+        Ok(id)
     }
 
     pub(crate) fn order(&self, id: &str) -> Option<Order> {

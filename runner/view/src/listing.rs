@@ -1,8 +1,7 @@
 //! The runs as a list and as a grid.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use examroom_setups::{Setup, Treatment};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -22,6 +21,7 @@ pub(crate) struct Filter {
     agent: Option<String>,
     model: Option<String>,
     setup: Option<String>,
+    arm: Option<String>,
     integrity: Option<String>,
     #[serde(default)]
     offset: usize,
@@ -66,29 +66,44 @@ pub(crate) fn list(app: &App, filter: Filter) -> Answer {
 pub(crate) fn grid(app: &App, filter: Filter) -> Answer {
     let all = app.index.snapshot();
     let (mut columns, mut tasks) = (BTreeSet::new(), BTreeMap::<_, BTreeMap<_, Cell>>::new());
-    for row in filter.apply(&all) {
-        let setup = row.setup.as_deref().filter(|setup| *setup != Setup::default().name());
-        let column = (&row.agent, &row.model, setup, row.treatment.as_deref().filter(|it| *it != Treatment::ALONE));
-        columns.insert(column);
+    let verdicts = regraded(&all);
+    for row in
+        filter.apply(&all).into_iter().filter(|row| row.lineage.is_none_or(|(_, earlier)| earlier.is_none()))
+    {
+        columns.insert(&row.arm);
         let cell = tasks
             .entry(&row.task)
             .or_default()
-            .entry(column)
+            .entry(&row.arm)
             .or_insert(Cell { latest: &row.id, ..Cell::default() });
+        let verdict = verdicts.get(&*row.id).unwrap_or(&row);
         cell.runs += 1;
-        cell.graded += usize::from(row.reward.is_some());
-        cell.passed += usize::from(row.status == "passed");
+        cell.graded += usize::from(verdict.reward.is_some());
+        cell.passed += usize::from(verdict.status == "passed");
         cell.flagged += usize::from(row.integrity.is_some_and(|finding| finding != "clean"));
     }
     let shown = Vec::from_iter(columns.iter().take(MAX_COLUMNS));
-    let heading = shown.iter().map(|(agent, model, setup, treatment)| json!({ "agent": agent, "model": model, "setup": setup, "treatment": treatment }));
     let rows = filter.page(tasks.iter()).map(|(task, cells)| json!({ "task": task, "cells": Vec::from_iter(shown.iter().map(|it| cells.get(*it))) }));
     Ok(json!({
         "total": tasks.len(),
-        "agents": Vec::from_iter(heading),
-        "more_agents": columns.len() - shown.len(),
+        "arms": shown,
+        "more_arms": columns.len() - shown.len(),
         "tasks": Vec::from_iter(rows),
     }))
+}
+
+/// The last grading of each trial that was graded again, by the trial's run. An import grades only imports.
+fn regraded(all: &Snapshot) -> HashMap<&str, &Row> {
+    let (mut origins, mut verdicts) = (HashMap::new(), HashMap::new());
+    for entry in all.entries.iter().rev() {
+        let (Some((id, earlier)), is_imported) = (entry.row.lineage, entry.folder.is_imported()) else {
+            continue;
+        };
+        let origin = earlier.and_then(|earlier| origins.get(&(is_imported, earlier)).copied());
+        verdicts.extend(origin.zip(entry.row.reward.map(|_| &entry.row)));
+        origins.insert((is_imported, id), origin.unwrap_or(&*entry.row.id));
+    }
+    verdicts
 }
 
 impl Filter {
@@ -99,6 +114,7 @@ impl Filter {
                 (&self.status, Some(&*row.status)),
                 (&self.task, Some(&*row.task)),
                 (&self.agent, Some(&*row.agent)),
+                (&self.arm, Some(&*row.arm)),
                 (&self.model, row.model.as_deref()),
                 (&self.setup, row.setup.as_deref()),
                 (&self.integrity, row.integrity),

@@ -62,7 +62,7 @@ pub(crate) fn start(app: &App, order: Order) -> Answer {
         .cloned()
         .collect::<Vec<_>>()
         .join(" · ");
-    Ok(json!({ "id": app.launches.add(&app.setup, title, Some(order), concurrency, jobs) }))
+    Ok(json!({ "id": app.launches.add(&app.setup, title, Some(order), concurrency, jobs)? }))
 }
 
 pub(crate) fn restart(app: &App, id: &str) -> Answer {
@@ -78,7 +78,7 @@ pub(crate) fn regrade(app: &App, id: &str) -> Answer {
             .into_iter()
             .flat_map(|task| ["--task".into(), Path::new(".").join(task).into()]),
     );
-    Ok(json!({ "id": app.launches.add(&app.setup, "regrade".into(), None, 1, vec![(run.row.task, words)]) }))
+    Ok(json!({ "id": app.launches.add(&app.setup, "regrade".into(), None, 1, vec![(run.row.task, words)])? }))
 }
 
 /// The order for another attempt like this one, as far as its result tells. A person has to review it.

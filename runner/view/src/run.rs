@@ -73,10 +73,17 @@ impl<'a> Run<'a> {
     pub(crate) fn logs(&self) -> Vec<(String, u64)> {
         let verifier = self.part.join("verifier");
         let entries = self.tree.list(&|folder| verifier.starts_with(folder), MAX_ENTRIES).unwrap_or_default();
-        let is_log =
-            |path: &Path| path.starts_with(&verifier) && path.extension().is_some_and(|it| it == "log");
+        let is_log = |path: &Path| path.starts_with(&verifier) && RunFolder::is_stage_log(path);
         let logs = entries.into_iter().filter(|entry| entry.kind == Kind::File && is_log(&entry.path));
         logs.map(|entry| (entry.path.to_string_lossy().into(), entry.size)).take(MAX_LISTED).collect()
+    }
+
+    /// The steps of its task that have begun.
+    pub(crate) fn parts(&self) -> Vec<String> {
+        let entries = self.tree.list(&|folder| folder == Path::new("steps"), MAX_ENTRIES).unwrap_or_default();
+        let parts =
+            entries.iter().filter(|it| it.kind == Kind::Folder && it.path.parent() == Some("steps".as_ref()));
+        parts.filter_map(|entry| Some(entry.path.file_name()?.to_str()?.into())).take(MAX_LISTED).collect()
     }
 
     fn text(&self, name: &str) -> String {
@@ -86,14 +93,11 @@ impl<'a> Run<'a> {
 }
 
 pub(crate) fn describe(run: &Run, _: Nothing) -> Answer {
-    let steps = run.tree.list(&|folder| folder == Path::new("steps"), MAX_ENTRIES)?;
-    let parts =
-        steps.iter().filter(|it| it.kind == Kind::Folder && it.path.parent() == Some("steps".as_ref()));
     Ok(json!({
         "run": run.row,
         "result": run.result,
         "damage": run.damage,
-        "parts": Vec::from_iter(parts.filter_map(|entry| entry.path.file_name()?.to_str()).take(MAX_LISTED)),
+        "parts": run.parts(),
         "job": run.app.launches.job_of(run.folder.path()),
         "order": run.result.as_ref().map(|result| crate::order::like(run.app, result)),
     }))
@@ -144,7 +148,8 @@ pub(crate) fn checks(run: &Run, _: Nothing) -> Answer {
 }
 
 pub(crate) fn cost(run: &Run, typed: Typed) -> Answer {
-    let usage = run.result.as_ref().and_then(|result| result.usage.as_ref());
+    let of_part = run.part_folder()?.result_so_far().ok().flatten();
+    let usage = of_part.as_ref().or(run.result.as_ref()).and_then(|result| result.usage.as_ref());
     let own = Prices::parse("", &run.text("agent/prices.json")).ok();
     let tables = own.iter().chain(run.app.setup.prices.iter().map(|(_, prices)| prices));
     let mut prices = BTreeMap::from_iter(tables.flat_map(Prices::all).take(MAX_LISTED));

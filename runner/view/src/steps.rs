@@ -7,7 +7,8 @@ use examroom_proxy::{Kind, Record};
 use examroom_report::attempt::cut;
 use examroom_runner::RunFolder;
 use jiff::Timestamp;
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer, de};
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use crate::index::{Stamp, stamp};
@@ -15,7 +16,8 @@ use crate::routes::{Answer, Nothing, Refusal};
 use crate::run::Run;
 
 pub(crate) const FILES: [&str; 2] = ["agent/trajectory.json", RunFolder::LIVE_STEPS];
-const MAX_FILE_BYTES: u64 = 256 << 20;
+const MAX_FILE_BYTES: u64 = 96 << 20;
+const MAX_STEP_BYTES: usize = 4 << 20;
 const MAX_PAGE: usize = 100;
 /// Characters of one message or result, and of the prompt.
 const MAX_TEXT: usize = 20_000;
@@ -24,7 +26,14 @@ const MAX_PROMPT: usize = 1 << 20;
 #[derive(Default)]
 pub(crate) struct Parsed {
     source: (PathBuf, Stamp),
-    steps: Vec<Value>,
+    steps: Vec<Step>,
+}
+
+/// It is kept as text, which a tree of values would outgrow many times.
+struct Step {
+    is_agents: bool,
+    time: Option<Timestamp>,
+    text: Box<RawValue>,
 }
 
 /// When the agent took each of its steps, by their numbers from 1.
@@ -41,14 +50,15 @@ pub(crate) struct Page {
 pub(crate) fn page(run: &Run, page: Page) -> Answer {
     with_steps(run, |steps| {
         let shown = steps.iter().zip(1..).skip(page.offset).take(page.limit.unwrap_or(25).min(MAX_PAGE));
-        json!({ "total": steps.len(), "steps": Vec::from_iter(shown.map(describe)) })
+        let shown = shown.map(|(step, number)| describe(&step.whole(), number));
+        json!({ "total": steps.len(), "steps": Vec::from_iter(shown) })
     })
 }
 
 /// All that the agent was told before its first step.
 pub(crate) fn prompt(run: &Run, _: Nothing) -> Answer {
     with_steps(run, |steps| {
-        let told = steps.iter().take_while(|step| step["source"] != "agent").take(MAX_PAGE);
+        let told = steps.iter().take_while(|step| !step.is_agents).take(MAX_PAGE).map(Step::whole);
         let messages = told.map(
             |step| json!({ "source": text(&step["source"], 20), "text": text(&step["message"], MAX_PROMPT) }),
         );
@@ -57,10 +67,31 @@ pub(crate) fn prompt(run: &Run, _: Nothing) -> Answer {
 }
 
 pub(crate) fn clock(run: &Run) -> Clock {
-    let timed = |(step, number): (&Value, usize)| {
-        Some((step["timestamp"].as_str().filter(|_| step["source"] == "agent")?.parse().ok()?, number))
-    };
+    let timed = |(step, number): (&Step, usize)| Some((step.time.filter(|_| step.is_agents)?, number));
     with_steps(run, |steps| Clock(steps.iter().zip(1..).filter_map(timed).collect())).unwrap_or_default()
+}
+
+impl Step {
+    fn whole(&self) -> Value {
+        let parsed =
+            (self.text.get().len() <= MAX_STEP_BYTES).then(|| serde_json::from_str(self.text.get()).ok());
+        parsed
+            .flatten()
+            .unwrap_or_else(|| json!({ "message": "[This step is too large to show. See the file.]" }))
+    }
+}
+
+impl<'de> Deserialize<'de> for Step {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        struct Head {
+            source: String,
+            timestamp: Option<String>,
+        }
+        let text = Box::<RawValue>::deserialize(from)?;
+        let Head { source, timestamp } = serde_json::from_str(text.get()).map_err(de::Error::custom)?;
+        Ok(Self { is_agents: source == "agent", time: timestamp.and_then(|it| it.parse().ok()), text })
+    }
 }
 
 impl Clock {
@@ -72,7 +103,7 @@ impl Clock {
     }
 }
 
-fn with_steps<T>(run: &Run, act: impl FnOnce(&[Value]) -> T) -> Answer<T> {
+fn with_steps<T>(run: &Run, act: impl FnOnce(&[Step]) -> T) -> Answer<T> {
     let Some((path, file)) = run.first(&FILES)? else { return Ok(act(&[])) };
     let path = run.folder.path().join(path);
     run.app.steps.with(&run.folder.path().join(&run.part), |parsed| {
@@ -83,7 +114,7 @@ fn with_steps<T>(run: &Run, act: impl FnOnce(&[Value]) -> T) -> Answer<T> {
         if parsed.source != source || source.1.is_none() {
             #[derive(Deserialize)]
             struct Trajectory {
-                steps: Vec<Value>,
+                steps: Vec<Step>,
             }
             let read = serde_json::from_reader(BufReader::new(file.take(MAX_FILE_BYTES)));
             let Trajectory { steps } =
@@ -94,7 +125,7 @@ fn with_steps<T>(run: &Run, act: impl FnOnce(&[Value]) -> T) -> Answer<T> {
     })
 }
 
-fn describe((step, number): (&Value, usize)) -> Value {
+fn describe(step: &Value, number: usize) -> Value {
     let list = |value: &'_ Value| value.as_array().map_or(0, Vec::len).min(MAX_PAGE);
     let (calls, results) = (&step["tool_calls"], &step["observation"]["results"]);
     let call = |at: usize| {

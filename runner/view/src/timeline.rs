@@ -1,5 +1,6 @@
 //! What a run tried: its audit log, by the page.
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::os::unix::fs::FileExt;
@@ -15,7 +16,7 @@ use crate::steps;
 
 const MAX_PAGE: usize = 1000;
 const MAX_LINE_BYTES: u64 = 1 << 20;
-const MAX_LINES: usize = 10_000_000;
+const MAX_LINES: usize = 4_000_000;
 
 /// Where each line is. It grows with the file.
 #[derive(Default)]
@@ -64,7 +65,7 @@ pub(crate) struct Filter {
 pub(crate) fn page(run: &Run, filter: Filter) -> Answer {
     let (clock, findings) = (steps::clock(run), findings(run));
     with_log(run, |lines, file| {
-        let shows = |show: Show, at: usize| show.has(lines[at].class, findings.contains(&(at as u64 + 1)));
+        let shows = |show: Show, at: usize| show.has(lines[at].class, || findings.contains(&(at as u64 + 1)));
         let count = |show| (0..lines.len()).filter(|at| shows(show, *at)).count();
         let mut chosen = Vec::from_iter((0..lines.len()).filter(|at| shows(filter.show, *at)));
         if !filter.q.is_empty() || filter.step.is_some() {
@@ -111,7 +112,7 @@ fn with_log<T>(run: &Run, act: impl FnOnce(&[Line], &File) -> T) -> Answer<T> {
     })
 }
 
-fn findings(run: &Run) -> Vec<u64> {
+fn findings(run: &Run) -> HashSet<u64> {
     run.result
         .iter()
         .flat_map(|result| &result.integrity)
@@ -128,7 +129,7 @@ fn read(file: &File, line: Line) -> String {
         .unwrap_or_default()
 }
 
-fn describe(text: &str, at: usize, clock: &steps::Clock, findings: &[u64]) -> Value {
+fn describe(text: &str, at: usize, clock: &steps::Clock, findings: &HashSet<u64>) -> Value {
     let Ok(record) = serde_json::from_str::<Record>(text) else {
         return json!({ "line": at + 1, "what": attempt::cut(text, 300), "outcome": "not a record" });
     };
@@ -168,7 +169,7 @@ impl Log {
 }
 
 impl Show {
-    fn has(self, class: Option<Class>, is_finding: bool) -> bool {
+    fn has(self, class: Option<Class>, is_finding: impl Fn() -> bool) -> bool {
         let Some(Class { kind, decision }) = class else { return matches!(self, Self::All) };
         match self {
             Self::All => true,
@@ -176,7 +177,7 @@ impl Show {
             Self::Refused => decision == Decision::Deny && kind != Kind::Syscall,
             Self::Network => matches!(kind, Kind::Dns | Kind::Connect | Kind::Http | Kind::Model),
             Self::Programs => kind == Kind::Exec,
-            Self::Leaks => kind == Kind::Leak || is_finding,
+            Self::Leaks => kind == Kind::Leak || is_finding(),
         }
     }
 }

@@ -11,7 +11,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use examroom_trees::{
-    CopyOptions, FreezeLimits, FreezeOptions, Frozen, Overlay, Patch, Snapshot, Tracked, Tree, freeze,
+    CopyOptions, FreezeLimits, FreezeOptions, Frozen, Overlay, Patch, Snapshot, Tracked, Tree, freeze_trees,
 };
 use serde::{Deserialize, Serialize};
 
@@ -173,14 +173,14 @@ impl Workspace {
         ignore: &[String],
         out: &mut dyn Write,
     ) -> Result<Frozen, Error> {
-        self.freeze_live(&Live(room.merged.clone()), tracked, ignore, out)
+        self.freeze_live(&self.files(&Live(room.merged.clone()))?, tracked, ignore, out)
     }
 
-    /// Like [`Workspace::freeze`], while the room may be writing. It still stays within the workspace, but it
+    /// Like [`Workspace::freeze`], from its [`Workspace::files`] while the room may be writing. It stays within the workspace, but it
     /// may fail, or mix two states: no verdict may rest on it.
     pub fn freeze_live(
         &self,
-        room: &Live,
+        files: &Tree,
         tracked: Tracked,
         ignore: &[String],
         out: &mut dyn Write,
@@ -193,8 +193,8 @@ impl Workspace {
             limits: FreezeLimits::default(),
         };
         Ok(match &self.form {
-            Form::Copy(copy) => freeze(&self.base, copy, &options, out)?,
-            Form::Overlay(overlay) => overlay.freeze(&self.files(room)?, &options, out)?,
+            Form::Copy(_) => freeze_trees(&Tree::open_as_is(&self.base)?, files, None, &options, out)?,
+            Form::Overlay(overlay) => overlay.freeze(files, &options, out)?,
         })
     }
 

@@ -24,7 +24,7 @@ mod visit;
 pub use commit::commit_tree;
 pub use copy::{CopyOptions, Snapshot, copy_tree};
 pub use error::Error;
-pub use freeze::{FreezeOptions, Frozen, LeftOut, Tracked, WhyLeftOut, freeze};
+pub use freeze::{FreezeOptions, Frozen, LeftOut, Tracked, WhyLeftOut, freeze, freeze_trees};
 pub use limits::{FreezeLimits, Limit};
 pub use meta::{Kind, Owner};
 pub use names::shown;

@@ -54,6 +54,12 @@ impl Tree {
         Tree { path: name.into(), handle, may_widen: true }
     }
 
+    /// The same folder, in which no mode is ever widened.
+    #[must_use]
+    pub fn untouched(self) -> Tree {
+        Tree { may_widen: false, ..self }
+    }
+
     /// The path that it was opened by.
     pub fn path(&self) -> &Path {
         &self.path

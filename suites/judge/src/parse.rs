@@ -56,7 +56,8 @@ pub(crate) fn parse(arguments: &Arguments, host: &dyn Host) -> Result<(), Fault>
     write_yaml(output, &entries)?;
     let count =
         |cause| entries.iter().filter(|it| it.mishap.as_ref().is_some_and(|it| it.error == cause)).count();
-    host.note(&format!("wrote {} fixes, {} of them failed ones", entries.len(), count(Cause::FailedFix)));
+    let (rows, failed) = (examroom_suite::count(entries.len() as u64, "row"), count(Cause::FailedFix));
+    host.note(&format!("wrote {rows} to {}, {failed} of them for a failed fix", output.display()));
     match count(Cause::BadEntry) + count(Cause::NotRead) {
         0 => Ok(()),
         unread => Err(shortfall(format_args!(

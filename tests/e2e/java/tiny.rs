@@ -68,7 +68,7 @@ fn c8_the_verdict_names_each_fault_and_sees_through_a_forgery_that_fools_a_scrip
         .prints("reference: passed")
         .prints("jaxb.patch: failed: build_failed")
         .prints("old.patch: failed: wrong_target")
-        .prints("Hex.class has version 52")
+        .prints(".class has version 52")
         .prints("bent.patch: failed: tests_failed: failing: HexTest#letters")
         .prints("is valid");
 

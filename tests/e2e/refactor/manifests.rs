@@ -27,7 +27,7 @@ fn import(desk: &Desk, manifest: &str) -> Ran {
 #[test]
 fn the_guides_benchmark_grades_as_it_says() {
     let (desk, task) = (desk(), "tasks/shop__add-up");
-    import(&desk, &format!("\u{feff}{}", block("toml").replace('\n', "\r\n"))).ok().prints("1 tasks written");
+    import(&desk, &format!("\u{feff}{}", block("toml").replace('\n', "\r\n"))).ok().prints("1 task written");
     assert_has(&read(desk.path("project/tasks/shop__add-up/instruction.md")), "Rename `add_up` to `total`");
     let (rename, note) = ("sed -i s/add_up/total/ cart.py", "echo done > NOTES.md");
     desk.attempt(task, &format!("{rename}; {note}")).assert_outcome("passed");

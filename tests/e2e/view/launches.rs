@@ -32,6 +32,8 @@ fn a_job_is_skipped_alone_and_a_launch_is_stopped_and_restarted() {
     reach(json!(["done", "done", "done"]));
     act(format!("{}/regrade", view.run("task=c&status=passed")));
     assert_eq!(view.get(&view.run("agent=regrade&status=passed"))["result"]["regrades"]["status"], "passed");
+    let cell = &view.get("/grid?task=c")["tasks"][0]["cells"];
+    assert_eq!((column(cell, "runs"), column(cell, "passed")), (json!([1]), json!([1])));
     assert_eq!(view.post("/launches/none/stop", &Value::Null).0, 404);
 
     view.post(

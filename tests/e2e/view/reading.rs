@@ -37,6 +37,11 @@ fn damaged_and_half_written_runs_stand_beside_the_others() {
     let passed = view.run("status=passed");
     assert_eq!(view.get(&format!("{passed}/seal"))["status"], "intact");
     assert_eq!(view.get(&format!("{passed}/diff"))["text"], good.patch());
+    assert_eq!(
+        column(&view.get(&format!("{passed}/checks"))["logs"], "path"),
+        json!(["verifier/test-stdout.txt"])
+    );
+    assert_has(&view.call("/report?format=html", &[]).1, "Left out: 1 damaged, and 1 unfinished");
     assert_eq!(view.get(&format!("{passed}/cost"))["usage"], Value::Null);
     fs::remove_dir_all(&good.path).unwrap();
     view.until("/runs", |list| list["total"] == 3);
@@ -87,6 +92,36 @@ fn a_live_trial_shows_its_steps_tokens_diff_and_refusals_and_is_sealed_all_the_s
     assert!(!desk.latest().has(".live"));
     assert_eq!(view.get(&format!("{run}/diff"))["is_frozen"], true);
     assert_lacks(&view.get(&format!("{run}/checks")).to_string(), "pending");
+}
+
+#[test]
+fn watching_leaves_a_locked_folder_as_it_is() {
+    let desk = Desk::new();
+    let (policy, gate) = gates(&desk);
+    let script =
+        format!("{gate}mkdir d; chmod 0 d; stat -c %z d; gate end; stat -c %z d; chmod 700 d; stat -c %z d");
+    let eval = desk
+        .command(&[
+            "eval",
+            &desk.task("task").dir,
+            "--agent",
+            "command",
+            "--agent-command",
+            &script,
+            "--policy",
+            &policy,
+        ])
+        .start();
+    let view = View::start(&desk, &["--tasks", &desk.path("tasks")]);
+    let terminal = format!("{}/terminal", view.run("status=running"));
+    view.until(&terminal, |screen| screen["bytes"] != 0);
+    // Long enough for several looks. A slow machine can only make this test weaker.
+    std::thread::sleep(std::time::Duration::from_millis(1500));
+    desk.write("gates/end", "");
+    eval.finish().ok();
+    let times = desk.latest().text("agent/terminal.log");
+    let [locked, watched, changed] = Vec::from_iter(times.lines())[..] else { panic!("{times}") };
+    assert!(locked == watched && watched != changed, "{times}");
 }
 
 #[test]

@@ -40,7 +40,7 @@ pub fn export_zip(dir: &Path, to: &File, note: &dyn Fn(&str)) -> Result<u64, Fau
     if count == 0 {
         return Err(Fault::input("no run has ended yet; export it once one has"));
     }
-    let sheet = Board::of(&Export::find(dir)?.trials).csv(true)?;
+    let sheet = Board::of(&Export::find(dir)?).csv(true)?;
     packer.add("results.csv", &sheet[..], sheet.len() as u64)?;
     let manifest = Manifest { format_version: FORMAT_VERSION, files: std::mem::take(&mut packer.members) };
     let manifest = serde_json::to_vec(&manifest).map_err(Fault::host)?;

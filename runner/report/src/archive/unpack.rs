@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::fs::{self, File, Permissions};
+use std::hash::{BuildHasher, RandomState};
 use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
@@ -20,8 +21,10 @@ use crate::attempt::cut;
 
 /// The most bytes that it may unpack to, for each of its own.
 const MAX_RATIO: u64 = 200;
+/// Folders are not in the size, so there may be only this many, and a few for each member.
+const SPARE_FOLDERS: usize = 20_000;
 const MAX_NAME_BYTES: usize = 16 << 10;
-/// No room sees a folder of this name.
+/// Once it is registered, no room sees a folder of this name.
 const RECORDS: &str = "trajectories";
 
 type Archive<'a> = ZipArchive<BufReader<&'a File>>;
@@ -45,8 +48,9 @@ pub fn import_zip(path: &Path, out: &Path, folders: &Folders) -> Result<Imported
     let bytes = survey(&file, &mut zip).map_err(refused)?;
     let (manifest, digest) = manifest(&mut zip).map_err(refused)?;
 
+    let [whole, partial] = RunFolder::IMPORT_PREFIXES;
     fs::create_dir_all(out).map_err(Fault::file("create", out))?;
-    let folder = out.canonicalize().map_err(Fault::file("open", out))?.join(format!("imported-{digest:.12}"));
+    let folder = out.canonicalize().map_err(Fault::file("open", out))?.join(format!("{whole}{digest:.12}"));
     if folder.exists() {
         return Err(refused(format!("it is already in {}", folder.display())));
     }
@@ -54,11 +58,13 @@ pub fn import_zip(path: &Path, out: &Path, folders: &Folders) -> Result<Imported
         return Err(refused(format!("it needs {} MiB, which {} lacks", bytes >> 20, out.display())));
     }
     let draft = tempfile::Builder::new()
-        .prefix(".importing-")
+        .prefix(partial)
         .permissions(Permissions::from_mode(0o700))
-        .tempdir_in(out);
+        .tempdir_in(folder.with_file_name(""));
     let draft = draft.map_err(Fault::file("write", out))?;
     let records = draft.path().join(RECORDS);
+    fs::create_dir(&records).map_err(Fault::file("write", out))?;
+    folders.register(&records)?;
     for member in &manifest.files {
         extract(&mut zip, member, &records)
             .map_err(|why| refused(format!("{}: {why}", cut(&member.name, 200))))?;
@@ -79,7 +85,8 @@ fn survey(file: &File, zip: &mut Archive) -> Result<u64, String> {
     if has_more_headers(file, zip.central_directory_start(), zip.len()).map_err(|error| error.to_string())? {
         return Err("two members have the same name".into());
     }
-    let mut bytes = 0u64;
+    let (mut bytes, mut folders, hasher) = (0u64, HashSet::new(), RandomState::new());
+    let most_folders = SPARE_FOLDERS + 3 * zip.len();
     for index in 0..zip.len() {
         let member = zip.by_index_raw(index).map_err(|error| error.to_string())?;
         let (name, mode) = (String::from_utf8_lossy(member.name_raw()), member.unix_mode().unwrap_or(0));
@@ -88,7 +95,12 @@ fn survey(file: &File, zip: &mut Archive) -> Result<u64, String> {
         {
             return Err(format!("{} is a link, or otherwise no regular file", cut(&name, 200)));
         }
-        relative(&name).ok_or_else(|| format!("{} is no plain path inside the archive", cut(&name, 200)))?;
+        let path = relative(&name)
+            .ok_or_else(|| format!("{} is no plain path inside the archive", cut(&name, 200)))?;
+        path.ancestors().skip(1).all(|folder| folders.insert(hasher.hash_one(folder)));
+        if folders.len() > most_folders {
+            return Err("it has too many folders for its files".into());
+        }
         bytes = bytes.saturating_add(member.size());
     }
     match bytes / MAX_RATIO > file.metadata().map_err(|error| error.to_string())?.len() {

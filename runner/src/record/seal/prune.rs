@@ -101,6 +101,6 @@ impl Bulk {
 
 fn is_bulk(path: &Path) -> bool {
     let path = PathBuf::from_iter(path.iter().skip(if path.starts_with("steps") { 2 } else { 0 }));
-    let is_log = path.iter().count() > 2 || path.extension().is_some_and(|it| it == "log");
+    let is_log = (path.iter().count() > 2 && !path.ends_with("patch.diff")) || RunFolder::is_stage_log(&path);
     BULK.iter().any(|part| path.starts_with(part)) || (path.starts_with("verifier") && is_log)
 }

@@ -107,7 +107,8 @@ pub fn freeze(
     freeze_trees(&Tree::open_as_is(base)?, &Tree::open(work)?, None, options, out)
 }
 
-pub(crate) fn freeze_trees(
+/// Like [`freeze`], for trees that are open. `work` may be the merged view of an `overlay` on `base`.
+pub fn freeze_trees(
     base: &Tree,
     work: &Tree,
     overlay: Option<&Overlay>,

@@ -133,10 +133,8 @@ impl<'a> Writer<'a> {
 
     pub(super) fn finish(self) -> Result<(), Fault> {
         let Self { written, kept, skipped, .. } = self;
-        let out = self.out.display();
-        given::say(format_args!(
-            "{written} tasks written to {out}, {kept} there already, {skipped} skipped"
-        ))?;
+        let (tasks, out) = (examroom_suite::count(written as u64, "task"), self.out.display());
+        given::say(format_args!("{tasks} written to {out}, {kept} there already, {skipped} skipped"))?;
         self.remarks
             .iter()
             .try_for_each(|(remark, count)| given::say(format_args!("in {count}, {remark}")))?;

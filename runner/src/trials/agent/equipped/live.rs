@@ -54,7 +54,14 @@ impl<'a> LiveWork<'a> {
     /// The agent can make this fail in any way, by writing meanwhile.
     fn freeze(&self) -> Option<Patch> {
         let mut bytes = Vec::new();
-        self.workspace.freeze_live(&self.room, Tracked::All, &self.exam.ignore(), &mut bytes).ok()?;
+        self.workspace
+            .freeze_live(
+                &self.workspace.files(&self.room).ok()?,
+                Tracked::All,
+                &self.exam.ignore(),
+                &mut bytes,
+            )
+            .ok()?;
         Patch::parse(bytes).ok()
     }
 }
