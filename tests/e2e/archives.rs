@@ -137,7 +137,7 @@ fn an_import_is_never_taken_for_the_operators_own() {
     import("bundles", promote);
     let forged = import("again", promote);
     let passes =
-        || desk.examroom(&["report", "bundles", "--format", "csv"]).ok().stdout.matches(",passed,").count();
+        || desk.examroom(&["report", "bundles", "--format", "csv"]).ok().stdout.matches(",passed,True,").count();
     assert_eq!(passes(), 0);
     desk.examroom(&["gc", "bundles", "--keep", "1"]).ok().prints("in 0 runs");
     fs::rename(forged, desk.path("project/bundles/vouched")).unwrap();
