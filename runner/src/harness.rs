@@ -309,7 +309,7 @@ fn connect(options: &mut Options) -> Result<Option<Engine>, Fault> {
 }
 
 fn check_waivers(ceiling: &Ceiling, without: &BTreeSet<Waiver>) -> Result<(), Fault> {
-    let implied = without.contains(&Waiver::Seccomp).then_some(&Waiver::Watcher);
+    let implied = Waiver::blinding(without).map(|_| &Waiver::Watcher);
     match without.iter().chain(implied).find(|waiver| !ceiling.allows_without(waiver.name())) {
         Some(waiver) => Err(Fault::input(format_args!(
             "the system policy {} does not permit running without `{waiver}`: leave that out, or ask an \

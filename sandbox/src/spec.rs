@@ -69,7 +69,7 @@ pub struct RoomSpec {
 impl RoomSpec {
     /// Whether the room's system calls will be watched.
     pub fn is_watched(&self) -> bool {
-        !self.waived.contains(&Waiver::Watcher) && !self.waived.contains(&Waiver::Seccomp)
+        Waiver::blinding(&self.waived).is_none()
     }
 }
 

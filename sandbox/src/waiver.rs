@@ -22,6 +22,11 @@ pub enum Waiver {
 }
 
 impl Waiver {
+    /// The one among these that leaves a room with no watcher.
+    pub fn blinding(waived: &std::collections::BTreeSet<Self>) -> Option<Self> {
+        [Self::Watcher, Self::Seccomp].into_iter().find(|waiver| waived.contains(waiver))
+    }
+
     /// All of them.
     pub const ALL: [Self; 5] = [Self::Landlock, Self::Seccomp, Self::Proc, Self::Capture, Self::Watcher];
 

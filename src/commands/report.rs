@@ -26,6 +26,9 @@ pub(crate) struct ReportFlags {
     /// What to write
     #[arg(long, value_enum, default_value = "table")]
     format: Format,
+    /// The same as --format json
+    #[arg(long, conflicts_with = "format")]
+    json: bool,
     /// Write to this file, in place of standard output
     #[arg(long, value_name = "FILE")]
     output: Option<PathBuf>,
@@ -56,7 +59,7 @@ pub(super) fn report(flags: &ReportFlags) -> Result<u8, Fault> {
         ));
     }
     let board = Board::of(&found);
-    let bytes = match flags.format {
+    let bytes = match if flags.json { Format::Json } else { flags.format } {
         Format::Table => (table(board.summary(), &flags.draws) + "\n").into(),
         Format::Json => {
             String::from_iter(format!("{:#}", board.json()).split('\n').map(|line| ascii_json(line) + "\n"))

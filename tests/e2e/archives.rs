@@ -136,8 +136,9 @@ fn an_import_is_never_taken_for_the_operators_own() {
     let promote = "for it in members:\n if it[0].endswith('result.json'): it[1] = json.dumps(json.loads(it[1]) | {'status': 'passed', 'reward': 1}).encode()";
     import("bundles", promote);
     let forged = import("again", promote);
-    let passes =
-        || desk.examroom(&["report", "bundles", "--format", "csv"]).ok().stdout.matches(",passed,True,").count();
+    let passes = || {
+        desk.examroom(&["report", "bundles", "--format", "csv"]).ok().stdout.matches(",passed,True,").count()
+    };
     assert_eq!(passes(), 0);
     desk.examroom(&["gc", "bundles", "--keep", "1"]).ok().prints("in 0 runs");
     fs::rename(forged, desk.path("project/bundles/vouched")).unwrap();

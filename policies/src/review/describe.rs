@@ -18,7 +18,10 @@ impl Policy {
         for registry in &self.network.registries {
             let url = registry.url.as_ref().map_or("the configured one".into(), ToString::to_string);
             let as_of = registry.as_of.map(|moment| format!(", as of {moment:.0}")).unwrap_or_default();
-            lines.push(("registry", format!("{} at {url}{as_of} ({})", registry.kind, registry.rule)));
+            let denied = Some(registry.denied.len()).filter(|count| *count > 0);
+            let denied = denied.map(|count| format!(", with {count} in deny_packages")).unwrap_or_default();
+            lines
+                .push(("registry", format!("{} at {url}{as_of}{denied} ({})", registry.kind, registry.rule)));
         }
         for model in &self.network.models {
             let ids = model.models.as_ref().map_or("any model that does not search".into(), list);

@@ -60,8 +60,7 @@ impl Setting {
         if let Some(ceiling) = &harness.ceiling {
             ceiling.apply(&mut policy).map_err(Fault::input)?;
         }
-        let blind =
-            [Waiver::Watcher, Waiver::Seccomp].into_iter().find(|it| harness.options.without.contains(it));
+        let blind = Waiver::blinding(&harness.options.without);
         if let (true, Some(waiver)) = (policy.audit.opens, blind) {
             return Err(Fault::input(format_args!(
                 "opens cannot be logged with `--without {waiver}`; leave out one of the two"

@@ -8,7 +8,7 @@ use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
 
 use super::{View, column, gates};
-use crate::kit::{Desk, Invoke, Model, Protocol, Task, Turn, assert_has, assert_lacks, read};
+use crate::kit::{Desk, Invoke, Model, Protocol, Running, Task, Turn, assert_has, assert_lacks, read};
 use crate::setups::shell;
 
 #[test]
@@ -100,19 +100,7 @@ fn watching_leaves_a_locked_folder_as_it_is() {
     let (policy, gate) = gates(&desk);
     let script =
         format!("{gate}mkdir d; chmod 0 d; stat -c %z d; gate end; stat -c %z d; chmod 700 d; stat -c %z d");
-    let eval = desk
-        .command(&[
-            "eval",
-            &desk.task("task").dir,
-            "--agent",
-            "command",
-            "--agent-command",
-            &script,
-            "--policy",
-            &policy,
-        ])
-        .start();
-    let view = View::start(&desk, &["--tasks", &desk.path("tasks")]);
+    let (eval, view) = watch(&desk, &policy, &script);
     let terminal = format!("{}/terminal", view.run("status=running"));
     view.until(&terminal, |screen| screen["bytes"] != 0);
     // Long enough for several looks. A slow machine can only make this test weaker.
@@ -129,19 +117,7 @@ fn a_stream_resumes_with_nothing_lost_or_repeated() {
     let desk = Desk::new();
     let (policy, gate) = gates(&desk);
     let script = format!("{gate}printf 'one\\377'; gate end; /bin/echo two; head -c 600000 /dev/zero");
-    let eval = desk
-        .command(&[
-            "eval",
-            &desk.task("task").dir,
-            "--agent",
-            "command",
-            "--agent-command",
-            &script,
-            "--policy",
-            &policy,
-        ])
-        .start();
-    let view = View::start(&desk, &["--tasks", &desk.path("tasks")]);
+    let (eval, view) = watch(&desk, &policy, &script);
     let path = format!("/api{}/events?token={}", view.run("status=running"), view.token());
     let mut first = view.curl(&path).start();
     first.until_it_prints("event: state");
@@ -201,6 +177,13 @@ fn each_step_of_a_task_is_a_part() {
     assert_has(&read(Path::new(&record.path).join("steps/two/agent/terminal.log")), "Second.");
     assert_has(&view.get(&format!("{run}/terminal?part=two")).to_string(), "Second.");
     assert_has(&view.get(&format!("{run}/prompt?part=one")).to_string(), "First.");
+}
+
+/// Starts a trial of `script`, and a dashboard.
+fn watch<'a>(desk: &'a Desk, policy: &str, script: &str) -> (Running, View<'a>) {
+    let task = desk.task("task").dir;
+    let mut eval = desk.command(&["eval", &task, "--agent", "command", "--agent-command", script]);
+    (eval.args(["--policy", policy]).start(), View::start(desk, &["--tasks", &task]))
 }
 
 /// The name, id and data of each whole event.

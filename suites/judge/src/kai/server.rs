@@ -46,7 +46,7 @@ pub(crate) struct Arguments {
     #[arg(long)]
     write: bool,
     /// Requests at a time [default: $KAI_MAX_WORKERS, or 8]
-    #[arg(long, value_name = "N")]
+    #[arg(long, visible_alias = "concurrency", value_name = "N")]
     workers: Option<NonZeroUsize>,
 }
 
