@@ -35,11 +35,15 @@ def make_runs() -> None:
 
 @contextmanager
 def dashboard(examroom: str) -> Iterator[str]:
-    with subprocess.Popen([examroom, "view", "bundles", "--no-open"], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as server:
+    with subprocess.Popen(
+        [examroom, "view", "bundles", "--no-open"], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+    ) as server:
         assert server.stdout
         try:
             yield server.stdout.readline().decode().strip()
-            print("peak:", Path(f"/proc/{server.pid}/status").read_text().split("VmHWM:")[1].split("\n")[0].strip(), file=sys.stderr)
+            print(
+                "peak:", Path(f"/proc/{server.pid}/status").read_text().split("VmHWM:")[1].split("\n")[0].strip(), file=sys.stderr
+            )
         finally:
             server.terminate()
 
