@@ -203,7 +203,16 @@ impl RunFolder {
 pub(crate) struct Recorder {
     pub(crate) folder: RunFolder,
     pub(crate) audit: AuditLog,
-    lock: File,
+    lock: Lock,
+}
+
+/// Closing would not release it while a child that another thread is starting has a copy.
+struct Lock(File);
+
+impl Drop for Lock {
+    fn drop(&mut self) {
+        let _ = self.0.unlock();
+    }
 }
 
 impl Recorder {
@@ -241,7 +250,8 @@ impl Recorder {
         if !is_taken || folder.result_path().exists() {
             return Ok(None);
         }
-        Ok(Some(Self { audit: AuditLog::resume(folder.audit()).map_err(Fault::host)?, folder, lock }))
+        let (lock, audit) = (Lock(lock), AuditLog::resume(folder.audit()).map_err(Fault::host)?);
+        Ok(Some(Self { audit, folder, lock }))
     }
 
     /// A folder laid out like its own, for a part of the run. It writes to the same audit log.
@@ -260,7 +270,7 @@ impl Recorder {
     ) -> Result<Self, Fault> {
         let folder = RunFolder { path: path.canonicalize().map_err(Fault::file("open", path))? };
         let lock = File::open(path)
-            .and_then(|file| file.lock().map(|()| file))
+            .and_then(|file| file.lock().map(|()| Lock(file)))
             .map_err(Fault::file("lock", path))?;
         let audit = audit(&folder)?;
         for part in ["agent", "verifier", "artifacts"].map(|name| folder.path.join(name)) {
@@ -339,7 +349,7 @@ impl Recorder {
         self.write_whole(name, is_durable, |file| {
             file.write_all(text.as_bytes()).map_err(Fault::file("write", &self.path(name)))
         })?;
-        let synced = if is_durable { self.lock.sync_all() } else { Ok(()) };
+        let synced = if is_durable { self.lock.0.sync_all() } else { Ok(()) };
         synced.map_err(Fault::file("write", &self.folder.path))
     }
 
@@ -379,4 +389,19 @@ fn make_private(path: &Path) -> io::Result<bool> {
 
 pub(super) fn to_json(value: &impl Serialize) -> Result<String, Fault> {
     serde_json::to_string_pretty(value).map(|text| text + "\n").map_err(Fault::host)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_copy_of_its_handle_does_not_keep_a_run_live() {
+        let scratch = tempfile::tempdir().unwrap();
+        let recorder = Recorder::start(scratch.path()).unwrap();
+        let (folder, _inherited) = (recorder.folder.clone(), recorder.lock.0.try_clone().unwrap());
+        assert!(folder.is_live() && Recorder::resume(folder.clone()).unwrap().is_none());
+        drop(recorder);
+        assert!(Recorder::resume(folder).unwrap().is_some());
+    }
 }
