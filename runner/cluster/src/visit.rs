@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::BufReader;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{MutexGuard, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -60,6 +60,7 @@ pub(crate) struct Visit<'a> {
     is_new: bool,
     has_pod: bool,
     has_noted: bool,
+    was_refused: bool,
 }
 
 /// Takes a record that has come back.
@@ -84,6 +85,8 @@ impl Ticket {
             let _ = api.ask(&pod.metadata.name.unwrap_or_default(), &["release"], None);
         }
         api.delete(&self.job)?;
+        // A coordinator that was killed as it fetched the record has left half of it.
+        let _ = remove_tree(&incoming(folder));
         Ok(fs::remove_file(folder.job_path()).map_err(Fault::file("remove", &folder.job_path()))?)
     }
 }
@@ -110,7 +113,7 @@ impl<'a> Visit<'a> {
                 (Ticket::issue(api, purpose, folder)?, true)
             }
         };
-        Ok(Self { cluster, errand, folder, ticket, is_new, has_pod: false, has_noted: false })
+        Ok(Self { cluster, errand, folder, ticket, is_new, has_pod: false, has_noted: false, was_refused: false })
     }
 
     /// After a fault, a job that may have been paid for is left for a later run.
@@ -218,7 +221,7 @@ impl<'a> Visit<'a> {
 
     fn collect(&self, pod: &str, keep: Keep) -> Result<(), Trouble> {
         let tar: File = self.cluster.api.ask(pod, &["collect"], None)?;
-        let incoming = self.folder.path().with_added_extension("incoming");
+        let incoming = incoming(self.folder);
         remove_tree(&incoming).map_err(Fault::from)?;
         let kept = parcel::unpack(BufReader::new(tar), &incoming, false).and_then(|()| keep(&incoming));
         let _ = remove_tree(&incoming);
@@ -272,9 +275,10 @@ impl<'a> Visit<'a> {
         })
     }
 
+    /// A first refusal can come before the pod that fills the quota has been seen.
     fn may_come_free(&self) -> bool {
         let presence = self.presence();
-        presence.pods > 0 || presence.last_end.is_some_and(|end| end.elapsed() < QUOTA_LAG)
+        !self.was_refused || presence.pods > 0 || presence.last_end.is_some_and(|end| end.elapsed() < QUOTA_LAG)
     }
 
     /// The job's own retries would come ever more slowly.
@@ -282,6 +286,7 @@ impl<'a> Visit<'a> {
         let api = &self.cluster.api;
         self.ticket.cancel(api, self.folder)?;
         (self.ticket, self.is_new) = (Ticket::issue(api, self.errand.purpose(), self.folder)?, true);
+        self.was_refused = true;
         thread::sleep(PAUSES[1]);
         Ok(())
     }
@@ -298,6 +303,11 @@ impl Drop for Visit<'_> {
             (presence.pods, presence.last_end) = (presence.pods - 1, Some(Instant::now()));
         }
     }
+}
+
+/// Where a record is unpacked, before it is moved in.
+fn incoming(folder: &RunFolder) -> PathBuf {
+    folder.path().with_added_extension("incoming")
 }
 
 fn statuses(pod: &Pod) -> impl Iterator<Item = &k8s_openapi::api::core::v1::ContainerStatus> {

@@ -8,7 +8,7 @@ use crate::board::{Board, pass_rate};
 const WIDTH: f64 = 960.0;
 /// The plots lie between these.
 const LEFT: f64 = 300.0;
-const RIGHT: f64 = 780.0;
+const RIGHT: f64 = 756.0;
 const ROW: f64 = 26.0;
 const PLOT_HEIGHT: f64 = 200.0;
 const MAX_ROWS: usize = 60;

@@ -118,7 +118,7 @@ impl Lab {
             let (run, _) = path.rsplit_once('/').unwrap();
             (run.rsplit_once('/').unwrap().0.to_owned(), read(format!("{run}/agent/patch.diff")))
         };
-        runs.map(work).collect()
+        runs.filter(|path| !path.contains(".incoming/")).map(work).collect()
     }
 }
 
