@@ -113,7 +113,16 @@ impl<'a> Visit<'a> {
                 (Ticket::issue(api, purpose, folder)?, true)
             }
         };
-        Ok(Self { cluster, errand, folder, ticket, is_new, has_pod: false, has_noted: false, was_refused: false })
+        Ok(Self {
+            cluster,
+            errand,
+            folder,
+            ticket,
+            is_new,
+            has_pod: false,
+            has_noted: false,
+            was_refused: false,
+        })
     }
 
     /// After a fault, a job that may have been paid for is left for a later run.
@@ -278,7 +287,9 @@ impl<'a> Visit<'a> {
     /// A first refusal can come before the pod that fills the quota has been seen.
     fn may_come_free(&self) -> bool {
         let presence = self.presence();
-        !self.was_refused || presence.pods > 0 || presence.last_end.is_some_and(|end| end.elapsed() < QUOTA_LAG)
+        !self.was_refused
+            || presence.pods > 0
+            || presence.last_end.is_some_and(|end| end.elapsed() < QUOTA_LAG)
     }
 
     /// The job's own retries would come ever more slowly.
