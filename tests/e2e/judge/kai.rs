@@ -84,7 +84,9 @@ fn an_analysis_goes_through_all_four_steps() {
     );
     desk.latest().assert_logged(json!({ "kind": "http", "method": "POST", "status": 500 }));
 
-    desk.examroom(&["judge", "parse", "logs/trace", "logs.yaml"]).ok().complains("4 fixes, 2 of them failed");
+    desk.examroom(&["judge", "parse", "logs/trace", "logs.yaml"])
+        .ok()
+        .complains("4 rows to logs.yaml, 2 of them for a failed fix");
     let [traced, direct] = ["logs.yaml", "fixes/logs.yaml"].map(|name| yaml(&desk, name));
     for key in ["/src_file_path", "/error", "/prompt_vars/incidents"] {
         assert_eq!(column(&traced, key), column(&direct, key));
