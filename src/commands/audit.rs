@@ -89,9 +89,7 @@ pub(super) fn audit(flags: &AuditFlags) -> Result<u8, Fault> {
 /// How many attempts were refused. Look-ups count only if nothing came of them.
 pub(super) fn refusals(run: &RunFolder) -> Result<u64, Fault> {
     let (mut lookups, mut others, mut unread) = (0u64, 0u64, Unread::default());
-    // Runtimes try newer system calls and fall back, which is no news.
-    let is_news = |record: &Record| record.decision == Decision::Deny && record.kind != Kind::Syscall;
-    for record in unread.records(run).filter(is_news) {
+    for record in unread.records(run).filter(|it| attempt::is_refusal(it.kind, it.decision)) {
         let tally = if record.kind == Kind::Dns { &mut lookups } else { &mut others };
         *tally = tally.saturating_add(record.count.unwrap_or(1));
     }

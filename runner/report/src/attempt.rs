@@ -10,6 +10,11 @@ use examroom_proxy::{Decision, Kind, Record};
 const LONG: usize = 300;
 const SHORT: usize = 80;
 
+/// Whether it counts as a refusal. Runtimes try newer system calls and fall back, which is no news.
+pub fn is_refusal(kind: Kind, decision: Decision) -> bool {
+    decision == Decision::Deny && kind != Kind::Syscall
+}
+
 /// What was tried.
 pub fn what(record: &Record) -> String {
     let text = match (record.kind, record.url(), &record.argv) {

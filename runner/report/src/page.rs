@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use examroom_proxy::{Decision, Kind, read_audit};
+use examroom_proxy::read_audit;
 use examroom_suite::markup_text;
 
-use crate::attempt::{cut, outcome, what};
+use crate::attempt::{cut, is_refusal, outcome, what};
 use crate::board::{Board, Entry, pass_rate};
 use crate::chart::percent;
 
@@ -83,7 +83,7 @@ fn refusals(entry: &Entry) -> String {
     let (mut shown, mut total) = (BTreeMap::<String, u64>::new(), 0u64);
     for record in log {
         let Ok(record) = record else { return "<td class=mixed>damaged log".into() };
-        if record.decision == Decision::Allow || record.kind == Kind::Syscall {
+        if !is_refusal(record.kind, record.decision) {
             continue;
         }
         let (line, count) =

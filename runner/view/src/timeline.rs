@@ -93,8 +93,7 @@ pub(crate) fn page(run: &Run, filter: Filter) -> Answer {
 
 /// The number of lines, and up to `most` of those after the first `seen`.
 pub(crate) fn after(run: &Run, seen: usize, most: usize) -> Answer<(usize, Vec<Value>)> {
-    let (clock, findings) =
-        (if most > 0 { steps::clock(run) } else { steps::Clock::default() }, findings(run));
+    let (clock, findings) = (steps::clock(run), findings(run));
     with_log(run, |lines, file| {
         let new = lines.iter().enumerate().skip(seen).take(most);
         (lines.len(), new.map(|(at, line)| describe(&read(file, *line), at, &clock, &findings)).collect())
@@ -173,8 +172,7 @@ impl Show {
         let Some(Class { kind, decision }) = class else { return matches!(self, Self::All) };
         match self {
             Self::All => true,
-            // Runtimes try newer system calls and fall back, which is no news.
-            Self::Refused => decision == Decision::Deny && kind != Kind::Syscall,
+            Self::Refused => attempt::is_refusal(kind, decision),
             Self::Network => matches!(kind, Kind::Dns | Kind::Connect | Kind::Http | Kind::Model),
             Self::Programs => kind == Kind::Exec,
             Self::Leaks => kind == Kind::Leak || is_finding(),
